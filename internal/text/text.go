@@ -1,0 +1,100 @@
+// Package text handles text that comes from people or from the network.
+package text
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// Escape spells out control characters and invalid UTF-8, so that s can
+// neither drive a terminal nor start a line of its own. It is idempotent.
+func Escape(s string) string {
+	var out strings.Builder
+	for len(s) > 0 {
+		r, size := utf8.DecodeRuneInString(s)
+		if unicode.IsGraphic(r) && (r != utf8.RuneError || size > 1) {
+			out.WriteString(s[:size])
+		} else {
+			quoted := strconv.QuoteToASCII(s[:size])
+			out.WriteString(quoted[1 : len(quoted)-1])
+		}
+		s = s[size:]
+	}
+	return out.String()
+}
+
+// Clean undoes what editors add to a file: a byte order mark, UTF-16, CRLF or
+// CR line ends, and DOS's end-of-file mark. Line numbers are kept.
+func Clean(file []byte) string {
+	var s string
+	switch {
+	case bytes.HasPrefix(file, []byte{0xff, 0xfe}):
+		s = fromUTF16(file, binary.LittleEndian)
+	case bytes.HasPrefix(file, []byte{0xfe, 0xff}):
+		s = fromUTF16(file, binary.BigEndian)
+	default:
+		s = string(file)
+	}
+	s = strings.TrimRight(strings.TrimLeft(s, "\ufeff"), "\x1a")
+	return strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(s)
+}
+
+func fromUTF16(file []byte, order binary.ByteOrder) string {
+	units := make([]uint16, len(file)/2)
+	for i := range units {
+		units[i] = order.Uint16(file[2*i:])
+	}
+	return string(utf16.Decode(units))
+}
+
+// Size spells a number of bytes for people.
+func Size(n int64) string {
+	switch {
+	case n >= 1<<30:
+		return fmt.Sprintf("%.2f GiB", float64(n)/(1<<30))
+	case n >= 1<<20:
+		return fmt.Sprintf("%.1f MiB", float64(n)/(1<<20))
+	case n >= 1<<10:
+		return fmt.Sprintf("%.1f KiB", float64(n)/(1<<10))
+	}
+	return fmt.Sprintf("%d B", n)
+}
+
+// Nearest returns the choice that takes the fewest edits to reach from word,
+// ignoring letter case. The earlier of equals wins.
+func Nearest(word string, choices []string) string {
+	const longest = 64 // a longer word is no typing mistake
+	word = strings.ToLower(word[:min(len(word), longest)])
+	best, fewest := "", 0
+	for i, choice := range choices {
+		if d := distance(word, strings.ToLower(choice)); i == 0 || d < fewest {
+			best, fewest = choice, d
+		}
+	}
+	return best
+}
+
+// distance is Levenshtein's, on bytes.
+func distance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0]++
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}
