@@ -1,0 +1,142 @@
+// Package payload holds the files that a boot is made of. They live in memory
+// files outside the Go heap, where kexec can read them without another copy.
+package payload
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/url"
+	"os"
+	"slices"
+	"sync"
+)
+
+// ErrLocalBoot means that the config asked for the next boot device.
+var ErrLocalBoot = errors.New("the config asks for the next boot device")
+
+// ErrScriptOnly means that a File marked ScriptOnly was offered for booting.
+var ErrScriptOnly = errors.New("a file without a signature may only be a script or config, not a kernel or initrd")
+
+// An Entry is what every config format ends in.
+type Entry struct {
+	Kernel  *File
+	Initrds []Initrd
+	Cmdline string
+}
+
+// A File is complete, read-only bytes. It is safe for concurrent use.
+type File struct {
+	// URL is where the bytes came from, after redirects, or nil.
+	URL *url.URL
+	// ScriptOnly marks text that was accepted for the HTTPS connection that
+	// brought it, in place of a signature. Join, Unpack and OSFile refuse it.
+	ScriptOnly bool
+
+	size   int64
+	store  *store // nil once closed
+	offset int64
+}
+
+// A store is one memory file. Several Files share it after a Join.
+type store struct {
+	file  *os.File
+	views []*File
+}
+
+// layout guards which File lies where in which store.
+var layout sync.RWMutex
+
+// FromBytes returns a File that holds a copy of b. The name is for messages.
+func FromBytes(name string, b []byte) (*File, error) {
+	return FromReader(context.Background(), name, bytes.NewReader(b))
+}
+
+// Size returns the length in bytes.
+func (f *File) Size() int64 { return f.size }
+
+// Reader returns a new reader of the whole file.
+func (f *File) Reader() *io.SectionReader { return io.NewSectionReader(f, 0, f.size) }
+
+// ReadAt implements io.ReaderAt.
+func (f *File) ReadAt(p []byte, off int64) (int, error) {
+	layout.RLock()
+	defer layout.RUnlock()
+	if f.store == nil {
+		return 0, os.ErrClosed
+	}
+	return io.NewSectionReader(f.store.file, f.offset, f.size).ReadAt(p, off)
+}
+
+// OSFile returns a descriptor of exactly f's bytes, for kexec. It still
+// belongs to f, and holds until f is closed or joined.
+func (f *File) OSFile() (*os.File, error) {
+	layout.Lock()
+	defer layout.Unlock()
+	if err := f.bootable(); err != nil {
+		return nil, err
+	}
+	if f.ownsEnd() {
+		return f.store.file, f.store.file.Truncate(f.size)
+	}
+	s, err := newStore("payload")
+	if err != nil {
+		return nil, err
+	}
+	if err := f.moveTo(s, 0); err != nil {
+		return nil, errors.Join(err, s.closeIfUnused())
+	}
+	return s.file, nil
+}
+
+// Close frees the memory. Closing again, or closing nil, does nothing.
+func (f *File) Close() error {
+	if f == nil {
+		return nil
+	}
+	layout.Lock()
+	defer layout.Unlock()
+	return f.detach()
+}
+
+func (f *File) bootable() error {
+	switch {
+	case f.store == nil:
+		return os.ErrClosed
+	case f.ScriptOnly:
+		return ErrScriptOnly
+	}
+	return nil
+}
+
+// ownsEnd reports whether f starts its store and nothing in use lies past it.
+func (f *File) ownsEnd() bool {
+	return f.offset == 0 && !slices.ContainsFunc(f.store.views, func(v *File) bool { return v.offset+v.size > f.size })
+}
+
+// shared reports whether another File needs some of f's bytes.
+func (f *File) shared() bool {
+	return slices.ContainsFunc(f.store.views, func(v *File) bool {
+		return v != f && v.offset < f.offset+f.size && f.offset < v.offset+v.size
+	})
+}
+
+func (f *File) attach(s *store, offset int64) {
+	f.store, f.offset = s, offset
+	s.views = append(s.views, f)
+}
+
+func (f *File) detach() error {
+	s := f.store
+	if s == nil {
+		return nil
+	}
+	var err error
+	if len(s.views) > 1 && !f.shared() {
+		err = s.free(f.offset, f.size)
+	}
+	f.store = nil
+	s.views = slices.DeleteFunc(s.views, func(v *File) bool { return v == f })
+	return errors.Join(err, s.closeIfUnused())
+}
