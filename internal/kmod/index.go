@@ -1,0 +1,201 @@
+package kmod
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// ErrNotFound means that the kernel has a module neither as a file nor built in.
+var ErrNotFound = errors.New("no such module")
+
+// Index knows the modules of one kernel. It reads a module's file only when
+// asked about it, and needs none of depmod's files.
+type Index struct {
+	dir     string
+	files   map[string]string // by module name
+	modules map[string]*Module
+}
+
+func newIndex(dir string) *Index {
+	return &Index{dir: dir, files: map[string]string{}, modules: map[string]*Module{}}
+}
+
+// Open indexes a lib/modules/RELEASE folder.
+func Open(dir string) (*Index, error) {
+	x := newIndex(dir)
+	if err := errors.Join(x.findFiles(), x.findBuiltin()); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// list returns the content of one of the folder's lists, all of which are optional.
+func (x *Index) list(name string) (string, error) {
+	data, err := os.ReadFile(filepath.Join(x.dir, name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	return string(data), err
+}
+
+func (x *Index) findFiles() error {
+	err := fs.WalkDir(os.DirFS(x.dir), ".", func(file string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return fmt.Errorf("%s: %w", x.dir, err)
+		}
+		if entry.IsDir() && (file == "build" || file == "source") {
+			return fs.SkipDir
+		}
+		if name, ok := nameOf(file); ok && !entry.IsDir() {
+			if rival, taken := x.files[name]; !taken || rank(file) > rank(rival) {
+				x.files[name] = file
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	// Where depmod has run, it has applied the site's own order of preference.
+	chosen, err := x.list("modules.dep")
+	for line := range strings.Lines(chosen) {
+		file, _, _ := strings.Cut(line, ":")
+		if name, ok := nameOf(file); ok && x.files[name] != file && fs.ValidPath(file) && exists(filepath.Join(x.dir, file)) {
+			x.files[name] = file
+		}
+	}
+	return err
+}
+
+// rank prefers a vendor's module to the kernel's own, as depmod does.
+func rank(file string) int {
+	top, _, _ := strings.Cut(file, "/")
+	return slices.Index([]string{"weak-updates", "extra", "updates"}, top)
+}
+
+func (x *Index) findBuiltin() error {
+	names, err := x.list("modules.builtin")
+	if err != nil {
+		return err
+	}
+	for _, file := range strings.Fields(names) {
+		if name, ok := nameOf(file); ok {
+			x.modules[name] = &Module{Name: name}
+		}
+	}
+	info, err := x.list("modules.builtin.modinfo")
+	for entry := range strings.SplitSeq(info, "\x00") {
+		if name, rest, _ := strings.Cut(entry, "."); x.modules[name] != nil {
+			x.modules[name].set(rest)
+		}
+	}
+	return err
+}
+
+// Names returns the names of all modules, in order.
+func (x *Index) Names() []string {
+	names := slices.AppendSeq(slices.Collect(maps.Keys(x.files)), maps.Keys(x.modules))
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Has reports whether the kernel has a module, as a file or built in.
+func (x *Index) Has(name string) bool {
+	return x.modules[canonical(name)] != nil || x.files[canonical(name)] != ""
+}
+
+// Add takes in a module from outside the folder, in place of any of its name.
+// Its Path is absolute.
+func (x *Index) Add(file string) (*Module, error) {
+	file, err := filepath.Abs(file)
+	if err != nil {
+		return nil, err
+	}
+	name, _ := nameOf(file)
+	m, err := x.read(name, file)
+	if err == nil {
+		x.modules[m.Name] = m
+	}
+	return m, err
+}
+
+// File returns where a module's content is.
+func (x *Index) File(m *Module) string {
+	if filepath.IsAbs(m.Path) {
+		return m.Path
+	}
+	return filepath.Join(x.dir, m.Path)
+}
+
+func (x *Index) read(name, file string) (*Module, error) {
+	m := &Module{Name: name, Path: file}
+	data, err := ReadFile(x.File(m))
+	if err != nil {
+		return nil, err
+	}
+	if err := m.parse(data); err != nil {
+		return nil, fmt.Errorf("%s: %w", x.File(m), err)
+	}
+	return m, nil
+}
+
+// Module returns the module of that name.
+func (x *Index) Module(name string) (*Module, error) {
+	name = canonical(name)
+	if !x.Has(name) {
+		return nil, fmt.Errorf("%s: %w", name, ErrNotFound)
+	}
+	if x.modules[name] == nil {
+		m, err := x.read(name, x.files[name])
+		if err != nil {
+			return nil, err
+		}
+		x.modules[name] = m
+	}
+	return x.modules[name], nil
+}
+
+// providers returns the modules that a soft dependency names, which may be none.
+func (x *Index) providers(alias string) ([]string, error) {
+	if x.Has(alias) {
+		return []string{alias}, nil
+	}
+	known, err := x.list("modules.alias")
+	if err != nil {
+		return nil, err
+	}
+	var found []string
+	for line := range strings.Lines(known) {
+		if f := strings.Fields(line); len(f) == 3 && f[0] == "alias" && matches(f[1], alias) && x.Has(f[2]) {
+			found = append(found, f[2])
+		}
+	}
+	if found != nil {
+		return found, nil
+	}
+	// Unpacking every module would take minutes, so try the likely ones first:
+	// crypto-crc32c comes from crc32c_generic.
+	stem := canonical(strings.TrimPrefix(alias[strings.LastIndex(alias, ":")+1:], "crypto-"))
+	stem, _, _ = strings.Cut(stem, "_")
+	for _, likely := range []bool{true, false} {
+		for _, name := range x.Names() {
+			if likely != (strings.Contains(name, stem) || x.modules[name] != nil) {
+				continue
+			}
+			// A damaged module that nothing asked for is not our concern.
+			if m, err := x.Module(name); err == nil && m.answersTo(alias) {
+				found = append(found, name)
+			}
+		}
+		if found != nil {
+			break
+		}
+	}
+	return found, nil
+}

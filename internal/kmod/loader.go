@@ -1,0 +1,284 @@
+package kmod
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ibboot/ibboot/internal/text"
+)
+
+// Loader loads modules into the running kernel. Its methods may be called at
+// any time and from any goroutine; /sys must be mounted.
+type Loader struct {
+	root    string
+	release string
+	args    []string
+	logf    func(format string, args ...any)
+	insert  func(module []byte, parameters string) error
+
+	mu       sync.Mutex
+	walker   Walker
+	unusable error // why the image's modules cannot be used at all
+	started  bool  // the always-loaded modules have been tried
+	seen     map[string]bool
+	devices  []pciDevice
+	failed   map[string]error
+}
+
+// NewLoader returns a Loader that takes module parameters and
+// modprobe.blacklist from the kernel's arguments, given split and unquoted.
+func NewLoader(kernelArgs []string, logf func(format string, args ...any)) *Loader {
+	var name unix.Utsname
+	err := unix.Uname(&name)
+	l := newLoader("/", unix.ByteSliceToString(name.Release[:]), kernelArgs, logf)
+	l.unusable = errors.Join(err, l.unusable)
+	return l
+}
+
+func newLoader(root, release string, args []string, logf func(string, ...any)) *Loader {
+	if logf == nil {
+		logf = func(string, ...any) {}
+	}
+	l := &Loader{
+		root: root, release: release, args: args, logf: logf, insert: unix.InitModule,
+		seen: map[string]bool{}, failed: map[string]error{},
+	}
+	l.walker = Walker{Visit: l.visit, Warn: func(err error) {
+		if !errors.Is(err, unix.ENODEV) { // a module for another CPU
+			logf("optional module %v", err)
+		}
+	}}
+	if l.walker.Index, l.unusable = l.open(); l.unusable != nil {
+		l.walker.Index = newIndex(root)
+	}
+	return l
+}
+
+func (l *Loader) path(parts ...string) string {
+	return filepath.Join(l.root, filepath.Join(parts...))
+}
+
+func (l *Loader) open() (*Index, error) {
+	top := l.path("lib/modules")
+	if dir := filepath.Join(top, l.release); exists(dir) {
+		return Open(dir)
+	}
+	entries, err := os.ReadDir(top)
+	if errors.Is(err, fs.ErrNotExist) { // a kernel with its drivers built in
+		return newIndex(top), nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	if at := slices.IndexFunc(entries, fs.DirEntry.IsDir); at >= 0 {
+		return nil, fmt.Errorf("the image's modules are for Linux %s, but this is %s; boot the kernel that the image was built for", entries[at].Name(), l.release)
+	}
+	return Open(top) // u-root's flat layout
+}
+
+// Load loads the modules that are always wanted and the drivers of the adapters
+// that are present. Call it again for devices that appear late: that is cheap
+// when there are none. Each failure is returned once, and stops nothing else.
+func (l *Loader) Load(ctx context.Context) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var errs []error
+	if !l.started {
+		l.started = true
+		names, err := l.always()
+		errs = append(errs, l.unusable, err, l.load(ctx, names))
+	}
+	fresh, err := l.newDevices()
+	errs = append(errs, err)
+	for _, family := range Families {
+		if slices.ContainsFunc(fresh, func(d pciDevice) bool { return l.drives(family, d) }) {
+			errs = append(errs, l.load(ctx, l.available(family.Members(l.walker.Index))))
+		}
+	}
+	return errors.Join(append(errs, l.loadCommon(ctx))...)
+}
+
+// LoadSoftRoCE loads what is needed to make a soft-RoCE device.
+func (l *Loader) LoadSoftRoCE(ctx context.Context) error {
+	for _, name := range softRoCE.Members(l.walker.Index) {
+		if err := l.Probe(ctx, name); errors.Is(err, ErrNotFound) {
+			return fmt.Errorf("%w; build the image with mkibboot -drivers rxe", err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Probe loads one module, after those that it needs.
+func (l *Loader) Probe(ctx context.Context, name string) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	// Without a module folder there is no telling what is built in.
+	if exists(l.path("sys/module", name)) || l.unusable == nil && len(l.walker.Index.Names()) == 0 {
+		return nil
+	}
+	if l.unusable != nil {
+		return l.unusable
+	}
+	return l.load(ctx, []string{name})
+}
+
+// loadCommon loads IPoIB and umad once some driver has brought in the RDMA core.
+func (l *Loader) loadCommon(ctx context.Context) error {
+	if !exists(l.path("sys/class/infiniband")) {
+		return nil
+	}
+	untried := slices.DeleteFunc(l.available(Common), func(name string) bool { return l.failed[name] != nil })
+	return l.load(ctx, untried)
+}
+
+// available leaves out the modules that the image lacks. They may be built in,
+// and otherwise Missing names them.
+func (l *Loader) available(names []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !l.walker.Index.Has(name) })
+}
+
+func (l *Loader) load(ctx context.Context, names []string) error {
+	var errs []error
+	for _, name := range names {
+		if err := ctx.Err(); err != nil {
+			return fmt.Errorf("loading %s: %w", name, err)
+		}
+		err := l.walker.Walk(name)
+		if err != nil {
+			err = fmt.Errorf("loading %w", err)
+		}
+		l.failed[name] = err
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
+}
+
+// always returns the modules that AlwaysDir lists.
+func (l *Loader) always() ([]string, error) {
+	lists, err := filepath.Glob(l.path(AlwaysDir, "*.conf"))
+	if err != nil || l.unusable != nil {
+		return nil, err
+	}
+	var names []string
+	for _, list := range lists {
+		data, err := os.ReadFile(list)
+		if err != nil {
+			return names, err
+		}
+		for line := range strings.Lines(text.Clean(data)) {
+			if words := strings.Fields(line); len(words) > 0 && !strings.ContainsAny(words[0][:1], "#;") {
+				names = append(names, words[0])
+			}
+		}
+	}
+	return names, nil
+}
+
+// newDevices returns the adapters that have appeared since the last call.
+func (l *Loader) newDevices() ([]pciDevice, error) {
+	bus := l.path("sys/bus/pci/devices")
+	entries, err := os.ReadDir(bus)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	before := len(l.devices)
+	for _, entry := range entries {
+		if l.seen[entry.Name()] {
+			continue
+		}
+		l.seen[entry.Name()] = true
+		d, ok, readErr := readPCI(filepath.Join(bus, entry.Name()))
+		if err = errors.Join(err, readErr); ok {
+			l.devices = append(l.devices, d)
+		}
+	}
+	return l.devices[before:], err
+}
+
+// drives reports whether a family is for a device. A built-in driver lists no
+// PCI aliases, but has taken its devices already.
+func (l *Loader) drives(f Family, d pciDevice) bool {
+	if d.boundTo(f.Modules[0]) {
+		return true
+	}
+	m, err := l.walker.Index.Module(f.Modules[0])
+	if err != nil { // if the file is damaged, loading it will say so
+		return d.family() == f.Name
+	}
+	return m.answersTo(d.modalias)
+}
+
+func (l *Loader) visit(m *Module) error {
+	if m.Builtin() || exists(l.path("sys/module", m.Name, "initstate")) {
+		return nil
+	}
+	parameters, banned := settings(m.Name, l.args)
+	if banned {
+		return errors.New("modprobe.blacklist names it")
+	}
+	data, err := ReadFile(l.walker.Index.File(m))
+	if err != nil {
+		return err
+	}
+	if parameters != "" {
+		l.logf("loading %s with %s", m.Name, text.Escape(parameters))
+	}
+	return explain(l.insert(data, parameters))
+}
+
+// settings returns what the kernel's arguments say about a module.
+func settings(module string, args []string) (parameters string, banned bool) {
+	var list []string
+	for _, arg := range args {
+		if arg == "--" { // the rest is for init
+			break
+		}
+		key, value, hasValue := strings.Cut(arg, "=")
+		owner, parameter, dotted := strings.Cut(key, ".")
+		switch {
+		case key == "modprobe.blacklist":
+			banned = banned || slices.Contains(strings.Split(canonical(value), ","), module)
+		case !dotted || canonical(owner) != module:
+		case !hasValue:
+			list = append(list, parameter)
+		case strings.ContainsAny(value, " \t"):
+			list = append(list, parameter+`="`+value+`"`)
+		default:
+			list = append(list, parameter+"="+value)
+		}
+	}
+	return strings.Join(list, " "), banned
+}
+
+// explain puts the kernel's refusal of a module into words.
+func explain(err error) error {
+	var why string
+	switch {
+	case err == nil, errors.Is(err, unix.EEXIST):
+		return nil
+	case errors.Is(err, unix.ENOEXEC):
+		why = "it was built for another kernel"
+	case errors.Is(err, unix.ENOENT):
+		why = "it needs a symbol that this kernel lacks"
+	case errors.Is(err, unix.EINVAL), errors.Is(err, unix.ERANGE):
+		why = "a parameter is bad, or it was built for another kernel"
+	case errors.Is(err, unix.EKEYREJECTED), errors.Is(err, unix.ENOKEY):
+		why = "this kernel does not trust its signature"
+	case errors.Is(err, unix.EPERM):
+		why = "lockdown or module_blacklist forbids it"
+	default:
+		return err
+	}
+	return fmt.Errorf("%s (%w)", why, err)
+}
