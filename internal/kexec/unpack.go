@@ -1,0 +1,68 @@
+package kexec
+
+import (
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/sniff"
+)
+
+// unpack returns the Image inside a gzip or EFI zboot kernel. Firmware and
+// GRUB do this for arm64, and kexec does not.
+func unpack(ctx context.Context, f *payload.File, info sniff.Info) (*payload.File, error) {
+	packed := io.NewSectionReader(f, info.Packing.Offset, info.Packing.Size)
+	var image *payload.File
+	var err error
+	switch info.Packing.Method {
+	case "gzip":
+		image, err = gunzip(ctx, packed)
+	case "zstd":
+		image, err = unzstd(ctx, packed)
+	default:
+		return nil, notKernel(f, info, fmt.Sprintf("%s packed with %s; only gzip and zstd can be unpacked", info, info.Packing.Method))
+	}
+	var tooLarge *payload.TooLargeError
+	switch {
+	case err == nil:
+		image.URL = f.URL
+		return image, nil
+	case errors.As(err, &tooLarge), ctx.Err() != nil:
+		return nil, err
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		info.Kind = sniff.TruncatedKernel
+		return nil, notKernel(f, info, fmt.Sprintf("%s: its %s data ends early", info.Kind, info.Packing.Method))
+	}
+	return nil, notKernel(f, info, fmt.Sprintf("a damaged kernel: its %s data does not unpack (%v)", info.Packing.Method, err))
+}
+
+const unpackedName = "the unpacked kernel"
+
+func gunzip(ctx context.Context, packed io.Reader) (*payload.File, error) {
+	r, err := gzip.NewReader(packed)
+	if err != nil {
+		return nil, err
+	}
+	r.Multistream(false) // padding or a signature may follow
+	return payload.FromReader(ctx, unpackedName, r)
+}
+
+func unzstd(ctx context.Context, packed io.Reader) (*payload.File, error) {
+	// The kernel's build asks for the largest window of zstd's levels, and the
+	// decoder keeps up to twice its window on the heap.
+	const window = 128 << 20
+	if err := payload.CheckMemory("unpacking a zstd kernel", 2*window); err != nil {
+		return nil, err
+	}
+	r, err := zstd.NewReader(packed, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true), zstd.WithDecoderMaxWindow(window))
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	return payload.FromReader(ctx, unpackedName, r)
+}

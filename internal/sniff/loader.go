@@ -1,0 +1,100 @@
+package sniff
+
+import (
+	"io"
+	"slices"
+)
+
+// biosLoader knows the network boot programs for BIOS. They are compressed,
+// all but a prefix that holds their first messages.
+func biosLoader(h head) Kind {
+	const farJump = "\xea"
+	switch {
+	case h.has(0, farJump) && h.contains("PXELINUX "):
+		return PXELINUX
+	case h.has(0, farJump) && h.contains("PXE->EB:"),
+		h.has(0x202, "HdrS") && h.contains("Installation failed - cannot continue"):
+		return IPXE
+	case h.has(0, "\xb2\x7f"+farJump+"\x00\x82\x00\x00"):
+		return GRUB
+	}
+	return Unknown
+}
+
+func efiProgram(f *io.SectionReader, pe program) Kind {
+	switch {
+	case slices.Contains(pe.sections, ".linux"):
+		return UnifiedKernel
+	case slices.Contains(pe.sections, "mods"):
+		return GRUB
+	}
+	// The others have to be searched, and none of them is large.
+	const largest = 4 << 20
+	if f.Size() > largest {
+		return EFI
+	}
+	switch body := readHead(io.NewSectionReader(f, 0, f.Size()), int(f.Size())); {
+	case body.contains("UEFI SHIM"):
+		return Shim
+	case body.contains("#!ipxe"), body.contains("#!gpxe"), body.contains("ipxe.org"):
+		return IPXE
+	case body.contains("pxelinux.cfg"), body.contains("syslinux"):
+		return PXELINUX
+	}
+	return EFI
+}
+
+// A program is what the PE headers of a UEFI program say.
+type program struct {
+	machine      int64
+	sections     []string
+	signatureEnd int64 // 0 if it is not signed
+	end          int64 // of the sections and the signature
+}
+
+func parsePE(file head) (pe program, ok bool) {
+	const (
+		fileHeader, sectionHeader = 24, 40
+		magic64                   = 0x20b
+		signatureEntry            = 4
+	)
+	h := file.from(file.number(0x3c, 4))
+	if !file.has(0, "MZ") || !h.has(0, "PE\x00\x00") || len(h) < fileHeader {
+		return pe, false
+	}
+	pe.machine = h.number(4, 2)
+
+	optional := h.from(fileHeader)
+	directory := optional.from(92) // a count, then entries of offset and size
+	if optional.number(0, 2) == magic64 {
+		directory = optional.from(108)
+	}
+	if entry := directory.from(4 + 8*signatureEntry); directory.number(0, 4) > signatureEntry && entry.number(4, 4) > 0 {
+		pe.signatureEnd = entry.number(0, 4) + entry.number(4, 4)
+	}
+
+	pe.end = pe.signatureEnd
+	section := optional.from(h.number(20, 2))
+	for range min(h.number(6, 2), int64(len(section))/sectionHeader) {
+		pe.sections = append(pe.sections, section.name(0, 8))
+		if size := section.number(16, 4); size > 0 {
+			pe.end = max(pe.end, section.number(20, 4)+size)
+		}
+		section = section.from(sectionHeader)
+	}
+	return pe, true
+}
+
+func (pe program) arch() string {
+	switch pe.machine {
+	case 0x8664:
+		return "amd64"
+	case 0xaa64:
+		return "arm64"
+	case 0x5064:
+		return "riscv64"
+	case 0x6264:
+		return "loong64"
+	}
+	return "an unknown architecture"
+}
