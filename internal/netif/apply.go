@@ -1,0 +1,217 @@
+package netif
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Route leads to Dest through Gateway or, without one, directly.
+type Route struct {
+	Dest    netip.Prefix
+	Gateway netip.Addr
+}
+
+// Settings are what an interface needs to reach a network.
+type Settings struct {
+	Addr   netip.Prefix // the address, with its subnet's length
+	Routes []Route
+	MTU    int // 0 leaves it alone
+	DNS    []netip.Addr
+	Search []string
+}
+
+// Options say how Apply goes about it.
+type Options struct {
+	// Gentle is for a machine in service. The resolver is left alone, and so
+	// is an interface that has an address; new routes yield to existing ones.
+	Gentle bool
+	// ResolvConf is the resolver's file, /etc/resolv.conf if empty.
+	ResolvConf string
+	Logf       func(format string, args ...any)
+}
+
+const (
+	// An IPoIB interface with an MTU above this is in connected mode.
+	largestDatagramMTU = 4092
+	// yieldingMetric loses to any route that a network manager makes.
+	yieldingMetric = 1 << 20
+)
+
+// Apply configures an interface that is up. A refused MTU or route only warns,
+// since the server may be in reach without it. After an error nothing is left
+// to undo.
+func Apply(name string, s Settings, o Options) (Undo, error) {
+	link, err := Get(name)
+	if err != nil {
+		return nil, err
+	}
+	if !s.Addr.IsValid() {
+		return nil, fmt.Errorf("no address to give %s", name)
+	}
+	e := editor{link: link, logf: o.Logf}
+	if e.logf == nil {
+		e.logf = func(string, ...any) {}
+	}
+	if o.Gentle {
+		held, err := Addrs(name)
+		if err != nil {
+			return nil, err
+		}
+		for _, p := range held {
+			if p.Addr().Is4() == s.Addr.Addr().Is4() && !p.Addr().IsLinkLocalUnicast() {
+				e.logf("%s already has %s, and is left as it is", name, p)
+				return nothing, nil
+			}
+		}
+		e.metric = yieldingMetric
+	}
+	e.setMTU(s.MTU)
+	if err := e.addAddr(s.Addr); err != nil {
+		return nil, errors.Join(err, e.undo())
+	}
+	for _, r := range reachable(s) {
+		if err := e.addRoute(r); err != nil {
+			e.logf("warning: %v", err)
+		}
+	}
+	if !o.Gentle && len(s.DNS) > 0 {
+		undo, err := setResolver(o.ResolvConf, resolvConf(name, s))
+		if err != nil {
+			e.logf("warning: host names may not resolve: %v", err)
+		} else {
+			e.undos = append(e.undos, undo)
+		}
+	}
+	return e.undo, nil
+}
+
+// reachable orders the routes so that each gateway is in reach when its turn
+// comes: direct routes first, and one more for each gateway off the subnet.
+func reachable(s Settings) []Route {
+	var direct, indirect []Route
+	for _, r := range s.Routes {
+		if r.Gateway.IsValid() && !r.Gateway.IsUnspecified() && r.Gateway != s.Addr.Addr() {
+			indirect = append(indirect, r)
+		} else {
+			direct = append(direct, Route{Dest: r.Dest})
+		}
+	}
+	for _, r := range indirect {
+		leadsThere := func(d Route) bool { return d.Dest.Contains(r.Gateway) }
+		onLink := s.Addr.Contains(r.Gateway) || r.Gateway.Is6() && r.Gateway.IsLinkLocalUnicast()
+		if !onLink && !slices.ContainsFunc(direct, leadsThere) {
+			direct = append(direct, Route{Dest: netip.PrefixFrom(r.Gateway, r.Gateway.BitLen())})
+		}
+	}
+	return append(direct, indirect...)
+}
+
+// An editor changes one interface, and remembers the way back.
+type editor struct {
+	link   Link
+	metric int
+	logf   func(format string, args ...any)
+	undos  []Undo
+}
+
+func (e *editor) undo() (err error) {
+	for _, undo := range slices.Backward(e.undos) {
+		err = errors.Join(err, undo())
+	}
+	e.undos = nil
+	return err
+}
+
+func (e *editor) setMTU(mtu int) {
+	name, was := e.link.Name, e.link.MTU
+	connected := e.link.Type == unix.ARPHRD_INFINIBAND && was > largestDatagramMTU
+	if mtu == 0 || mtu == was || connected {
+		return
+	}
+	got, err := SetMTU(name, mtu)
+	if err != nil {
+		e.logf("warning: %v; keeping %d", err, was)
+		return
+	}
+	if got != mtu {
+		e.logf("warning: %s took MTU %d in place of %d", name, got, mtu)
+	}
+	e.undos = append(e.undos, func() error {
+		_, err := SetMTU(name, was)
+		return undone("restoring the MTU", err)
+	})
+}
+
+// add creates an address or a route. One that exists is not ours to remove.
+func (e *editor) add(what string, create, remove, flags uint16, m message) error {
+	what += " on " + e.link.Name
+	switch err := change(create, flags|unix.NLM_F_CREATE, m); {
+	case errors.Is(err, unix.EEXIST):
+	case err != nil:
+		return fmt.Errorf("adding %s: %w", what, err)
+	default:
+		e.undos = append(e.undos, func() error { return undone("removing "+what, change(remove, 0, m)) })
+	}
+	return nil
+}
+
+func family(a netip.Addr) byte {
+	if a.Is4() {
+		return unix.AF_INET
+	}
+	return unix.AF_INET6
+}
+
+func (e *editor) addAddr(p netip.Prefix) error {
+	// The server vouches for the address, so duplicate detection would only
+	// cost a second or two.
+	m := message{family(p.Addr()), byte(p.Bits()), unix.IFA_F_NODAD, unix.RT_SCOPE_UNIVERSE}
+	m = native.AppendUint32(m, uint32(e.link.Index))
+	m = m.bytes(unix.IFA_LOCAL, p.Addr().AsSlice()).bytes(unix.IFA_ADDRESS, p.Addr().AsSlice())
+	if e.metric != 0 {
+		m = m.number(unix.IFA_RT_PRIORITY, e.metric)
+	}
+	return e.add("address "+p.String(), unix.RTM_NEWADDR, unix.RTM_DELADDR, unix.NLM_F_EXCL, m)
+}
+
+func (e *editor) addRoute(r Route) error {
+	what, scope := "the route to "+r.Dest.String(), byte(unix.RT_SCOPE_LINK)
+	if r.Gateway.IsValid() {
+		what, scope = what+" via "+r.Gateway.String(), unix.RT_SCOPE_UNIVERSE
+	}
+	m := message{family(r.Dest.Addr()), byte(r.Dest.Bits()), 0, 0, unix.RT_TABLE_MAIN, unix.RTPROT_DHCP, scope, unix.RTN_UNICAST, 0, 0, 0, 0}
+	m = m.bytes(unix.RTA_DST, r.Dest.Masked().Addr().AsSlice()).number(unix.RTA_OIF, e.link.Index).number(unix.RTA_PRIORITY, e.metric)
+	if r.Gateway.IsValid() {
+		m = m.bytes(unix.RTA_GATEWAY, r.Gateway.AsSlice())
+	}
+	return e.add(what, unix.RTM_NEWROUTE, unix.RTM_DELROUTE, 0, m)
+}
+
+// Addrs returns an interface's addresses, but for those still under duplicate
+// detection.
+func Addrs(name string) ([]netip.Prefix, error) {
+	link, err := Get(name)
+	if err != nil {
+		return nil, err
+	}
+	replies, err := call(unix.NETLINK_ROUTE, unix.RTM_GETADDR, unix.NLM_F_DUMP, make(message, unix.SizeofIfAddrmsg))
+	if err != nil {
+		return nil, fmt.Errorf("listing the addresses of %s: %w", name, err)
+	}
+	var held []netip.Prefix
+	for _, b := range replies {
+		if len(b) < unix.SizeofIfAddrmsg || int(native.Uint32(b[4:])) != link.Index || b[2]&unix.IFA_F_TENTATIVE != 0 {
+			continue
+		}
+		for kind, v := range attributes(b[unix.SizeofIfAddrmsg:]) {
+			if a, ok := netip.AddrFromSlice(v); ok && kind == unix.IFA_ADDRESS {
+				held = append(held, netip.PrefixFrom(a, int(b[1])))
+			}
+		}
+	}
+	return held, nil
+}
