@@ -1,0 +1,81 @@
+package ipoib
+
+import (
+	"context"
+	"encoding/binary"
+	"net/netip"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ibboot/ibboot/internal/netif"
+	"github.com/ibboot/ibboot/smc"
+)
+
+// kernel is all that this package asks of the system.
+type kernel struct {
+	list        func() ([]netif.Link, error)
+	get         func(name string) (netif.Link, error)
+	addrs       func(name string) ([]netip.Prefix, error)
+	up          func(name string) (netif.Undo, error)
+	addChild    func(parent, name string, pkey uint16) (netif.Undo, error)
+	setMode     func(name string, connected bool) error
+	setMTU      func(name string, mtu int) (int, error)
+	waitCarrier func(ctx context.Context, name string) error
+}
+
+var linux = kernel{
+	netif.List, netif.Get, netif.Addrs, netif.Up, netif.AddIPoIB, setMode, netif.SetMTU, netif.WaitCarrier,
+}
+
+func setMode(name string, connected bool) error {
+	return os.WriteFile("/sys/class/net/"+name+"/mode", []byte(modeName(connected)+"\n"), 0)
+}
+
+func isConnected(l netif.Link) bool {
+	mode, err := os.ReadFile("/sys/class/net/" + l.Name + "/mode")
+	return err == nil && strings.HasPrefix(string(mode), "connected")
+}
+
+func modeName(connected bool) string {
+	if connected {
+		return "connected"
+	}
+	return "datagram"
+}
+
+// family returns a port's parent interface followed by its children, or nothing.
+// Names follow the order of probing, so only the GUID in the address counts.
+func (k kernel) family(guid smc.GUID) ([]netif.Link, error) {
+	links, err := k.list()
+	if err != nil || guid == 0 {
+		return nil, err
+	}
+	var family []netif.Link
+	for _, l := range links {
+		ours := l.Type == unix.ARPHRD_INFINIBAND && len(l.Addr) == 20 && smc.GUID(binary.BigEndian.Uint64(l.Addr[12:])) == guid
+		// A bond borrows the address, and has no key. Nor has the parent on an
+		// old kernel.
+		if ours && l.Parent == 0 && (family == nil || l.PKey != 0) {
+			family = []netif.Link{l}
+		}
+	}
+	for _, l := range links {
+		if family != nil && l.Parent == family[0].Index && l.PKey != 0 {
+			family = append(family, l)
+		}
+	}
+	return family, nil
+}
+
+// Interfaces returns the names of a port's IPoIB interfaces, the parent first.
+// It changes nothing.
+func Interfaces(port smc.GUID) ([]string, error) {
+	family, err := linux.family(port)
+	var names []string
+	for _, l := range family {
+		names = append(names, l.Name)
+	}
+	return names, err
+}

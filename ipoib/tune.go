@@ -1,0 +1,49 @@
+package ipoib
+
+import (
+	"errors"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ibboot/ibboot/internal/netif"
+)
+
+// tune sets the mode and then the MTU, whose limit depends on it. A node can
+// boot without either, so a refusal only warns.
+func (l *Link) tune(was netif.Link, config Config) {
+	wasConnected := l.Connected
+	if config.Connected != wasConnected {
+		err := l.kernel.setMode(l.Name, config.Connected)
+		// The kernel can say EBUSY after it has made the change.
+		if err == nil || errors.Is(err, unix.EBUSY) {
+			l.Connected = config.Connected
+		} else {
+			l.logf("%s stays in %s mode: %v", l.Name, modeName(l.Connected), err)
+		}
+	}
+	if config.MTU != 0 {
+		if _, err := l.kernel.setMTU(l.Name, config.MTU); err != nil {
+			l.logf("%v; going on without it", err)
+		} else {
+			l.mtu = config.MTU
+		}
+	}
+	if l.Connected != wasConnected || l.mtu != 0 {
+		l.undo = append(l.undo, func() error { return l.restore(wasConnected, was.MTU) })
+	}
+}
+
+// restore puts back a mode, and then the MTU that a change of mode resets.
+func (l *Link) restore(connected bool, mtu int) (err error) {
+	if l.Connected != connected {
+		err = l.kernel.setMode(l.Name, connected)
+	}
+	if err == nil || errors.Is(err, unix.EBUSY) {
+		_, err = l.kernel.setMTU(l.Name, mtu)
+	}
+	if err != nil && !errors.Is(err, unix.ENODEV) {
+		return fmt.Errorf("restoring the mode and MTU of %s: %w", l.Name, err)
+	}
+	return nil
+}
