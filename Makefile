@@ -1,0 +1,83 @@
+# make              the programs, Debian's kernel and an image for it, in build/
+# make ARCH=arm64   the same for another architecture, in build/arm64/
+# make uki, iso     the image as one UEFI executable; a bootable ISO of that
+# make install, deb the programs, the rescue shell and the manual
+# lab/lab.mk adds demo, test, unit, bench and soak.
+
+GO ?= go
+PREFIX ?= /usr/local
+HOSTARCH := $(shell $(GO) env GOHOSTARCH)
+ARCH = $(HOSTARCH)
+OUT := build$(if $(filter $(HOSTARCH),$(ARCH)),,/$(ARCH))
+
+export CGO_ENABLED = 0
+COMMIT := $(shell test -e .git && git describe --always --dirty --exclude '*' 2>/dev/null)
+GOBUILD = $(GO) build -trimpath -buildvcs=false \
+	-ldflags '-s -w -X github.com/ibboot/ibboot/internal/version.commit=$(COMMIT)'
+
+.PHONY: all programs kernel uki iso clean FORCE
+.DELETE_ON_ERROR:
+
+all: programs kernel $(OUT)/initramfs.img
+programs: $(OUT)/ibboot $(OUT)/ibboot-rescue build/mkibboot
+kernel: $(OUT)/vmlinuz
+uki: $(OUT)/ibboot.efi
+iso: $(OUT)/ibboot.iso
+
+# Go knows best what is stale. An unchanged program keeps its date, so that
+# the images are not made again.
+define go-program
+@mkdir -p $(@D)
+@test ! -e $@ || cp -p $@ $@.new
+GOARCH=$(1) $(GOBUILD) -o $@.new ./cmd/$(@F)
+@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
+endef
+
+$(OUT)/ibboot: FORCE
+	$(call go-program,$(ARCH))
+
+build/mkibboot: FORCE
+	$(call go-program,$(HOSTARCH))
+
+build/makebb: go.mod
+	$(GOBUILD) -o $@ github.com/u-root/gobusybox/src/cmd/makebb
+
+# With inlining left on, the busybox shares Go's build cache with the programs.
+$(OUT)/ibboot-rescue: initramfs/rescue.txt build/makebb
+	@mkdir -p $(@D)
+	log=$$(GOARCH=$(ARCH) GOROOT=$$($(GO) env GOROOT) build/makebb -go-enable-inlining -go-build-tags goshliner \
+		-o $@ $$(sed 's,^,github.com/u-root/u-root/cmds/core/,' $<)) || { echo "$$log"; exit 1; }
+
+# Remove this folder to move on to Debian's latest kernel.
+$(OUT)/kernel:
+	cmd/packaging/debian-unpack $(ARCH) linux-image-$(ARCH) $@
+
+$(OUT)/modules: $(OUT)/kernel
+	cd $(@D) && ln -sfn "$$(find kernel/ -name modules.order -printf %h)" modules
+
+$(OUT)/vmlinuz: $(OUT)/kernel $(OUT)/modules
+	cp $</boot/vmlinuz-* $@
+
+$(OUT)/stub:
+	cmd/packaging/debian-unpack $(ARCH) systemd-boot-efi $@
+
+# IMAGEFLAGS passes options on, as in: make iso IMAGEFLAGS='-set pkey=0x8010'
+MKIBBOOT = build/mkibboot -ibboot $(OUT)/ibboot -modules $(OUT)/modules $(IMAGEFLAGS)
+IMAGEPARTS = build/mkibboot $(OUT)/ibboot $(OUT)/ibboot-rescue $(OUT)/vmlinuz $(OUT)/imageflags
+
+# mkibboot runs again when the options change, and whenever there are any,
+# since they may name files.
+$(OUT)/imageflags: FORCE
+	@mkdir -p $(@D)
+	@$(if $(IMAGEFLAGS),echo set >$@,test -e $@ -a ! -s $@ || : >$@)
+
+$(OUT)/initramfs.img: $(IMAGEPARTS)
+	$(MKIBBOOT) -o $@
+
+$(OUT)/ibboot.efi $(OUT)/ibboot.iso: $(IMAGEPARTS) $(OUT)/stub
+	$(MKIBBOOT) -stub $(OUT)/stub/usr/lib/systemd/boot/efi/linux*.efi.stub -o $@
+
+clean:
+	rm -rf build
+
+-include cmd/packaging/package.mk lab/deploy.mk lab/lab.mk

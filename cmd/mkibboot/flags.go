@@ -1,0 +1,165 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/ibboot/ibboot/initramfs"
+	"github.com/ibboot/ibboot/internal/text"
+)
+
+// job is one run of mkibboot.
+type job struct {
+	spec                          initramfs.Spec
+	output, format                string
+	kernel, stub, cmdline, signed string
+	shell, list, version          bool
+	given                         map[string]bool // flags on the command line
+}
+
+func (j *job) flags() *flag.FlagSet {
+	each := func(list *[]string) func(string) error {
+		return func(value string) error { *list = append(*list, value); return nil }
+	}
+	split := func(list *[]string) func(string) error {
+		return func(value string) error {
+			items := strings.FieldsFunc(value, func(r rune) bool { return r == ',' || unicode.IsSpace(r) && !strings.Contains(value, "/") })
+			if len(items) == 0 {
+				return errors.New("the list is empty")
+			}
+			*list = append(*list, items...)
+			return nil
+		}
+	}
+	f := flag.NewFlagSet("mkibboot", flag.ContinueOnError)
+	f.SetOutput(io.Discard)
+	f.StringVar(&j.output, "o", "", "write the image to `FILE`")
+	f.StringVar(&j.format, "format", "", "`initramfs|uki|iso` (default: uki for a FILE.efi, iso for a FILE.iso)")
+	f.StringVar(&j.spec.Compression, "compress", "zstd", "`zstd|xz|gzip`; xz is the smallest")
+	f.StringVar(&j.spec.Modules, "modules", "", "the kernel's lib/modules/RELEASE, `DIR` (default: the one beside ibboot, or this machine's)")
+	f.StringVar(&j.spec.Firmware, "firmware", "", "take firmware from `DIR` (default: the modules' lib/firmware, or /lib/firmware)")
+	f.Func("drivers", "a `LIST` of mlx5, mlx4, mthca, qib, hfi1 and rxe, or none (default: all that the kernel has)", split(&j.spec.Drivers))
+	f.Func("add-module", "a `LIST` of other modules, by name or as .ko files, to load at boot", split(&j.spec.AddModules))
+	f.BoolVar(&j.shell, "shell", true, "include the rescue shell; never with -key")
+	f.StringVar(&j.spec.Program, "ibboot", "", "the ibboot program, `FILE` (default: the one beside mkibboot)")
+	f.Func("set", "build in an option's default, `NAME=VALUE`; may be repeated", j.addDefault)
+	f.Func("ca", "trust the certificates in `FILE` for HTTPS and imgverify; may be repeated", each(&j.spec.CA))
+	f.Func("key", "boot only files signed by the minisign public key in `FILE`; may be repeated", each(&j.spec.Keys))
+	f.BoolVar(&j.spec.HTTPSScripts, "https-scripts", false, "with -key and -ca, accept unsigned scripts that come by HTTPS")
+	f.Func("file", "add a file or folder, `SOURCE[:PATH]`; may be repeated", j.addFile)
+	f.StringVar(&j.kernel, "kernel", "", "uki, iso: the kernel, `FILE` (default: the one that goes with the modules)")
+	f.StringVar(&j.stub, "stub", "", "uki, iso: systemd's EFI stub, `FILE` (default: this machine's)")
+	f.StringVar(&j.cmdline, "cmdline", "", "uki, iso: the kernel's `ARGUMENTS` (default on amd64: "+defaultCmdline["amd64"]+")")
+	f.StringVar(&j.signed, "uki", "", "iso: wrap this finished, perhaps signed, UEFI executable, `FILE`")
+	f.BoolVar(&j.list, "list", false, "report every file in the image")
+	f.BoolVar(&j.version, "version", false, "print the version")
+	return f
+}
+
+func usage() string {
+	var help strings.Builder
+	help.WriteString(`Usage: mkibboot [options] -o FILE
+
+Builds the image that a node starts ibboot from, and reports what it holds.
+
+  mkibboot -o ibboot.img                    an initramfs
+  mkibboot -set pkey=0x8010 -o ibboot.efi   one UEFI executable, with the kernel
+  mkibboot -drivers mlx5 -o ibboot.iso      the same for USB or virtual media
+
+Options:
+`)
+	f := new(job).flags()
+	f.SetOutput(&help)
+	f.PrintDefaults()
+	return help.String()
+}
+
+func (j *job) addDefault(option string) error {
+	j.spec.Defaults = append(j.spec.Defaults, option)
+	return nil
+}
+
+func (j *job) addFile(value string) error {
+	file := initramfs.File{Source: value, Path: value}
+	if at := strings.LastIndex(value, ":"); at >= 0 {
+		file.Source, file.Path = value[:at], value[at+1:]
+	}
+	if file.Source == "" || file.Path == "" {
+		return errors.New("it is not SOURCE or SOURCE:PATH")
+	}
+	j.spec.Files = append(j.spec.Files, file)
+	return nil
+}
+
+func parseFlags(args []string) (*job, error) {
+	j := &job{given: map[string]bool{}}
+	f := j.flags()
+	if err := f.Parse(args); err != nil {
+		if name, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -"); unknown {
+			var names []string
+			f.VisitAll(func(known *flag.Flag) { names = append(names, known.Name) })
+			return nil, fmt.Errorf("unknown option -%s; the nearest is -%s", name, text.Nearest(name, names))
+		}
+		return nil, err
+	}
+	f.Visit(func(set *flag.Flag) { j.given[set.Name] = true })
+	switch {
+	case f.Arg(0) == "true", f.Arg(0) == "false":
+		return nil, fmt.Errorf("join %q to its option with =, as in -shell=false", f.Arg(0))
+	case f.NArg() > 0:
+		return nil, fmt.Errorf("unexpected argument %q", f.Arg(0))
+	case j.version:
+		return j, nil
+	}
+	if j.format = strings.ToLower(j.format); j.format == "" {
+		j.format = formatOf(j.output)
+	}
+	if len(j.spec.Keys) > 0 && !j.given["shell"] {
+		j.shell = false
+	}
+	return j, j.check()
+}
+
+func formatOf(file string) string {
+	switch strings.ToLower(filepath.Ext(file)) {
+	case ".efi":
+		return "uki"
+	case ".iso":
+		return "iso"
+	}
+	return "initramfs"
+}
+
+// check refuses options that would be ignored or that contradict each other.
+func (j *job) check() error {
+	switch {
+	case j.output == "":
+		return errors.New("name the image with -o FILE")
+	case !slices.Contains([]string{"initramfs", "uki", "iso"}, j.format):
+		return fmt.Errorf("unknown format %q: use initramfs, uki or iso", j.format)
+	case j.given["uki"] && (j.format != "iso" || j.signed == ""):
+		return errors.New("-uki FILE is only for making an ISO")
+	case j.shell && len(j.spec.Keys) > 0:
+		return errors.New("an image with -key cannot hold the rescue shell, which could boot anything")
+	case j.spec.HTTPSScripts && (len(j.spec.Keys) == 0 || len(j.spec.CA) == 0):
+		return errors.New("-https-scripts needs both -key and -ca")
+	case strings.ContainsFunc(j.cmdline, func(r rune) bool { return r != '\t' && unicode.IsControl(r) }):
+		return errors.New("-cmdline must be one line of text")
+	}
+	for _, name := range slices.Sorted(maps.Keys(j.given)) {
+		if j.given["uki"] && !slices.Contains([]string{"uki", "o", "format", "list"}, name) {
+			return fmt.Errorf("-%s cannot change the finished executable that -uki names", name)
+		}
+		if j.format == "initramfs" && slices.Contains([]string{"kernel", "stub", "cmdline"}, name) {
+			return fmt.Errorf("-%s is only for a UEFI executable or an ISO, such as -o ibboot.efi", name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/ibboot/ibboot/initramfs"
+)
+
+const (
+	rescueName  = "ibboot-rescue"
+	hostModules = "/lib/modules"
+	stubPath    = "usr/lib/systemd/boot/efi"
+)
+
+var stubNames = map[string]string{"amd64": "linuxx64.efi.stub", "arm64": "linuxaa64.efi.stub"}
+
+// first returns the first of the paths that exists, or "".
+func first(paths ...string) string {
+	for _, path := range paths {
+		if _, err := os.Stat(path); err == nil {
+			return path
+		}
+	}
+	return ""
+}
+
+// locateParts finds what the flags left out, in a build folder or as installed.
+func (j *job) locateParts() error {
+	if j.spec.Program == "" {
+		self, err := os.Executable()
+		if err != nil {
+			return err
+		}
+		if j.spec.Program = first(filepath.Join(filepath.Dir(self), "ibboot")); j.spec.Program == "" {
+			return fmt.Errorf("there is no ibboot beside %s; name it with -ibboot", self)
+		}
+	}
+	program, err := filepath.EvalSymlinks(j.spec.Program)
+	if err != nil {
+		return err
+	}
+	dir := filepath.Dir(program)
+	if j.shell {
+		installed := filepath.Join(dir, "../lib/ibboot")
+		if j.spec.Shell = first(filepath.Join(dir, rescueName), filepath.Join(installed, rescueName)); j.spec.Shell == "" {
+			return fmt.Errorf("the rescue shell, %s, is in neither %s nor %s; run make, or use -shell=false", rescueName, dir, installed)
+		}
+	}
+	if j.spec.Modules = cmp.Or(j.spec.Modules, first(filepath.Join(dir, "modules"))); j.spec.Modules == "" {
+		j.spec.Modules, err = hostKernel()
+	}
+	return err
+}
+
+// hostKernel returns the running kernel's module folder or, as in a container,
+// the only one that is installed.
+func hostKernel() (string, error) {
+	if release, err := os.ReadFile("/proc/sys/kernel/osrelease"); err == nil {
+		if dir := filepath.Join(hostModules, strings.TrimSpace(string(release))); first(dir) != "" {
+			return dir, nil
+		}
+	}
+	installed, err := filepath.Glob(hostModules + "/*/kernel")
+	if len(installed) != 1 {
+		return "", errors.Join(err, fmt.Errorf("%s has no modules for the running kernel; name a lib/modules/RELEASE folder with -modules", hostModules))
+	}
+	return filepath.Dir(installed[0]), nil
+}
+
+// locateBootParts finds the kernel and the stub that go with an initramfs.
+func (j *job) locateBootParts(image *initramfs.Report) error {
+	modules, err := filepath.EvalSymlinks(j.spec.Modules)
+	if err != nil {
+		return err
+	}
+	// The folder is ROOT/lib/modules/RELEASE or ROOT/usr/lib/modules/RELEASE.
+	name := "boot/vmlinuz-" + image.Release
+	kernels := []string{filepath.Join(modules, "../../..", name), filepath.Join(modules, "../../../..", name), filepath.Join(modules, "vmlinuz")}
+	if j.kernel = cmp.Or(j.kernel, first(kernels...)); j.kernel == "" {
+		return fmt.Errorf("the kernel is at none of %s; name it with -kernel", strings.Join(slices.Compact(kernels), ", "))
+	}
+	stub := filepath.Join("/", stubPath, stubNames[image.Arch])
+	if j.stub = cmp.Or(j.stub, first(stub)); j.stub == "" {
+		return fmt.Errorf("there is no %s; install systemd's EFI stub (Debian: systemd-boot-efi) or name it with -stub", stub)
+	}
+	return nil
+}

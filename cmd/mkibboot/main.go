@@ -1,0 +1,138 @@
+// Mkibboot builds the image that a node starts ibboot from: an initramfs, one
+// UEFI executable, or a bootable ISO.
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/ibboot/ibboot/initramfs"
+	"github.com/ibboot/ibboot/internal/iso"
+	"github.com/ibboot/ibboot/internal/text"
+	"github.com/ibboot/ibboot/internal/uki"
+	"github.com/ibboot/ibboot/internal/version"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	status := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	stop()
+	os.Exit(status)
+}
+
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) (status int) {
+	var results, remarks string
+	switch job, err := parseFlags(args); {
+	case errors.Is(err, flag.ErrHelp):
+		results = usage()
+	case len(args) == 0:
+		remarks, status = usage(), 2
+	case err != nil:
+		remarks, status = remark("%v (see mkibboot -help)", err), 2
+	case job.version:
+		results = "mkibboot " + version.String() + "\n"
+	default:
+		if results, remarks, err = job.build(ctx); err != nil {
+			remarks, status = remark("%v", err), 1
+		}
+	}
+	_, remarksErr := io.WriteString(stderr, remarks)
+	if _, err := io.WriteString(stdout, results); err != nil || remarksErr != nil {
+		return max(status, 1)
+	}
+	return status
+}
+
+func remark(format string, args ...any) string {
+	return "mkibboot: " + text.Escape(strings.ReplaceAll(fmt.Sprintf(format, args...), "\n", "; ")) + "\n"
+}
+
+// build writes the output file, and returns a report and any warnings.
+func (j *job) build(ctx context.Context) (report, warnings string, err error) {
+	target, err := resolveOutput(j.output)
+	if err != nil {
+		return "", "", err
+	}
+	var image []byte
+	var held summary
+	if j.signed != "" {
+		image, err = os.ReadFile(j.signed)
+		held.add("uki", len(image), j.signed)
+	} else {
+		image, err = j.assemble(ctx, &held)
+	}
+	if err == nil && j.format == "iso" {
+		image, err = j.wrap(ctx, image)
+	}
+	if err = errors.Join(err, context.Cause(ctx)); err != nil {
+		return "", "", err
+	}
+	if err := replace(target, image); err != nil {
+		return "", "", fmt.Errorf("writing %s: %w", j.output, err)
+	}
+	for _, warning := range held.Warnings {
+		warnings += remark("warning: %s", warning)
+	}
+	return held.describe(j, len(image)), warnings, nil
+}
+
+// assemble returns the initramfs, or a UEFI executable that holds it.
+func (j *job) assemble(ctx context.Context, held *summary) ([]byte, error) {
+	if err := j.locateParts(); err != nil {
+		return nil, err
+	}
+	var initrd bytes.Buffer
+	report, err := initramfs.Build(ctx, &initrd, j.spec)
+	if err != nil {
+		return nil, err
+	}
+	held.Report = *report
+	if j.format == "initramfs" {
+		return initrd.Bytes(), nil
+	}
+
+	if err := j.locateBootParts(report); err != nil {
+		return nil, err
+	}
+	image := uki.Image{
+		Initrd: initrd.Bytes(), Arch: report.Arch, Release: report.Release, Cmdline: j.cmdline,
+		OSRelease: fmt.Sprintf("ID=ibboot\nPRETTY_NAME=\"ibboot %[1]s\"\nVERSION_ID=%[1]s\n", version.Release),
+	}
+	if !j.given["cmdline"] {
+		image.Cmdline = defaultCmdline[report.Arch]
+	}
+	if image.Kernel, err = os.ReadFile(j.kernel); err != nil {
+		return nil, err
+	}
+	if image.Stub, err = os.ReadFile(j.stub); err != nil {
+		return nil, err
+	}
+	held.add("kernel", len(image.Kernel), j.kernel)
+	held.add("stub", len(image.Stub), j.stub)
+	held.cmdline = image.Cmdline
+	executable, err := uki.Build(image)
+	if err != nil {
+		return nil, fmt.Errorf("joining %s and %s: %w", j.stub, j.kernel, err)
+	}
+	return executable, nil
+}
+
+// defaultCmdline puts ibboot's output on the serial port. On arm64 the firmware
+// tells the kernel where that is.
+var defaultCmdline = map[string]string{"amd64": "console=tty0 console=ttyS0,115200"}
+
+func (j *job) wrap(ctx context.Context, executable []byte) ([]byte, error) {
+	arch, err := uki.Arch(executable)
+	if err != nil {
+		return nil, fmt.Errorf("%s is %w", j.signed, err)
+	}
+	return iso.Build(ctx, executable, arch)
+}

@@ -1,0 +1,77 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/ibboot/ibboot/initramfs"
+	"github.com/ibboot/ibboot/internal/text"
+)
+
+// summary is what the output holds: an initramfs, and what wraps it.
+type summary struct {
+	initramfs.Report
+	cmdline string
+}
+
+// add counts a part that is stored as it is.
+func (s *summary) add(name string, size int, source string) {
+	n := int64(size)
+	s.Parts = append(s.Parts, initramfs.Part{Name: name, Size: n, Packed: n, Files: []initramfs.Member{{Path: source, Size: n}}})
+}
+
+func (s *summary) describe(j *job, size int) string {
+	var out strings.Builder
+	line := func(format string, args ...any) {
+		out.WriteString(text.Escape(strings.TrimRight(fmt.Sprintf(format, args...), " ")) + "\n")
+	}
+	if j.signed != "" {
+		line("%s: %s, %s", j.output, j.format, text.Size(int64(size)))
+	} else {
+		line("%s: %s for Linux %s on %s, %s", j.output, j.format, s.Release, s.Arch, text.Size(int64(size)))
+	}
+	const row = "  %-9s %10s %10s  %s"
+	line(row, "PART", "SIZE", "PACKED", "HOLDS")
+	for _, part := range s.Parts {
+		line(row, part.Name, text.Size(part.Size), text.Size(part.Packed), s.holds(j, part))
+		if j.list {
+			for _, file := range part.Files {
+				line(row, "", text.Size(file.Size), "", "  "+file.Path)
+			}
+		}
+	}
+	if s.cmdline != "" {
+		line("  kernel arguments: %s", s.cmdline)
+	}
+	return out.String()
+}
+
+func (s *summary) holds(j *job, part initramfs.Part) string {
+	switch part.Name {
+	case "ibboot":
+		return j.spec.Program
+	case "shell":
+		return "u-root's gosh and its commands"
+	case "modules":
+		return "drivers " + cmp.Or(strings.Join(s.Drivers, ","), "none") + prefixed("; always ", j.spec.AddModules)
+	case "settings":
+		settings := prefixed("; defaults ", j.spec.Defaults) + prefixed("; CA ", j.spec.CA) +
+			prefixed("; boots only what is signed by ", j.spec.Keys)
+		if j.spec.HTTPSScripts {
+			settings += "; scripts may come unsigned by HTTPS"
+		}
+		return strings.TrimPrefix(settings, "; ")
+	}
+	if len(part.Files) == 1 {
+		return part.Files[0].Path
+	}
+	return fmt.Sprintf("%d files", len(part.Files))
+}
+
+func prefixed(label string, items []string) string {
+	if len(items) == 0 {
+		return ""
+	}
+	return label + strings.Join(items, ",")
+}

@@ -1,0 +1,147 @@
+// Package initramfs builds the image that a node starts ibboot from: the
+// program as /init, the kernel modules and firmware for its adapters, the
+// site's settings and keys, and a rescue shell.
+//
+// Building needs no root. The same input gives the same bytes, whoever builds
+// it and whenever.
+package initramfs
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// Spec says what goes into an image. Program and Modules are required.
+type Spec struct {
+	// Program is the path of ibboot, built for the nodes' architecture.
+	Program string
+	// Shell is the path of ibboot-rescue, or "" for no rescue shell.
+	Shell string
+
+	// Modules is the lib/modules/RELEASE folder of the kernel that will run the
+	// image. Modules may be compressed or built in, and depmod need not have run.
+	Modules string
+	// Firmware is a lib/firmware folder. By default it is the one that goes
+	// with Modules, or else /lib/firmware.
+	Firmware string
+	// Drivers are adapter families: mlx5, mlx4, mthca, qib, hfi1 and rxe, or
+	// just "none". By default they are all that the kernel has.
+	Drivers []string
+	// AddModules are further modules, by name or by the path of a file. They
+	// are loaded at boot in this order, whatever the hardware.
+	AddModules []string
+
+	// Defaults are ibboot's options as NAME=VALUE. Kernel arguments override
+	// them. Only their form is checked here.
+	Defaults []string
+	// CA names files of certificates, in PEM or DER, for HTTPS and imgverify.
+	CA []string
+	// Keys names minisign public key files. With any, the image boots only
+	// signed files, and cannot have a Shell.
+	Keys []string
+	// HTTPSScripts lets an image with Keys run unsigned scripts from servers
+	// that CA vouches for.
+	HTTPSScripts bool
+	// Files are anything else.
+	Files []File
+
+	// Compression is "zstd" (the default), "gzip" or "xz", which is the
+	// smallest and needs the xz program.
+	Compression string
+}
+
+// File is a file or a whole folder to copy into an image.
+type File struct {
+	Source string
+	Path   string // in the image
+}
+
+// Report says what an image holds.
+type Report struct {
+	Arch     string   // as GOARCH spells it
+	Release  string   // of the kernel that the modules are for
+	Drivers  []string // the adapter families, whether modules or built in
+	Parts    []Part
+	Size     int64 // of the whole image
+	Warnings []string
+}
+
+// Part is a group of files that are compressed together.
+type Part struct {
+	Name   string
+	Files  []Member
+	Size   int64
+	Packed int64 // its share of the image
+}
+
+// Member is one regular file of an image.
+type Member struct {
+	Path string
+	Size int64
+}
+
+// builder gathers an image's content before any of it is written.
+type builder struct {
+	Spec
+	archive
+	report Report
+}
+
+// Build writes the image that spec describes to w. It writes nothing unless
+// the whole image could be made.
+func Build(ctx context.Context, w io.Writer, spec Spec) (*Report, error) {
+	if spec.Program == "" || spec.Modules == "" {
+		return nil, errors.New("an image needs a program and a module folder")
+	}
+	format, err := findFormat(spec.Compression)
+	if err != nil {
+		return nil, err
+	}
+	b := &builder{Spec: spec}
+	for _, add := range []func() error{b.addProgram, b.addSite, b.addShell, b.addModules, b.addFiles} {
+		if err := errors.Join(ctx.Err(), add()); err != nil {
+			return nil, err
+		}
+	}
+	streams, err := b.pack(ctx, format)
+	if err != nil {
+		return nil, err
+	}
+	n, err := w.Write(slices.Concat(streams...))
+	if err != nil {
+		return nil, err
+	}
+	b.report.Size = int64(n)
+	return &b.report, nil
+}
+
+// pack returns the image as compressed streams, which unpack to one archive.
+// A stream for each part lets them be made at once, tuned apart and weighed.
+func (b *builder) pack(ctx context.Context, format format) ([][]byte, error) {
+	head, err := markerMember()
+	if err != nil {
+		return nil, err
+	}
+	parts := slices.DeleteFunc(b.parts, func(p *part) bool { return len(p.records) == 0 })
+	streams := make([][]byte, len(parts))
+	b.report.Parts = make([]Part, len(parts))
+	group, ctx := errgroup.WithContext(ctx)
+	for i, p := range parts {
+		group.Go(func() error {
+			plain, err := p.encode(i == len(parts)-1)
+			if err != nil {
+				return err
+			}
+			streams[i], err = format.compress(ctx, plain, p.linked && b.report.Arch == "amd64")
+			b.report.Parts[i] = p.Part
+			b.report.Parts[i].Packed = int64(len(streams[i]))
+			return err
+		})
+	}
+	err = group.Wait()
+	return slices.Insert(streams, 0, format.store(head)), err
+}

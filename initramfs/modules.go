@@ -1,0 +1,238 @@
+package initramfs
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/ibboot/ibboot/internal/kmod"
+	"github.com/ibboot/ibboot/internal/text"
+)
+
+// bootOrderModule lets local-boot reach the firmware's boot order.
+const bootOrderModule = "efivarfs"
+
+func (b *builder) warn(format string, args ...any) {
+	b.report.Warnings = append(b.report.Warnings, fmt.Sprintf(format, args...))
+}
+
+func (b *builder) addModules() error {
+	dir, err := filepath.Abs(b.Modules)
+	if err == nil {
+		dir, err = filepath.EvalSymlinks(dir)
+	}
+	if err != nil {
+		return fmt.Errorf("the module folder: %w", err)
+	}
+	index, err := kmod.Open(dir)
+	if err != nil {
+		return err
+	}
+	// A parent folder has all the modules too, but of several kernels.
+	for _, below := range []string{"*/kernel", "modules/*/kernel", "lib/modules/*/kernel"} {
+		if found, err := filepath.Glob(filepath.Join(dir, below)); err == nil && found != nil && !isFolder(dir, "kernel") {
+			return fmt.Errorf("%s is not a lib/modules/RELEASE folder; did you mean %s?", b.Modules, filepath.Dir(found[0]))
+		}
+	}
+	always, err := b.extraModules(index)
+	if err != nil {
+		return err
+	}
+	names, err := b.driverModules(index)
+	if err != nil {
+		return err
+	}
+
+	var modules []*kmod.Module
+	walker := kmod.Walker{
+		Index: index,
+		Visit: func(m *kmod.Module) error { modules = append(modules, m); return nil },
+		Warn:  func(err error) { b.warn("leaving out an optional module: %v", err) },
+	}
+	for _, name := range append(names, always...) {
+		if err := walker.Walk(name); err != nil {
+			return fmt.Errorf("%s: %w", b.Modules, err)
+		}
+	}
+	b.findRelease(dir, modules)
+	if err := b.copyModules(index, modules, always); err != nil {
+		return err
+	}
+	return b.copyFirmware(dir, modules)
+}
+
+func isFolder(parts ...string) bool {
+	info, err := os.Stat(filepath.Join(parts...))
+	return err == nil && info.IsDir()
+}
+
+// extraModules returns the names of AddModules.
+func (b *builder) extraModules(index *kmod.Index) ([]string, error) {
+	var names []string
+	for _, name := range b.AddModules {
+		isFile := strings.HasSuffix(kmod.Plain(name), ".ko")
+		if _, err := os.Stat(name); isFile && (err == nil || strings.Contains(name, "/")) {
+			m, err := index.Add(name)
+			if err != nil {
+				return nil, err
+			}
+			name = m.Name
+		}
+		name = strings.TrimSuffix(kmod.Plain(name), ".ko")
+		if !index.Has(name) {
+			name = strings.ToLower(name)
+		}
+		if !index.Has(name) {
+			return nil, fmt.Errorf("%s has no module %q; the nearest is %q", b.Modules, name, text.Nearest(name, index.Names()))
+		}
+		names = append(names, name)
+	}
+	return names, nil
+}
+
+// wantedFamilies returns the names in Drivers, or nil for all.
+func (b *builder) wantedFamilies() ([]string, error) {
+	var known, wanted []string
+	for _, f := range kmod.Families {
+		known = append(known, f.Name)
+	}
+	for _, name := range b.Drivers {
+		name = strings.ToLower(name)
+		switch alone := len(b.Drivers) == 1; {
+		case name == "all" && alone:
+			return nil, nil
+		case name == "none" && alone, slices.Contains(known, name):
+			wanted = append(wanted, name)
+		case name == "all", name == "none":
+			return nil, fmt.Errorf("the driver %q cannot be listed with others", name)
+		default:
+			return nil, fmt.Errorf("unknown driver %q; the nearest is %s (there are %s, or none)",
+				name, text.Nearest(name, known), strings.Join(known, ", "))
+		}
+	}
+	return wanted, nil
+}
+
+// driverModules returns the modules that are loaded when hardware calls for them.
+func (b *builder) driverModules(index *kmod.Index) ([]string, error) {
+	wanted, err := b.wantedFamilies()
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range kmod.Common {
+		if !index.Has(name) {
+			return nil, fmt.Errorf("%s has no %s, as a module or built in; ibboot needs a kernel with InfiniBand support", b.Modules, name)
+		}
+	}
+	names := slices.Clone(kmod.Common)
+	for _, family := range kmod.Families {
+		lacking := family.Lacking(index)
+		asked := slices.Contains(wanted, family.Name)
+		if asked && lacking != "" {
+			return nil, fmt.Errorf("%s has no %s, which the %s driver needs", b.Modules, lacking, family.Name)
+		}
+		if asked || wanted == nil && lacking == "" {
+			names = append(names, family.Members(index)...)
+			b.report.Drivers = append(b.report.Drivers, family.Name)
+		}
+	}
+	if wanted == nil && b.report.Drivers == nil && b.AddModules == nil {
+		b.warn("%s has no driver for any adapter", b.Modules)
+	}
+	if index.Has(bootOrderModule) {
+		names = append(names, bootOrderModule)
+	}
+	return names, nil
+}
+
+// findRelease believes the kernel's own modules before their folder's name.
+func (b *builder) findRelease(dir string, modules []*kmod.Module) {
+	b.report.Release = filepath.Base(dir)
+	for _, m := range modules {
+		if strings.HasPrefix(m.Path, "kernel/") && m.Release != "" {
+			b.report.Release = path.Base(m.Release)
+			break
+		}
+	}
+	for _, m := range modules {
+		if m.Release != "" && m.Release != b.report.Release {
+			b.warn("%s was built for Linux %s, and may not load into %s", m.Name, m.Release, b.report.Release)
+		}
+	}
+}
+
+// copyModules stores the modules unpacked, which makes the image smaller, and
+// otherwise unchanged, which keeps their signatures.
+func (b *builder) copyModules(index *kmod.Index, modules []*kmod.Module, always []string) error {
+	b.begin("modules")
+	dir := path.Join("lib/modules", b.report.Release)
+	var builtin strings.Builder
+	for _, m := range modules {
+		if m.Builtin() {
+			builtin.WriteString(m.Name + ".ko\n")
+			continue
+		}
+		content, err := kmod.ReadFile(index.File(m))
+		if err == nil {
+			err = b.checkArch(index.File(m), content)
+		}
+		if err == nil {
+			err = b.file(path.Join(dir, m.Name+".ko"), content, 0o644)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	err := b.file(path.Join(dir, "modules.builtin"), []byte(builtin.String()), 0o644)
+	if always != nil {
+		err = errors.Join(err, b.file(path.Join(kmod.AlwaysDir, "ibboot.conf"), []byte(strings.Join(always, "\n")+"\n"), 0o644))
+	}
+	return err
+}
+
+// undeclaredFirmware is what a driver falls back on without saying so.
+var undeclaredFirmware = map[string][]string{
+	"hfi1": {"hfi1_dc8051_d.fw", "hfi1_fabric_d.fw", "hfi1_sbus_d.fw", "hfi1_pcie_d.fw", "hfi1_platform.dat"},
+}
+
+func (b *builder) copyFirmware(moduleDir string, modules []*kmod.Module) error {
+	b.begin("firmware")
+	dir := b.Firmware
+	switch {
+	case dir != "" && !isFolder(dir):
+		return fmt.Errorf("the firmware folder %s is not a folder", dir)
+	case dir == "" && isFolder(moduleDir, "../../firmware"):
+		dir = filepath.Join(moduleDir, "../../firmware")
+	case dir == "":
+		dir = "/lib/firmware"
+	}
+	copied := map[string]bool{}
+	for _, m := range modules {
+		var missing []string
+		for _, name := range slices.Concat(m.Firmware, undeclaredFirmware[m.Name]) {
+			source := kmod.FindFirmware(dir, b.report.Release, name)
+			if source == "" && slices.Contains(m.Firmware, name) {
+				missing = append(missing, name)
+			}
+			if source == "" || copied[name] {
+				continue
+			}
+			content, err := kmod.ReadFile(source)
+			if err == nil {
+				err = b.file(path.Join("lib/firmware", name), content, 0o644)
+			}
+			if err != nil {
+				return err
+			}
+			copied[name] = true
+		}
+		if missing != nil {
+			b.warn("%s may need firmware that is not in %s: %s", m.Name, dir, strings.Join(missing, ", "))
+		}
+	}
+	return nil
+}
