@@ -39,12 +39,10 @@ $(OUT)/ibboot: FORCE
 build/mkibboot: FORCE
 	$(call go-program,$(HOSTARCH))
 
-build/makebb: go.mod
-	$(GOBUILD) -o $@ github.com/u-root/gobusybox/src/cmd/makebb
-
 # With inlining left on, the busybox shares Go's build cache with the programs.
-$(OUT)/ibboot-rescue: initramfs/rescue.txt build/makebb
+$(OUT)/ibboot-rescue: initramfs/rescue.txt go.mod
 	@mkdir -p $(@D)
+	$(GOBUILD) -o build/makebb github.com/u-root/gobusybox/src/cmd/makebb
 	log=$$(GOARCH=$(ARCH) GOROOT=$$($(GO) env GOROOT) build/makebb -go-enable-inlining -go-build-tags goshliner \
 		-o $@ $$(sed 's,^,github.com/u-root/u-root/cmds/core/,' $<)) || { echo "$$log"; exit 1; }
 
