@@ -54,9 +54,9 @@ func gunzip(ctx context.Context, packed io.Reader) (*payload.File, error) {
 
 func unzstd(ctx context.Context, packed io.Reader) (*payload.File, error) {
 	// The kernel's build asks for the largest window of zstd's levels, and the
-	// decoder keeps up to twice its window on the heap.
+	// decoder keeps that much on the heap.
 	const window = 128 << 20
-	if err := payload.CheckMemory("unpacking a zstd kernel", 2*window); err != nil {
+	if err := payload.CheckMemory("unpacking a zstd kernel", window); err != nil {
 		return nil, err
 	}
 	r, err := zstd.NewReader(packed, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true), zstd.WithDecoderMaxWindow(window))

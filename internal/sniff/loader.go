@@ -74,8 +74,11 @@ func parsePE(file head) (pe program, ok bool) {
 	}
 
 	pe.end = pe.signatureEnd
-	section := optional.from(h.number(20, 2))
-	for range min(h.number(6, 2), int64(len(section))/sectionHeader) {
+	section, count := optional.from(h.number(20, 2)), h.number(6, 2)
+	if count*sectionHeader > int64(len(section)) {
+		return program{}, false
+	}
+	for range count {
 		pe.sections = append(pe.sections, section.name(0, 8))
 		if size := section.number(16, 4); size > 0 {
 			pe.end = max(pe.end, section.number(20, 4)+size)
