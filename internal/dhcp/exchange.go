@@ -1,0 +1,187 @@
+package dhcp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ibboot/ibboot/internal/retry"
+)
+
+// A lost packet should cost a fraction of a second, but thousands of nodes
+// waiting for an absent server should not fill the broadcast group.
+const (
+	eagerFirst, eagerLimit     = 250 * time.Millisecond, 2 * time.Second
+	patientFirst, patientLimit = 4 * time.Second, 16 * time.Second
+	eagerFor                   = 30 * time.Second
+
+	// dadPoll is how often to look whether IPv6 has a source address yet.
+	dadPoll = 50 * time.Millisecond
+)
+
+// A step is a kind of message that a client sends.
+type step int
+
+const (
+	discover step = iota
+	request
+	renew
+	rebind
+)
+
+// A verdict is a kind of message that a server sends.
+type verdict int
+
+const (
+	offered verdict = iota + 1
+	granted
+	refused
+)
+
+// An answer is a server's message to this client. The lease has no address if
+// the server is a proxy, or refuses.
+type answer struct {
+	verdict verdict
+	lease   *Lease
+	reason  string // for a refusal, fit to print
+}
+
+// A protocol is what DHCP and DHCPv6 do not share.
+type protocol interface {
+	// encode returns a message about l, which is nil for discover.
+	encode(t *transaction, s step, l *Lease) ([]byte, netip.AddrPort)
+	// decode returns the zero answer for a message that is not for t.
+	decode(t *transaction, b []byte, from netip.Addr) (answer, error)
+}
+
+// A client holds what outlives a transaction.
+type client struct {
+	Config
+	protocol
+	rand   *rand.Rand
+	began  time.Time
+	status Status
+	told   map[string]bool
+}
+
+func newClient(cfg Config) *client {
+	c := &client{Config: cfg, protocol: version4{}, rand: cfg.Identity.seed().Rand(), began: time.Now(), told: map[string]bool{}}
+	if cfg.IPv6 {
+		c.protocol = version6{}
+	}
+	if c.listen == nil {
+		c.listen = listen
+	}
+	return c
+}
+
+// problem notes what went wrong, and logs it unless it has before.
+func (c *client) problem(format string, args ...any) {
+	const mostTold = 16
+	c.status.Problem = fmt.Sprintf(format, args...)
+	if !c.told[c.status.Problem] && len(c.told) < mostTold {
+		c.told[c.status.Problem] = true
+		c.logf("%s", c.status.Problem)
+	}
+}
+
+// A transaction is a run of messages under one id.
+type transaction struct {
+	*client
+	xid          uint32
+	socket       socket
+	buffer       []byte
+	othersBefore int
+	// giveUp ends the present exchange, if it is set. Handlers may move it.
+	giveUp time.Time
+}
+
+// transact runs f in a new transaction.
+func (c *client) transact(ctx context.Context, f func(*transaction) error) error {
+	const largestReply = 8 << 10
+	t := &transaction{client: c, xid: c.rand.Uint32(), buffer: make([]byte, largestReply), othersBefore: c.status.Others}
+	var err error
+	if t.socket, err = c.listen(endpoint{device: c.Interface, ipv6: c.IPv6, xid: t.xid}); err != nil {
+		return err
+	}
+	closed := make(chan error, 1)
+	stop := context.AfterFunc(ctx, func() { closed <- t.socket.Close() })
+	err = f(t)
+	if stop() {
+		return errors.Join(err, t.socket.Close())
+	}
+	if failed := <-closed; failed != nil {
+		return failed
+	}
+	return context.Cause(ctx)
+}
+
+// ask is exchange for the protocol's own messages.
+func (t *transaction) ask(s step, l *Lease, settles func(answer) bool) (bool, error) {
+	return t.exchange(func() ([]byte, netip.AddrPort) { return t.encode(t, s, l) }, settles)
+}
+
+// exchange repeats a message until an answer settles the matter, which it
+// reports, or until t.giveUp.
+func (t *transaction) exchange(message func() ([]byte, netip.AddrPort), settles func(answer) bool) (bool, error) {
+	seed, began := t.Identity.seed(), time.Now()
+	eager, patient := retry.New(seed, eagerFirst, eagerLimit), retry.New(seed, patientFirst, patientLimit)
+	for t.giveUp.IsZero() || time.Now().Before(t.giveUp) {
+		pace := eager
+		if time.Since(began) > eagerFor {
+			pace = patient
+		}
+		var wait time.Duration
+		switch err := t.socket.send(message()); {
+		case err == nil:
+			t.status.Sent++
+			wait = pace.Next()
+		case errors.Is(err, unix.ENODEV), errors.Is(err, unix.ENXIO), errors.Is(err, os.ErrClosed):
+			return false, fmt.Errorf("sending on %s: %w", t.Interface, err)
+		case t.IPv6 && time.Since(began) < patientFirst && (errors.Is(err, unix.EADDRNOTAVAIL) || errors.Is(err, unix.ENETUNREACH)):
+			wait = dadPoll // the link-local address is still tentative
+		default:
+			t.problem("cannot send on %s: %v", t.Interface, err)
+			wait = pace.Next()
+		}
+		if settled, err := t.await(time.Now().Add(wait), settles); settled || err != nil {
+			return settled, err
+		}
+		t.status.Elapsed, t.status.Others = time.Since(t.began), t.othersBefore+t.socket.others()
+		if t.Unanswered != nil && wait != dadPoll {
+			t.Unanswered(t.status)
+		}
+	}
+	return false, nil
+}
+
+// await hands on answers until one settles the matter or the time is up.
+func (t *transaction) await(until time.Time, settles func(answer) bool) (bool, error) {
+	for {
+		if !t.giveUp.IsZero() && t.giveUp.Before(until) {
+			until = t.giveUp
+		}
+		if err := t.socket.SetReadDeadline(until); err != nil {
+			return false, err
+		}
+		n, from, err := t.socket.receive(t.buffer)
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			return false, nil
+		}
+		if err != nil {
+			return false, fmt.Errorf("receiving on %s: %w", t.Interface, err)
+		}
+		a, err := t.decode(t, t.buffer[:n], from)
+		if err != nil {
+			t.problem("malformed DHCP reply from %s: %v", from, err)
+		} else if a.verdict != 0 && settles(a) {
+			return true, nil
+		}
+	}
+}
