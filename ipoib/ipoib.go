@@ -1,7 +1,7 @@
 // Package ipoib turns an active InfiniBand port into a usable network interface.
 // The kernel's ib_ipoib is the data path. This package picks or creates the
 // interface for a partition, sets its mode and MTU, waits for carrier, and can
-// take all of that back. It also gives the identities of a port for DHCP.
+// take all of that back.
 package ipoib
 
 import (
