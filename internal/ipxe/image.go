@@ -1,0 +1,193 @@
+package ipxe
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/ibboot/ibboot/internal/payload"
+)
+
+// An image is a file that a script has fetched.
+type image struct {
+	file *payload.File
+	url  *url.URL // after redirects
+	name string
+	args word
+	// source tells a repeated download from a different one.
+	source string
+	// program means that the image was selected or run, so is no initrd.
+	program bool
+	// running hides a script from itself and from the initrd.
+	running           bool
+	trusted, autofree bool
+	// borrowed means that the file is the caller's to close.
+	borrowed bool
+}
+
+// fingerprint shortens text that is kept only to be compared.
+func fingerprint(parts ...any) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
+	return string(sum[:])
+}
+
+// register adds an image to the end of the list. It drops an earlier copy from
+// the same command, which a retry loop would pile up to no effect: the later
+// initrd overwrites the earlier one's files.
+func (m *machine) register(img *image) error {
+	err := m.freeCopy(img.source)
+	m.images = append(m.images, img)
+	if len(m.images) > maxImages {
+		return abortf("there are more images than the limit of %d; use imgfree", maxImages)
+	}
+	return err
+}
+
+func (m *machine) freeCopy(source string) error {
+	return m.freeIf(func(img *image) bool { return source != "" && img.source == source && !img.running })
+}
+
+func (m *machine) free(img *image) error {
+	return m.freeIf(func(other *image) bool { return other == img })
+}
+
+func (m *machine) freeIf(unwanted func(*image) bool) (err error) {
+	m.images = slices.DeleteFunc(m.images, func(img *image) bool {
+		if !unwanted(img) {
+			return false
+		}
+		if m.selected == img {
+			m.selected = nil
+		}
+		if !img.borrowed {
+			err = errors.Join(err, img.file.Close())
+		}
+		return true
+	})
+	return err
+}
+
+// findImage returns the first image with a name, or nil.
+func (m *machine) findImage(name word) (*image, error) {
+	for _, img := range m.images {
+		if img.name == name.text && !img.running {
+			return img, m.mustOwn("name an image", name)
+		}
+	}
+	return nil, nil
+}
+
+// acquire returns the image with a name, or else downloads the name as a URL.
+func (m *machine) acquire(name word, c call) (*image, error) {
+	if img, err := m.findImage(name); img != nil {
+		return img, err
+	}
+	return m.download(name, c)
+}
+
+func (m *machine) download(location word, c call) (*image, error) {
+	r := Request{Timeout: c.timeout}
+	if i := strings.Index(location.text, "##params"); i >= 0 && location.origins[i] != label {
+		if err := m.claimParams(location.from(i), &r); err != nil {
+			return nil, err
+		}
+		location = location.slice(0, i)
+	}
+	var err error
+	if r.URL, err = resolve(m.base(), location); err != nil {
+		return nil, err
+	}
+	return m.fetch(r, c)
+}
+
+func (m *machine) fetchBootFile(name string) (*image, error) {
+	u, err := m.bootURL(name)
+	if err != nil {
+		return nil, err
+	}
+	return m.fetch(Request{URL: u}, call{})
+}
+
+func (m *machine) fetch(r Request, c call) (*image, error) {
+	img := &image{url: r.URL, name: baseName(r.URL), source: m.source(c, r.URL.String(), r.Form)}
+	err := m.request(fingerprint(r.URL.String(), r.Form), func() (err error) {
+		img.file, err = m.Host.Fetch(m.ctx, r)
+		if held := len(m.images); is[*payload.TooLargeError](err) {
+			// There may be room once the copy that this one replaces is gone.
+			if err = errors.Join(err, m.freeCopy(img.source)); len(m.images) < held {
+				img.file, err = m.Host.Fetch(m.ctx, r)
+			}
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if img.file.URL != nil {
+		img.url = img.file.URL
+	}
+	return img, m.register(img)
+}
+
+// source identifies what a command makes from an input, and where it stands.
+func (m *machine) source(c call, input ...any) string {
+	if m.script == nil {
+		return ""
+	}
+	return fingerprint(m.script.where(), c.options, join(c.args).text, input)
+}
+
+// A parameter is a form field or a header.
+type parameter struct {
+	Param
+	header bool
+}
+
+func (m *machine) newParams(c call) error {
+	method := strings.ToUpper(c.options["method"])
+	if method != "" && method != "GET" && method != "POST" {
+		return unsupported("the method must be GET or POST")
+	}
+	return m.params.create(c, method)
+}
+
+func (m *machine) param(c call) error {
+	params, err := m.params.find(c.options["params"], "params")
+	if err != nil {
+		return err
+	}
+	p := parameter{Param{Name: c.args[0].text, Value: join(c.args[1:]).text}, c.has("header")}
+	if p.header && strings.ContainsAny(p.Name+p.Value, "\r\n") {
+		return errors.New("a header may not hold a line break")
+	}
+	return params.add(p, len(p.Name)+len(p.Value))
+}
+
+// claimParams uses up the list that "##params" or "##params=NAME" names. As in
+// iPXE, a missing list means a plain request.
+func (m *machine) claimParams(suffix word, r *Request) error {
+	if err := m.mustOwn("choose a parameter list", suffix); err != nil {
+		return err
+	}
+	_, name, _ := strings.Cut(suffix.text, "=")
+	params := m.params[name]
+	if params == nil {
+		return nil
+	}
+	delete(m.params, name)
+	for _, p := range params.entries {
+		if p.header {
+			r.Header = append(r.Header, p.Param)
+		} else {
+			r.Form = append(r.Form, p.Param)
+		}
+	}
+	if params.heading == "GET" && len(r.Form) > 0 {
+		return unsupported("a GET cannot carry form fields")
+	}
+	r.Post = params.heading == "POST" || len(r.Form) > 0
+	return nil
+}

@@ -1,0 +1,283 @@
+package ipxe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"time"
+)
+
+var errUnavailable = unsupported("it is not available here")
+
+// address returns the configuration that a link's settings describe.
+func (m *machine) address(link int) Address {
+	addr := func(name string) netip.Addr {
+		if a, err := netip.ParseAddr(m.settings.text(name).text); err == nil && !a.IsUnspecified() {
+			return a
+		}
+		return netip.Addr{}
+	}
+	a, scope := m.Node.Links[link].Address, linkName(link)+"/"
+	if ip := addr(scope + "ip"); ip.IsValid() {
+		bits, _ := net.IPMask(addr(scope + "netmask").AsSlice()).Size()
+		if bits == 0 {
+			bits = classfulBits(ip)
+		}
+		a.Prefix, a.Gateway = netip.PrefixFrom(ip, bits), addr(scope+"gateway")
+	} else if ip := addr(scope + "ip6"); ip.IsValid() {
+		bits := 64
+		if n, err := parseInteger(m.settings.text(scope + "len6").text); err == nil {
+			bits = int(uint8(n))
+		}
+		a.Prefix, a.Gateway = netip.PrefixFrom(ip, bits), addr(scope+"gateway6")
+	}
+	for _, name := range []string{"dns6", "dns"} {
+		if server := addr(name); server.IsValid() && link == m.Node.Boot && !slices.Contains(a.DNS, server) {
+			a.DNS = []netip.Addr{server}
+		}
+	}
+	return a
+}
+
+func classfulBits(ip netip.Addr) int {
+	switch first := ip.As4()[0]; {
+	case first < 128:
+		return 8
+	case first < 192:
+		return 16
+	}
+	return 24
+}
+
+// applyAddresses hands over changed addresses. It runs as late as it can,
+// because a script sets one in several steps.
+func (m *machine) applyAddresses() error {
+	for i, old := range m.applied {
+		a := m.address(i)
+		same := a.Prefix == old.Prefix && a.Gateway == old.Gateway && slices.Equal(a.DNS, old.DNS)
+		if same || !a.Prefix.IsValid() || m.Host.SetAddress == nil {
+			continue
+		}
+		if err := m.Host.SetAddress(m.ctx, i, a); err != nil {
+			return fmt.Errorf("giving %s the address %v: %w", linkName(i), a.Prefix, err)
+		}
+		m.applied[i] = a
+	}
+	return nil
+}
+
+// request makes one paced use of the network.
+func (m *machine) request(what string, do func() error) error {
+	m.flush()
+	if err := m.paceRequest(what); err != nil {
+		return err
+	}
+	err := m.applyAddresses()
+	if err == nil {
+		err = do()
+	}
+	if err != nil {
+		m.pace.credit -= fruitlessCost
+	}
+	return err
+}
+
+// eachLink runs do on the links that c names, or else on all, the one in use
+// first. The result is the last one's.
+func (m *machine) eachLink(c call, untilSuccess bool, do func(link int) error) error {
+	var names []string
+	for _, w := range c.args {
+		names = append(names, w.text)
+	}
+	if len(names) == 0 {
+		for i := range m.Node.Links {
+			if i == m.Node.Boot && untilSuccess {
+				names = slices.Insert(names, 0, linkName(i))
+			} else {
+				names = append(names, linkName(i))
+			}
+		}
+	}
+	err := errors.New("there is no link")
+	for _, name := range names {
+		i := slices.Index(m.settings.links, m.settings.root.child(name))
+		if i < 0 {
+			err = fmt.Errorf("there is no link %s", brief(name))
+		} else if err = do(i); err == nil && untilSuccess || aborted(err) || m.ctx.Err() != nil {
+			break
+		}
+	}
+	return err
+}
+
+func (m *machine) ifconf(c call) error {
+	method := c.options["configurator"]
+	if c.has("configurator") && method != "dhcp" && method != "ipv6" {
+		return fmt.Errorf("there is no configurator %s", brief(method))
+	}
+	return m.eachLink(c, true, func(i int) error {
+		return m.configure(DHCPRequest{Link: i, IPv6: method == "ipv6", Timeout: c.timeout})
+	})
+}
+
+func (m *machine) configure(r DHCPRequest) error {
+	link, name := &m.Node.Links[r.Link], linkName(r.Link)
+	r.UserClass = m.settings.root.stored["user-class"].text
+	r.VendorClass = m.settings.root.stored["vendor-class"].text
+	err := m.request("dhcp "+name, func() error {
+		if m.Host.DHCP == nil {
+			if !link.Address.Prefix.IsValid() && r.Link != m.Node.Boot {
+				return errors.New("it is not configured")
+			}
+			return nil
+		}
+		state, err := m.Host.DHCP(m.ctx, r)
+		if err == nil {
+			*link = state
+		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	m.Node.Boot = r.Link
+	m.settings.root.prioritise()
+	if m.Host.DHCP != nil {
+		m.applied[r.Link] = link.Address
+	}
+	return nil
+}
+
+func (m *machine) autoboot(c call) error {
+	return m.eachLink(c, true, func(i int) error {
+		if err := m.configure(DHCPRequest{Link: i}); err != nil {
+			return err
+		}
+		img, err := m.fetchBootFile(m.settings.text("filename").text)
+		if err != nil {
+			return err
+		}
+		img.autofree = true
+		return m.execute(img)
+	})
+}
+
+// ifopen moves netX, since the links themselves are the host's to open.
+func (m *machine) ifopen(c call) error {
+	return m.eachLink(c, false, func(i int) error {
+		if len(c.args) > 0 {
+			m.Node.Boot = i
+		}
+		return nil
+	})
+}
+
+// ifclose only checks its names: scripts close a link to steer traffic to
+// another, which the host does when that one is configured.
+func (m *machine) ifclose(c call) error {
+	return m.eachLink(c, false, func(int) error { return nil })
+}
+
+func (m *machine) iflinkwait(c call) error {
+	return m.eachLink(c, true, func(i int) error {
+		if !m.Node.Links[i].Up {
+			return fmt.Errorf("%s is down", linkName(i))
+		}
+		return nil
+	})
+}
+
+func (m *machine) ifstat(c call) error {
+	return m.eachLink(c, false, func(i int) error {
+		line := linkName(i) + ": down"
+		if m.Node.Links[i].Up {
+			line = linkName(i) + ": up"
+		}
+		for _, name := range []string{"mac", "chip", "guid", "lid", "pkey", "ip", "netmask", "gateway", "ip6"} {
+			if w := m.settings.text(linkName(i) + "/" + name); w.text != "" {
+				line += ", " + name + " " + w.text
+			}
+		}
+		m.printf("%s", line)
+		return nil
+	})
+}
+
+// ping succeeds if any request is answered. Without --count, iPXE pings until a
+// key is pressed; nobody is there to press one, so this sends four.
+func (m *machine) ping(c call) error {
+	size, sizeErr := c.number("size", 64)
+	count, countErr := c.number("count", 0)
+	if err := errors.Join(sizeErr, countErr); err != nil {
+		return err
+	}
+	if m.Host.Ping == nil {
+		return errUnavailable
+	}
+	if size > 0xffff {
+		return fmt.Errorf("no packet holds %d bytes", size)
+	}
+	if count == 0 {
+		count = 4
+	}
+	if m.Plan {
+		count = 1
+	}
+	interval := time.Second
+	if c.timeout > 0 {
+		interval = max(c.timeout, 10*time.Millisecond)
+	}
+	return m.request("ping "+c.args[0].text, func() error {
+		var failure error
+		answered := uint32(0)
+		for left := count; left > 0 && m.ctx.Err() == nil; left-- {
+			ctx, cancel := context.WithTimeout(m.ctx, interval)
+			if err := m.Host.Ping(ctx, c.args[0].text, int(size)); err != nil {
+				failure = err
+			} else {
+				answered++
+			}
+			if left > 1 {
+				<-ctx.Done()
+			}
+			cancel()
+		}
+		if answered == 0 {
+			return fmt.Errorf("no answer from %s: %w", brief(c.args[0].text), failure)
+		}
+		if !c.has("quiet") {
+			m.printf("%s answered %d of %d pings", c.args[0].text, answered, count)
+		}
+		return nil
+	})
+}
+
+func (m *machine) nslookup(c call) error {
+	r, err := m.destination(c.args[0])
+	if err != nil {
+		return err
+	}
+	if m.Host.Lookup == nil {
+		return errUnavailable
+	}
+	return m.request("nslookup "+c.args[1].text, func() error {
+		a, err := m.Host.Lookup(m.ctx, c.args[1].text)
+		if err != nil {
+			return err
+		}
+		if a = a.Unmap(); a.Is4() {
+			return m.storeBytes(r, a.AsSlice(), ipv4Type, given)
+		}
+		return m.storeBytes(r, a.AsSlice(), ipv6Type, given)
+	})
+}
+
+func (m *machine) ntp(c call) error {
+	if m.Host.NTP == nil {
+		return errUnavailable
+	}
+	return m.request("ntp "+c.args[0].text, func() error { return m.Host.NTP(m.ctx, c.args[0].text) })
+}

@@ -1,0 +1,243 @@
+package ipxe
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A value is a setting's bytes.
+type value struct {
+	word
+	typ *settingType
+	// literal is text that stands in for a value of another type, as a host's
+	// name does for next-server in a plan.
+	literal bool
+}
+
+// A scope is a node in the tree of settings. A name is looked up in the scope
+// itself, and then in each child in turn.
+type scope struct {
+	name     string
+	stored   map[string]value
+	children []*scope
+	// provide yields the values that no script has stored.
+	provide func(setting) (value, bool)
+	// fixed reports the settings that cannot be stored here.
+	fixed func(setting) bool
+	// family names the meaning of numeric names, where it is not DHCP's.
+	family string
+	// target makes the scope another name for the one that it returns.
+	target func() *scope
+	// explicit keeps the scope out of searches that do not name it.
+	explicit bool
+}
+
+type settings struct {
+	root  scope
+	links []*scope
+	errno uint32
+	// version grows with every change.
+	version      int
+	size, scopes int
+}
+
+// A reference is a setting within a scope.
+type reference struct {
+	setting
+	scope *scope
+}
+
+func (s *scope) child(name string) *scope {
+	for _, child := range s.children {
+		if child.name == name {
+			return child.resolved()
+		}
+	}
+	return nil
+}
+
+func (s *scope) resolved() *scope {
+	if s.target != nil {
+		return s.target()
+	}
+	return s
+}
+
+func (s *scope) find(key setting) (value, bool) {
+	if v, ok := s.stored[key.name]; ok {
+		return v, true
+	}
+	if s.provide != nil {
+		if v, ok := s.provide(key); ok {
+			return v, true
+		}
+	}
+	for _, child := range s.children {
+		if !child.explicit {
+			if v, ok := child.resolved().find(key); ok {
+				return v, true
+			}
+		}
+	}
+	return value{}, false
+}
+
+// prioritise puts children with a greater priority setting first.
+func (s *scope) prioritise() {
+	priorities := map[*scope]int8{}
+	for _, child := range s.children {
+		child.prioritise()
+		if v, ok := child.resolved().find(setting{name: "priority", tag: ipxeOptions | 1}); ok {
+			priorities[child] = int8(v.text[len(v.text)-1])
+		}
+	}
+	slices.SortStableFunc(s.children, func(a, b *scope) int { return cmp.Compare(priorities[b], priorities[a]) })
+}
+
+// parse reads "scope.scope/name:type". With create, it makes missing scopes.
+func (s *settings) parse(name string, create bool) (reference, error) {
+	in := &s.root
+	if path, rest, scoped := strings.Cut(name, "/"); scoped {
+		name = rest
+		for part := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '.' }) {
+			next := in.child(part)
+			if next == nil && !create {
+				return reference{}, fmt.Errorf("there is no scope %s", brief(path))
+			}
+			if next == nil {
+				if s.scopes++; s.scopes > maxScopes {
+					return reference{}, abortf("there are more scopes than the limit of %d", maxScopes)
+				}
+				next = &scope{name: strings.Clone(part)}
+				in.children = append(in.children, next)
+			}
+			in = next
+		}
+	}
+	key, err := parseSetting(name, in.family)
+	return reference{key, in}, err
+}
+
+// get returns a value with the type that r asks for.
+func (r reference) get() (value, bool) {
+	v, ok := r.scope.find(r.setting)
+	v.typ = cmp.Or(r.typ, v.typ, stringType)
+	return v, ok
+}
+
+func (v value) format() (word, error) {
+	if v.literal {
+		return v.word, nil
+	}
+	s, err := v.typ.format([]byte(v.text))
+	if v.typ == stringType {
+		return v.slice(0, len(s)), err
+	}
+	return mark(s, v.origin()), err
+}
+
+// text returns what ${name} stands for, which is nothing if anything is amiss.
+func (s *settings) text(name string) word {
+	if r, err := s.parse(name, false); err == nil {
+		if v, ok := r.get(); ok {
+			if w, err := v.format(); err == nil {
+				return w
+			}
+		}
+	}
+	return word{}
+}
+
+// assign stores a value from its spelling. An empty one clears the setting.
+func (s *settings) assign(r reference, w word) error {
+	typ := cmp.Or(r.typ, stringType)
+	if typ != stringType && w.text != "" {
+		raw, err := typ.parse(w.text)
+		if err != nil {
+			return fmt.Errorf("%s has the type %s, and %s is not of that type", r.name, typ.name, brief(w.text))
+		}
+		w = mark(string(raw), w.origin())
+	}
+	return s.store(r, value{word: w, typ: typ})
+}
+
+func (s *settings) store(r reference, v value) error {
+	if r.scope.fixed != nil && r.scope.fixed(r.setting) {
+		return fmt.Errorf("%s/%s cannot be changed", r.scope.name, r.name)
+	}
+	return s.put(r, v)
+}
+
+func (s *settings) put(r reference, v value) error {
+	cost := func(v value) int {
+		if v.text == "" {
+			return 0
+		}
+		return stepCost + len(r.name) + len(v.text)
+	}
+	old := r.scope.stored[r.name]
+	if s.size += cost(v) - cost(old); s.size > maxSettings {
+		return abortf("the settings hold more than the limit of %d MiB", maxSettings>>20)
+	}
+	if v.text != old.text {
+		s.version++
+	}
+	if r.scope.stored == nil {
+		r.scope.stored = map[string]value{}
+	}
+	if v.text == "" {
+		delete(r.scope.stored, r.name)
+	} else {
+		r.scope.stored[strings.Clone(r.name)] = v
+	}
+	if r.name == "priority" {
+		s.root.prioritise()
+	}
+	return nil
+}
+
+// override applies NAME=VALUE from the operator. It stands for what the node
+// would have been told, so it counts as an outside value, and one without a
+// scope also shows under netX or smbios.
+func (s *settings) override(assignment string) error {
+	name, spelling, ok := strings.Cut(assignment, "=")
+	if !ok || name == "" {
+		return errors.New("write it as NAME=VALUE")
+	}
+	r, err := s.parse(name, true)
+	if err != nil {
+		return err
+	}
+	v := value{word: mark(spelling, r.outsideOrigin()), typ: cmp.Or(r.typ, stringType)}
+	if v.typ == hexType {
+		spelling = strings.ReplaceAll(spelling, "-", ":")
+	}
+	raw, err := v.typ.parse(spelling)
+	switch {
+	case err == nil || spelling == "":
+		v.word = mark(string(raw), r.outsideOrigin())
+	case r.name == "next-server":
+		v.literal = true
+	default:
+		return fmt.Errorf("%s has the type %s", r.name, v.typ.name)
+	}
+	if r.scope == &s.root {
+		if home := s.home(r.setting); home != nil {
+			if err := s.put(reference{r.setting, home}, v); err != nil {
+				return err
+			}
+		}
+	}
+	return s.put(r, v)
+}
+
+// home returns the scope where a real node would have a setting, or nil.
+func (s *settings) home(key setting) *scope {
+	if key.family != "" {
+		return s.root.child(key.family)
+	}
+	return s.root.child("netX")
+}
