@@ -54,6 +54,9 @@ func (d *Draft) Write(p []byte) (int, error) {
 	return n, err
 }
 
+// ReadAt reads what has been written. It may run beside the writers.
+func (d *Draft) ReadAt(p []byte, off int64) (int, error) { return d.store.file.ReadAt(p, off) }
+
 // Finish turns d into a File.
 func (d *Draft) Finish() (*File, error) {
 	info, err := d.store.file.Stat()

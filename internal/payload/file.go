@@ -11,6 +11,8 @@ import (
 	"os"
 	"slices"
 	"sync"
+
+	"golang.org/x/sys/unix"
 )
 
 // ErrLocalBoot means that the config asked for the next boot device.
@@ -67,6 +69,25 @@ func (f *File) ReadAt(p []byte, off int64) (int, error) {
 		return 0, os.ErrClosed
 	}
 	return io.NewSectionReader(f.store.file, f.offset, f.size).ReadAt(p, off)
+}
+
+// View calls use with all of f's bytes, mapped rather than copied, for checks
+// that cannot stream. It must not keep or change them, nor call into a File.
+func (f *File) View(use func([]byte) error) error {
+	layout.RLock()
+	defer layout.RUnlock()
+	if f.store == nil {
+		return os.ErrClosed
+	}
+	if f.size == 0 {
+		return use(nil)
+	}
+	skip := f.offset % int64(os.Getpagesize())
+	data, err := unix.Mmap(int(f.store.file.Fd()), f.offset-skip, int(skip+f.size), unix.PROT_READ, unix.MAP_SHARED)
+	if err != nil {
+		return os.NewSyscallError("mmap", err)
+	}
+	return errors.Join(use(data[skip:]), unix.Munmap(data))
 }
 
 // OSFile returns a descriptor of exactly f's bytes, for kexec. It still

@@ -1,0 +1,147 @@
+// Package fetch turns a URL into a complete, verified, read-only file, by HTTP,
+// HTTPS or TFTP, and keeps trying through faults that may pass.
+//
+// It has its own HTTP/1.1 client. That lets a body go from the socket to its
+// place in the file without passing through this process, and keeps net/http
+// out of an image that has to fit in firmware.
+package fetch
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/netip"
+	"net/url"
+	"time"
+
+	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/retry"
+	"github.com/ibboot/ibboot/internal/trust"
+)
+
+// MaxConfig is the size limit of a script or config.
+const MaxConfig = 1 << 20
+
+// A Client fetches files. The zero value works, with the host's routes,
+// resolver and CAs. Fields may change only while no call is running.
+type Client struct {
+	// Trust holds the site's CA and keys. With keys, Get verifies every file.
+	Trust *trust.Policy
+	// Files allows file: URLs.
+	Files bool
+
+	// Interface, if set, is the only one that traffic leaves by.
+	Interface string
+	// DNS, if set, replaces the host's name servers, and Search its domains.
+	DNS    []netip.Addr
+	Search []string
+	// Proxy is an http: URL that all HTTP and HTTPS requests go through.
+	Proxy *url.URL
+	// Mirrors are base URLs that hold the same paths as the hosts named in
+	// BootServers. Each node prefers one, and falls back on the others and then
+	// on the boot server. Configs, forms and URLs with a query are not mirrored.
+	Mirrors     []*url.URL
+	BootServers []string
+
+	// Seed tells this node from the others, for jitter and its choice of mirror.
+	Seed retry.Seed
+	// Now is the clock that certificates are checked by. Nil means time.Now. A
+	// failure on dates comes back at once, as a *trust.DateError.
+	Now func() time.Time
+	// CheckSize may refuse a file by its announced size, before its download.
+	CheckSize func(size int64) error
+	// GiveUp is asked between attempts, with the time since the download last
+	// got further than before, and how far that was. Nil means never.
+	GiveUp func(idle time.Duration, received int64) bool
+	// Retrying is told of each fault that will be tried again. Nil means Logf.
+	Retrying func(fault *Error, wait time.Duration)
+	Logf     func(format string, args ...any)
+
+	pool   pool
+	tuning *tuning
+}
+
+// A Request says how a URL is asked for.
+type Request struct {
+	// Config is for a script or config: at most MaxConfig, and never mirrored.
+	Config bool
+	// Form makes the request a POST of these parameters. Post does so even
+	// when there are none.
+	Form []Param
+	Post bool
+	// Header is added to requests for the URL's own host.
+	Header []Param
+}
+
+// A Param is a form parameter or a header.
+type Param struct{ Name, Value string }
+
+func (r Request) posts() bool { return r.Post || len(r.Form) > 0 }
+
+// tuning holds the figures that tests scale down.
+type tuning struct {
+	threshold              int64 // the largest file that takes one request
+	maxPiece               int64
+	connections            int
+	stall                  time.Duration
+	firstWait, longestWait time.Duration
+	firstReport            time.Duration
+	dnsPort                uint16
+}
+
+var standard = tuning{
+	threshold:   16 << 20,
+	maxPiece:    32 << 20,
+	connections: 8,
+	stall:       10 * time.Second,
+	firstWait:   500 * time.Millisecond,
+	longestWait: 20 * time.Second,
+	firstReport: 2 * time.Second,
+	dnsPort:     53,
+}
+
+// Get returns the file at u. A fragment "#sha256=HEX" gives its digest. With
+// keys in Trust, its signature must lie at u's path plus ".minisig". Every
+// failure is an *Error.
+func (c *Client) Get(ctx context.Context, u *url.URL, r Request) (*payload.File, error) {
+	t := &transfer{Client: c, request: r, verifying: true}
+	if r.Config {
+		t.limit = MaxConfig
+	}
+	return t.run(ctx, u)
+}
+
+// Peek returns the first n bytes at u, or all if there are fewer. They are not
+// verified, and are good only for telling what kind of file it is.
+func (c *Client) Peek(ctx context.Context, u *url.URL, n int) ([]byte, error) {
+	f, err := (&transfer{Client: c, request: Request{Config: true}, peek: int64(max(n, 1))}).run(ctx, u)
+	if err != nil {
+		return nil, err
+	}
+	head, err := io.ReadAll(io.LimitReader(f.Reader(), int64(n)))
+	return head, errors.Join(err, f.Close())
+}
+
+// Close ends the connections that were kept alive, so that the servers do not
+// hold them for a node that has gone. The Client may be used again.
+func (c *Client) Close() error { return c.pool.trim(0) }
+
+func (c *Client) tuned() *tuning {
+	if c.tuning != nil {
+		return c.tuning
+	}
+	return &standard
+}
+
+func (c *Client) now() time.Time {
+	if c.Now != nil {
+		return c.Now()
+	}
+	return time.Now()
+}
+
+func (c *Client) logf(format string, args ...any) {
+	if c.Logf != nil {
+		c.Logf(format, args...)
+	}
+}

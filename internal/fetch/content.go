@@ -1,0 +1,171 @@
+package fetch
+
+import (
+	"errors"
+	"hash"
+	"math"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"github.com/ibboot/ibboot/internal/payload"
+)
+
+const bufferSize = 256 << 10
+
+// content is what has arrived of one version of a file. It is filled in pieces,
+// in place, while a goroutine hashes as much as is there without a gap.
+type content struct {
+	draft   *payload.Draft
+	file    *os.File // nil if the size is unknown
+	size    int64
+	version version // how the server identifies it, if it does
+	meter   *meter
+
+	mu     sync.Mutex // guards the slice, and each piece's claim
+	pieces []*piece
+
+	hashes  []hash.Hash
+	arrived chan struct{}
+	hashed  chan error
+	dropped atomic.Bool
+}
+
+// A piece is a range that one connection fills from its start.
+type piece struct {
+	next    atomic.Int64
+	end     int64
+	claimed bool
+}
+
+func (p *piece) missing() int64 { return p.end - p.next.Load() }
+
+func newContent(size int64, hashes []hash.Hash, m *meter) (*content, error) {
+	draft, err := payload.NewDraft("the file")
+	if err != nil {
+		return nil, err
+	}
+	c := &content{
+		draft: draft, size: size, meter: m, pieces: []*piece{{end: math.MaxInt64}},
+		hashes: hashes, arrived: make(chan struct{}, 1), hashed: make(chan error, 1),
+	}
+	if size >= 0 {
+		if c.file, err = draft.Reserve(size); err != nil {
+			return nil, errors.Join(err, draft.Close())
+		}
+		c.pieces[0].end = size
+	}
+	m.restart(size)
+	if len(hashes) > 0 {
+		go func() { c.hashed <- c.hash() }()
+	} else {
+		c.hashed <- nil
+	}
+	return c, nil
+}
+
+// split cuts empty content into n pieces that start on page boundaries.
+func (c *content) split(n int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	length := (c.size/n | 4095) + 1
+	c.pieces = nil
+	for start := int64(0); start < c.size; start += length {
+		p := &piece{end: min(start+length, c.size)}
+		p.next.Store(start)
+		c.pieces = append(c.pieces, p)
+	}
+}
+
+// claim takes the first piece that needs a connection. If at is not negative,
+// the piece must go on from there.
+func (c *content) claim(at int64) *piece {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, p := range c.pieces {
+		if !p.claimed && p.missing() > 0 && (at < 0 || p.next.Load() == at) {
+			p.claimed = true
+			return p
+		}
+	}
+	return nil
+}
+
+func (c *content) release(p *piece) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	p.claimed = false
+}
+
+// prefix returns how many bytes are there without a gap.
+func (c *content) prefix() int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, p := range c.pieces {
+		if next := p.next.Load(); next < p.end {
+			return next
+		}
+	}
+	return c.size
+}
+
+func (c *content) resumable() bool { return c.version.validator() != "" && c.meter.held.Load() > 0 }
+
+// advance records that n more bytes of p are in the file.
+func (c *content) advance(p *piece, n int) {
+	p.next.Add(int64(n))
+	c.meter.held.Add(int64(n))
+	select {
+	case c.arrived <- struct{}{}:
+	default:
+	}
+}
+
+// Write appends to content that was not split.
+func (c *content) Write(b []byte) (int, error) {
+	n, err := c.draft.Write(b)
+	c.advance(c.pieces[0], n)
+	return n, err
+}
+
+func (c *content) hash() error {
+	buf := make([]byte, bufferSize)
+	var done int64
+	for more := true; more; {
+		_, more = <-c.arrived
+		for end := c.prefix(); done < end && !c.dropped.Load(); {
+			n, err := c.draft.ReadAt(buf[:min(end-done, bufferSize)], done)
+			if err != nil {
+				return err
+			}
+			for _, h := range c.hashes {
+				h.Write(buf[:n])
+			}
+			done += int64(n)
+		}
+	}
+	return nil
+}
+
+// finish returns the file, and the sum of each hash.
+func (c *content) finish() (*payload.File, [][]byte, error) {
+	if c.size >= 0 && c.prefix() != c.size {
+		return nil, nil, errors.Join(errCut, c.discard())
+	}
+	close(c.arrived)
+	if err := <-c.hashed; err != nil {
+		return nil, nil, errors.Join(err, c.draft.Close())
+	}
+	var sums [][]byte
+	for _, h := range c.hashes {
+		sums = append(sums, h.Sum(nil))
+	}
+	f, err := c.draft.Finish()
+	return f, sums, err
+}
+
+func (c *content) discard() error {
+	c.dropped.Store(true)
+	close(c.arrived)
+	return errors.Join(<-c.hashed, c.draft.Close())
+}

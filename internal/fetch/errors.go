@@ -1,0 +1,87 @@
+package fetch
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+	"time"
+
+	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/text"
+	"github.com/ibboot/ibboot/internal/tftp"
+	"github.com/ibboot/ibboot/internal/trust"
+)
+
+// ErrNotFound matches a server's word that it has no such file.
+var ErrNotFound = errors.New("not found")
+
+// An Error is a failed fetch.
+type Error struct {
+	URL string // redacted
+	Err error
+}
+
+func (e *Error) Error() string { return e.URL + ": " + oneLine(e.Err) }
+func (e *Error) Unwrap() error { return e.Err }
+
+func oneLine(err error) string { return text.Escape(strings.ReplaceAll(err.Error(), "\n", "; ")) }
+
+// A StatusError is an HTTP answer that brings no file.
+type StatusError struct {
+	Code int
+	Text string
+
+	retryAfter time.Duration
+}
+
+func (e *StatusError) Error() string {
+	return strings.TrimSpace(fmt.Sprintf("the server answered %d %.80s", e.Code, text.Escape(e.Text)))
+}
+
+// Is matches ErrNotFound.
+func (e *StatusError) Is(target error) bool {
+	return target == ErrNotFound && (e.Code == 404 || e.Code == 410)
+}
+
+// A DigestError is a file that does not have the SHA-256 given with its URL.
+type DigestError struct{ Got, Want []byte }
+
+func (e *DigestError) Error() string {
+	return fmt.Sprintf("its SHA-256 is %x, and the URL asks for %x", e.Got, e.Want)
+}
+
+// notFound makes another protocol's error match ErrNotFound.
+type notFound struct{ error }
+
+func (e notFound) Unwrap() []error { return []error{e.error, ErrNotFound} }
+
+// A final error is one that asking the same server again would not mend.
+type final struct{ error }
+
+func (e final) Unwrap() error { return e.error }
+
+func finalf(format string, args ...any) error { return final{fmt.Errorf(format, args...)} }
+
+func is[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
+}
+
+// mayPass reports whether the same request could succeed later.
+func mayPass(err error) bool {
+	if status, ok := errors.AsType[*StatusError](err); ok {
+		return status.Code == 408 || status.Code == 429 || status.Code >= 500 && status.Code != 501 && status.Code != 505
+	}
+	if refusal, ok := errors.AsType[*tftp.ServerError](err); ok {
+		return !refusal.Is(fs.ErrNotExist) && !refusal.Is(fs.ErrPermission)
+	}
+	return !is[final](err) && !is[*payload.TooLargeError](err) && !is[*DigestError](err) && !is[*trust.Error](err)
+}
+
+func retryAfter(err error) time.Duration {
+	if status, ok := errors.AsType[*StatusError](err); ok {
+		return status.retryAfter
+	}
+	return 0
+}

@@ -1,0 +1,119 @@
+package fetch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const nameServerWait = 3 * time.Second
+
+// bind keeps a socket to the Client's interface.
+func (c *Client) bind(_, _ string, raw syscall.RawConn) error {
+	if c.Interface == "" {
+		return nil
+	}
+	var bindErr error
+	err := raw.Control(func(fd uintptr) { bindErr = unix.BindToDevice(int(fd), c.Interface) })
+	if err = errors.Join(err, bindErr); err != nil {
+		return fmt.Errorf("binding to %s: %w", c.Interface, err)
+	}
+	return nil
+}
+
+// Lookup returns the addresses of a host, which may itself be an address.
+func (c *Client) Lookup(ctx context.Context, host string) ([]netip.Addr, error) {
+	if addr, err := netip.ParseAddr(host); err == nil {
+		return []netip.Addr{addr.Unmap()}, nil
+	}
+	if host == "" {
+		return nil, finalf("the URL names no host")
+	}
+	if len(c.DNS) == 0 {
+		addrs, err := lookup(ctx, net.DefaultResolver, host)
+		if unknownName(err) {
+			return nil, finalf("the name %q is not known", host)
+		}
+		return addrs, err
+	}
+	for _, name := range c.fullNames(host) {
+		if addrs, err := c.askServers(ctx, name); !unknownName(err) {
+			return addrs, err
+		}
+	}
+	return nil, finalf("the name %q is not known to the name servers %v", host, c.DNS)
+}
+
+// fullNames lists what host may stand for, each ending in a dot so that this
+// machine's own search list plays no part.
+func (c *Client) fullNames(host string) []string {
+	if strings.HasSuffix(host, ".") {
+		return []string{host}
+	}
+	var names []string
+	for _, domain := range c.Search {
+		names = append(names, host+"."+strings.Trim(domain, ".")+".")
+	}
+	if strings.Contains(host, ".") {
+		return append([]string{host + "."}, names...)
+	}
+	return append(names, host+".")
+}
+
+func (c *Client) askServers(ctx context.Context, name string) ([]netip.Addr, error) {
+	for _, server := range c.DNS {
+		resolver := &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return (&net.Dialer{Control: c.bind}).DialContext(ctx, network, netip.AddrPortFrom(server, c.tuned().dnsPort).String())
+		}}
+		ctx, cancel := context.WithTimeout(ctx, nameServerWait)
+		addrs, err := lookup(ctx, resolver, name)
+		cancel()
+		if err == nil || unknownName(err) {
+			return addrs, err
+		}
+	}
+	return nil, fmt.Errorf("no answer for %q from the name servers %v", name, c.DNS)
+}
+
+func lookup(ctx context.Context, r *net.Resolver, name string) ([]netip.Addr, error) {
+	addrs, err := r.LookupNetIP(ctx, "ip", name)
+	for i := range addrs {
+		addrs[i] = addrs[i].Unmap()
+	}
+	return addrs, err
+}
+
+func unknownName(err error) bool {
+	failure, ok := errors.AsType[*net.DNSError](err)
+	return ok && failure.IsNotFound
+}
+
+func (c *Client) addresses(ctx context.Context, host, port string) ([]netip.AddrPort, error) {
+	number, err := strconv.ParseUint(port, 10, 16)
+	if err != nil || number == 0 {
+		return nil, finalf("the port %q is not from 1 to 65535", port)
+	}
+	addrs, err := c.Lookup(ctx, host)
+	var servers []netip.AddrPort
+	for _, addr := range addrs {
+		servers = append(servers, netip.AddrPortFrom(addr, uint16(number)))
+	}
+	return servers, err
+}
+
+// plainly names the server in place of the system call that failed.
+func plainly(server netip.AddrPort, err error) error {
+	if call, ok := errors.AsType[*os.SyscallError](err); ok {
+		return fmt.Errorf("%v: %w", server, call.Err)
+	}
+	return err
+}
