@@ -114,6 +114,15 @@ func (c *Cable) Plug() {
 	c.raise()
 }
 
+// Remove takes the cable away for good, and so frees its ports.
+func (c *Cable) Remove() {
+	c.fabric.mu.Lock()
+	defer c.fabric.mu.Unlock()
+	c.pulled = true
+	c.lower()
+	c.ends[0].cable, c.ends[1].cable = nil, nil
+}
+
 // Train sets the link's width and speed. A link that is up bounces.
 func (c *Cable) Train(width Width, speed Speed) {
 	c.fabric.mu.Lock()

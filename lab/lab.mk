@@ -1,0 +1,44 @@
+# make demo    boot a diskless node over the lab's fabric, and show its console
+# make test    everything: unit tests and lab scenarios
+# make unit    only the tests that need no guest
+# make bench   ibboot beside its peers; BENCH= picks benchmarks by name
+# make soak    boot BOOTS times under random faults; SEED= repeats a run
+
+BENCH ?= .
+BOOTS ?= 50
+# A guest often waits for a timer, so one more scenario than cores keeps them busy.
+PARALLEL ?= $(shell expr $$(nproc) + 1)
+
+GOTEST = $(GO) test -trimpath
+# Scenarios depend on programs and guests that Go's test cache cannot see.
+LABTEST = $(GOTEST) -count=1 -timeout=60m -parallel=$(PARALLEL)
+UNITS = $(shell $(GO) list ./... | grep -v '/lab\(/\|$$\)') ./lab/ibswitch
+LABS = $(filter-out %/ibswitch,$(shell $(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./lab/...))
+
+.PHONY: demo test unit bench soak lab-packages lab-ready
+
+lab-packages: kernel
+	@release=$$(basename "$$(readlink build/modules)"); \
+	lab/install-packages $$(sed 's/#.*//' lab/packages.txt) \
+		linux-headers-$$release linux-source-$$(echo $$release | cut -d. -f1,2)
+
+lab-ready: lab-packages programs
+	$(GO) run -trimpath ./lab/cmd/prepare
+
+demo: lab-ready all
+	@$(GO) run -trimpath ./lab/cmd/demo
+
+unit:
+	$(GOTEST) $(UNITS)
+
+test: lab-ready
+	$(GOTEST) $(UNITS)
+	$(LABTEST) -p=1 $(LABS)
+	@echo 'All tests passed.'
+
+# Each benchmark runs once, alone, and reports its own ratios.
+bench: lab-ready
+	$(LABTEST) -p=1 -run='^$$' -bench='$(BENCH)' -benchtime=1x $(LABS)
+
+soak: lab-ready
+	$(LABTEST) -v ./lab -run='^TestSoak$$' -timeout=0 -boots=$(BOOTS) $(if $(SEED),-seed=$(SEED))
