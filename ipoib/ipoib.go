@@ -124,7 +124,7 @@ func (l *Link) setUp(family []netif.Link, useParent bool, config Config) (err er
 			return err
 		}
 	}
-	l.Name, l.Addr, l.Connected = link.Name, link.Addr, isConnected(link)
+	l.Name, l.Addr, l.Connected = link.Name, link.Addr, link.Connected
 
 	if config.Preserve {
 		addrs, err := l.kernel.addrs(l.Name)
@@ -156,15 +156,8 @@ func (l *Link) child(parent netif.Link, children []netif.Link) (netif.Link, erro
 			return child, nil
 		}
 	}
-	key := uint16(l.PKey) | 0x8000
-	name := fmt.Sprintf("%s.%04x", parent.Name, key)
-	if len(name) > 15 { // cutting the parent's name could make two ports' alike
-		name = fmt.Sprintf("ibx%d.%04x", parent.Index, key)
-	}
-	if err := l.did(l.kernel.addChild(parent.Name, name, key)); err != nil {
-		return netif.Link{}, err
-	}
-	return l.kernel.get(name)
+	child, undo, err := l.kernel.addChild(parent, uint16(l.PKey))
+	return child, l.did(undo, err)
 }
 
 // raise raises l's interface, and its parent, through which a child receives on

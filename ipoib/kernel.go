@@ -3,9 +3,9 @@ package ipoib
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"net/netip"
 	"os"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -19,7 +19,7 @@ type kernel struct {
 	get         func(name string) (netif.Link, error)
 	addrs       func(name string) ([]netip.Prefix, error)
 	up          func(name string) (netif.Undo, error)
-	addChild    func(parent, name string, pkey uint16) (netif.Undo, error)
+	addChild    func(parent netif.Link, pkey uint16) (netif.Link, netif.Undo, error)
 	setMode     func(name string, connected bool) error
 	setMTU      func(name string, mtu int) (int, error)
 	waitCarrier func(ctx context.Context, name string) error
@@ -30,12 +30,15 @@ var linux = kernel{
 }
 
 func setMode(name string, connected bool) error {
-	return os.WriteFile("/sys/class/net/"+name+"/mode", []byte(modeName(connected)+"\n"), 0)
-}
-
-func isConnected(l netif.Link) bool {
-	mode, err := os.ReadFile("/sys/class/net/" + l.Name + "/mode")
-	return err == nil && strings.HasPrefix(string(mode), "connected")
+	file, err := os.OpenFile("/sys/class/net/"+name+"/mode", os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(modeName(connected) + "\n")
+	if errors.Is(err, unix.EINVAL) {
+		err = errors.New("the driver has no connected mode for this port")
+	}
+	return errors.Join(err, file.Close())
 }
 
 func modeName(connected bool) string {

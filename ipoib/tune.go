@@ -14,12 +14,10 @@ import (
 func (l *Link) tune(was netif.Link, config Config) {
 	wasConnected := l.Connected
 	if config.Connected != wasConnected {
-		err := l.kernel.setMode(l.Name, config.Connected)
-		// The kernel can say EBUSY after it has made the change.
-		if err == nil || errors.Is(err, unix.EBUSY) {
-			l.Connected = config.Connected
-		} else {
+		if err := l.kernel.setMode(l.Name, config.Connected); err != nil {
 			l.logf("%s stays in %s mode: %v", l.Name, modeName(l.Connected), err)
+		} else {
+			l.Connected = config.Connected
 		}
 	}
 	if config.MTU != 0 {
@@ -39,10 +37,10 @@ func (l *Link) restore(connected bool, mtu int) (err error) {
 	if l.Connected != connected {
 		err = l.kernel.setMode(l.Name, connected)
 	}
-	if err == nil || errors.Is(err, unix.EBUSY) {
+	if err == nil {
 		_, err = l.kernel.setMTU(l.Name, mtu)
 	}
-	if err != nil && !errors.Is(err, unix.ENODEV) {
+	if err != nil && !errors.Is(err, unix.ENODEV) && !errors.Is(err, unix.ENOENT) {
 		return fmt.Errorf("restoring the mode and MTU of %s: %w", l.Name, err)
 	}
 	return nil

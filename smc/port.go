@@ -102,7 +102,7 @@ func (class dir) port(device string, number int) (Port, error) {
 
 	hardware := class.in(device, "device")
 	p.Driver = hardware.link("driver")
-	p.Virtual = hardware.link("physfn") != ""
+	p.Virtual = hardware.virtualFunction()
 	if hardware.link("subsystem") == "pci" {
 		p.PCI = class.in(device).link("device")
 	}
@@ -110,6 +110,15 @@ func (class dir) port(device string, number int) (Port, error) {
 		p.Interface = class.ethernetInterface(p)
 	}
 	return p, nil
+}
+
+// virtualFunction reports whether a PCI function is virtual. Only the host sees
+// its parent; a guest can go by the device ids that mlx4 and mlx5 keep for them.
+func (function dir) virtualFunction() bool {
+	const mellanox = 0x15b3
+	virtual := []int{0x1002, 0x1004, 0x1012, 0x1014, 0x1016, 0x1018, 0x101a, 0x101c, 0x101e, 0xa2d3}
+	return function.link("physfn") != "" ||
+		function.number("vendor") == mellanox && slices.Contains(virtual, function.number("device"))
 }
 
 // ethernetInterface returns the network interface of a RoCE port, if it has one.

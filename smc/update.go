@@ -116,10 +116,9 @@ func queryPort(ctx context.Context, s *sched.Scheduler, port Port) (reading, err
 		return reading{}, err
 	}
 	// IPoIB goes by the kernel's GUID, so no other may become the node's identity.
-	if port.GUID != 0 && GUID(guid) != port.GUID {
+	if GUID(guid) != port.GUID {
 		return reading{}, fmt.Errorf("GUIDInfo: %w: the reply says %v, but the kernel says %v", mad.ErrMalformed, GUID(guid), port.GUID)
 	}
-	port.GUID = GUID(guid)
 
 	var table []PKey
 	for block := uint32(0); len(table) < int(node.PartitionCap); block++ {
@@ -165,17 +164,21 @@ const (
 // An Ethernet port is not Active until its interface is up.
 func (c *Client) WaitActive(ctx context.Context, waiting func(Info)) (Info, error) {
 	var last Info
+	var polls *retry.Backoff
 	for {
 		info, err := c.Update(ctx)
 		if err == nil && info.State == Active {
 			return info, nil
 		}
 		if err == nil {
+			if info.State != last.State {
+				polls = pollsFor(info)
+			}
 			last = info
 			if waiting != nil {
 				waiting(info)
 			}
-			err = c.watch(ctx, info)
+			err = c.watch(ctx, info, polls)
 		}
 		if err != nil {
 			return last, fmt.Errorf("waiting for the port to become active: %w", err)
@@ -183,15 +186,19 @@ func (c *Client) WaitActive(ctx context.Context, waiting func(Info)) (Info, erro
 	}
 }
 
-// watch returns when sysfs shows a change from info, or a reminder is due.
-func (c *Client) watch(ctx context.Context, info Info) error {
-	poll := livePoll
+// pollsFor paces the looks at a port. One that is Down may be about to finish
+// training, or may have no cable, so the looks start fast and slow down.
+func pollsFor(info Info) *retry.Backoff {
 	if info.State == Down {
-		poll = deadPoll
+		return retry.New(retry.Seed(info.GUID), livePoll, deadPoll)
 	}
-	backoff := retry.New(retry.Seed(info.GUID), poll, poll)
+	return retry.New(retry.Seed(info.GUID), livePoll, livePoll)
+}
+
+// watch returns when sysfs shows a change from info, or a reminder is due.
+func (c *Client) watch(ctx context.Context, info Info, polls *retry.Backoff) error {
 	for start := time.Now(); time.Since(start) < reminder; {
-		if err := backoff.Wait(ctx); err != nil {
+		if err := polls.Wait(ctx); err != nil {
 			return err
 		}
 		if state, physical := c.class.of(info.Port).states(); state != info.State || physical != info.Physical {

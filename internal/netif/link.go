@@ -13,16 +13,17 @@ import (
 
 // A Link is an interface as it was at one moment.
 type Link struct {
-	Index    int
-	Name     string
-	Type     uint16           // unix.ARPHRD_ETHER, unix.ARPHRD_INFINIBAND, ...
-	Addr     net.HardwareAddr // 20 bytes on IPoIB
-	MTU      int
-	Up       bool
-	Carrier  bool
-	Parent   int    // the index of a child's parent; otherwise 0
-	PKey     uint16 // on IPoIB, the partition with bit 15 set
-	Counters Counters
+	Index     int
+	Name      string
+	Type      uint16           // unix.ARPHRD_ETHER, unix.ARPHRD_INFINIBAND, ...
+	Addr      net.HardwareAddr // 20 bytes on IPoIB
+	MTU       int
+	Up        bool
+	Carrier   bool
+	Parent    int    // the index of a child's parent; otherwise 0
+	PKey      uint16 // on IPoIB, the partition with bit 15 set
+	Connected bool   // on IPoIB, the mode
+	Counters  Counters
 }
 
 // Counters tell an interface's traffic since it appeared.
@@ -68,7 +69,7 @@ func parseLink(b []byte) Link {
 		case kind == unix.IFLA_LINK && len(v) == 4 && int(native.Uint32(v)) != l.Index:
 			l.Parent = int(native.Uint32(v))
 		case kind == unix.IFLA_LINKINFO && l.Type == unix.ARPHRD_INFINIBAND:
-			l.PKey = parsePKey(v)
+			l.PKey, l.Connected = parseIPoIB(v)
 		case kind == unix.IFLA_STATS64 && len(v) >= 64:
 			at := func(i int) uint64 { return native.Uint64(v[8*i:]) }
 			l.Counters = Counters{at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)}

@@ -3,6 +3,7 @@ package netif
 import (
 	"errors"
 	"fmt"
+	"os"
 
 	"golang.org/x/sys/unix"
 )
@@ -10,6 +11,7 @@ import (
 // From linux/if_link.h and rdma/rdma_netlink.h.
 const (
 	ipoibPKey = 1
+	ipoibMode = 2
 
 	rdmaDevices = 5 << 10
 	rdmaGet     = rdmaDevices | 1
@@ -22,38 +24,47 @@ const (
 	rdmaLinkType  = 65
 )
 
-// AddIPoIB creates the child interface name of parent, in partition pkey. It
-// succeeds even if the port lacks the key. If the name is taken, the error
-// wraps unix.EEXIST. The Undo deletes the child.
-func AddIPoIB(parent, name string, pkey uint16) (Undo, error) {
-	p, err := Get(parent)
+// AddIPoIB creates a child of parent in partition pkey, under a name that the
+// kernel picks. It succeeds even if the port lacks the key. The Undo deletes it.
+//
+// It goes through sysfs, since a child made by netlink has no "mode" file, and
+// a change of mode by netlink can lose the kernel's own lock.
+func AddIPoIB(parent Link, pkey uint16) (Link, Undo, error) {
+	pkey |= 0x8000
+	if err := os.WriteFile("/sys/class/net/"+parent.Name+"/create_child", fmt.Appendf(nil, "%#04x", pkey), 0); err != nil {
+		return Link{}, nil, fmt.Errorf("creating an interface for partition %#04x: %w", pkey, err)
+	}
+	links, err := List()
 	if err != nil {
-		return nil, err
+		return Link{}, nil, err
 	}
-	data := message{}.bytes(ipoibPKey, native.AppendUint16(nil, pkey|0x8000))
-	info := message{}.text(unix.IFLA_INFO_KIND, "ipoib").bytes(unix.IFLA_INFO_DATA, data)
-	request := linkHeader(0, 0, 0).text(unix.IFLA_IFNAME, name).number(unix.IFLA_LINK, p.Index).bytes(unix.IFLA_LINKINFO, info)
-	if err := change(unix.RTM_NEWLINK, unix.NLM_F_CREATE|unix.NLM_F_EXCL, request); err != nil {
-		return nil, fmt.Errorf("creating %s for partition %#04x on %s: %w", name, pkey, parent, err)
+	for _, l := range links {
+		if l.Parent == parent.Index && l.PKey == pkey {
+			// Unlike the "delete_child" file, this waits until the child is gone.
+			return l, func() error {
+				return undone("deleting "+l.Name, change(unix.RTM_DELLINK, 0, linkHeader(l.Index, 0, 0)))
+			}, nil
+		}
 	}
-	return func() error {
-		return undone("deleting "+name, change(unix.RTM_DELLINK, 0, linkHeader(0, 0, 0).text(unix.IFLA_IFNAME, name)))
-	}, nil
+	return Link{}, nil, fmt.Errorf("the new child of %s for partition %#04x: %w", parent.Name, pkey, unix.ENODEV)
 }
 
-// parsePKey finds the partition in an IPoIB interface's IFLA_LINKINFO.
-func parsePKey(info []byte) uint16 {
+// parseIPoIB reads an IPoIB interface's IFLA_LINKINFO.
+func parseIPoIB(info []byte) (pkey uint16, connected bool) {
 	for kind, data := range attributes(info) {
 		if kind != unix.IFLA_INFO_DATA {
 			continue
 		}
 		for kind, v := range attributes(data) {
-			if kind == ipoibPKey && len(v) == 2 {
-				return native.Uint16(v)
+			switch {
+			case kind == ipoibPKey && len(v) == 2:
+				pkey = native.Uint16(v)
+			case kind == ipoibMode && len(v) == 2:
+				connected = native.Uint16(v) != 0
 			}
 		}
 	}
-	return 0
+	return pkey, connected
 }
 
 // AddSoftRoCE creates the RDMA device named device on an Ethernet interface.
