@@ -28,7 +28,8 @@ type Loader struct {
 	mu       sync.Mutex
 	walker   Walker
 	unusable error // why the image's modules cannot be used at all
-	started  bool  // the always-loaded modules have been tried
+	started  bool  // the always-loaded modules are in the queue
+	queue    []string
 	seen     map[string]bool
 	devices  []pciDevice
 	failed   map[string]error
@@ -95,16 +96,23 @@ func (l *Loader) Load(ctx context.Context) error {
 	if !l.started {
 		l.started = true
 		names, err := l.always()
-		errs = append(errs, l.unusable, err, l.load(ctx, names))
+		l.queue, errs = names, append(errs, l.unusable, err)
 	}
 	fresh, err := l.newDevices()
 	errs = append(errs, err)
 	for _, family := range Families {
 		if slices.ContainsFunc(fresh, func(d pciDevice) bool { return l.drives(family, d) }) {
-			errs = append(errs, l.load(ctx, l.available(family.Members(l.walker.Index))))
+			l.queue = append(l.queue, l.available(family.Members(l.walker.Index))...)
 		}
 	}
-	return errors.Join(append(errs, l.loadCommon(ctx))...)
+	// What a cancellation leaves in the queue is for the next call.
+	for ; len(l.queue) > 0; l.queue = l.queue[1:] {
+		if err := ctx.Err(); err != nil {
+			return errors.Join(append(errs, fmt.Errorf("loading %s: %w", l.queue[0], err))...)
+		}
+		errs = append(errs, l.load(l.queue[0]))
+	}
+	return errors.Join(append(errs, l.loadCommon())...)
 }
 
 // LoadSoftRoCE loads what is needed to make a soft-RoCE device.
@@ -130,16 +138,19 @@ func (l *Loader) Probe(ctx context.Context, name string) error {
 	if l.unusable != nil {
 		return l.unusable
 	}
-	return l.load(ctx, []string{name})
+	if err := ctx.Err(); err != nil {
+		return fmt.Errorf("loading %s: %w", name, err)
+	}
+	return l.load(name)
 }
 
 // loadCommon loads IPoIB and umad once some driver has brought in the RDMA core.
-func (l *Loader) loadCommon(ctx context.Context) error {
+func (l *Loader) loadCommon() error {
 	if !exists(l.path("sys/class/infiniband")) {
 		return nil
 	}
 	untried := slices.DeleteFunc(l.available(Common), func(name string) bool { return l.failed[name] != nil })
-	return l.load(ctx, untried)
+	return l.load(untried...)
 }
 
 // available leaves out the modules that the image lacks. They may be built in,
@@ -148,12 +159,9 @@ func (l *Loader) available(names []string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !l.walker.Index.Has(name) })
 }
 
-func (l *Loader) load(ctx context.Context, names []string) error {
+func (l *Loader) load(names ...string) error {
 	var errs []error
 	for _, name := range names {
-		if err := ctx.Err(); err != nil {
-			return fmt.Errorf("loading %s: %w", name, err)
-		}
 		err := l.walker.Walk(name)
 		if err != nil {
 			err = fmt.Errorf("loading %w", err)
@@ -197,9 +205,12 @@ func (l *Loader) newDevices() ([]pciDevice, error) {
 		if l.seen[entry.Name()] {
 			continue
 		}
+		d, readErr := readPCI(filepath.Join(bus, entry.Name()))
+		if errors.Is(readErr, fs.ErrNotExist) { // it is just coming or going
+			continue
+		}
 		l.seen[entry.Name()] = true
-		d, ok, readErr := readPCI(filepath.Join(bus, entry.Name()))
-		if err = errors.Join(err, readErr); ok {
+		if err = errors.Join(err, readErr); d.mayBeAdapter() {
 			l.devices = append(l.devices, d)
 		}
 	}

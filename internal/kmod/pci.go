@@ -1,12 +1,11 @@
 package kmod
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 // pciDevice is a PCI function that may be an RDMA adapter.
@@ -24,23 +23,23 @@ const (
 	classOldInfiniBand = 0x0c06
 )
 
-// readPCI describes a device, if it is of a class that adapters use.
-func readPCI(dir string) (d pciDevice, ok bool, err error) {
+func readPCI(dir string) (pciDevice, error) {
 	data, err := os.ReadFile(filepath.Join(dir, "modalias"))
-	if errors.Is(err, fs.ErrNotExist) { // unplugged meanwhile
-		return d, false, nil
-	}
 	if err != nil {
-		return d, false, err
+		return pciDevice{}, err
 	}
-	d.dir = dir
+	d := pciDevice{dir: dir, modalias: strings.TrimSpace(string(data))}
 	var subVendor, subDevice uint32
 	var base, sub uint16
-	if _, err := fmt.Sscanf(string(data), "pci:v%8Xd%8Xsv%8Xsd%8Xbc%2Xsc%2X", &d.vendor, &d.device, &subVendor, &subDevice, &base, &sub); err != nil {
-		return d, false, fmt.Errorf("%s/modalias: %w", dir, err)
+	if _, err := fmt.Sscanf(d.modalias, "pci:v%8Xd%8Xsv%8Xsd%8Xbc%2Xsc%2X", &d.vendor, &d.device, &subVendor, &subDevice, &base, &sub); err != nil {
+		return pciDevice{}, fmt.Errorf("%s/modalias: %w", dir, err)
 	}
-	d.modalias, d.class = string(data[:len(data)-1]), base<<8|sub
-	return d, base == classNetwork || d.class == classOldInfiniBand, nil
+	d.class = base<<8 | sub
+	return d, nil
+}
+
+func (d pciDevice) mayBeAdapter() bool {
+	return d.class>>8 == classNetwork || d.class == classOldInfiniBand
 }
 
 // boundTo reports whether the named driver has the device.
@@ -109,7 +108,7 @@ func (l *Loader) whyMissing(d pciDevice) string {
 		return l.unusable.Error()
 	}
 	for _, name := range family.Modules {
-		if err := l.failed[name]; err != nil && !errors.Is(err, ErrNotFound) {
+		if err := l.failed[name]; err != nil && x.Has(name) {
 			return err.Error()
 		}
 		if !x.Has(name) && !d.boundTo(name) {

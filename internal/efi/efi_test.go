@@ -1,0 +1,67 @@
+package efi
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"strings"
+	"testing"
+)
+
+// Load options by their attributes. Each is described as "Disk".
+const (
+	tail     = "\x04\x00D\x00i\x00s\x00k\x00\x00\x00\x7f\xff\x04\x00"
+	active   = "\x01\x00\x00\x00" + tail
+	disabled = "\x00\x00\x00\x00" + tail
+	setup    = "\x09\x01\x00\x00" + tail
+)
+
+func firmware(t *testing.T, values map[string]string) variables {
+	v := variables(t.TempDir())
+	for name, value := range values {
+		if err := os.WriteFile(v.file(name), []byte("\x07\x00\x00\x00"+value), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return v
+}
+
+func TestBootNext(t *testing.T) {
+	for name, c := range map[string]struct{ current, order, want, next string }{
+		"the following entry":   {"\x01\x00", "\x02\x00\x01\x00\xab\x01", "Boot01AB (Disk)", "\xab\x01"},
+		"past unusable entries": {"\x01\x00", "\x01\x00\x03\x00\x04\x00\x05\x00\x06\x00\x01\x00\x02\x00", "Boot0002 (Disk)", "\x02\x00"},
+		"after a one-time boot": {"\x09\x00", "\x01\x00\x02\x00", "Boot0001 (Disk)", "\x01\x00"},
+		"the last entry":        {"\x01\x00", "\x02\x00\x01\x00\x04\x00", ErrLastEntry.Error(), ""},
+		"a bad BootCurrent":     {"\x01", "\x01\x00\x02\x00", "BootCurrent has 1 bytes", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			v := firmware(t, map[string]string{
+				"BootCurrent": c.current, "BootOrder": c.order, "Boot0001": active, "Boot0002": active,
+				"Boot0003": disabled, "Boot0004": setup, "Boot0005": "\x01", "Boot01AB": active,
+			})
+			got, err := v.bootNext()
+			if err != nil {
+				got = err.Error()
+			}
+			if !strings.Contains(got, c.want) {
+				t.Errorf("got %q, want %q", got, c.want)
+			}
+			next, err := os.ReadFile(v.file("BootNext"))
+			if c.next == "" && !errors.Is(err, fs.ErrNotExist) || c.next != "" && string(next) != "\x07\x00\x00\x00"+c.next {
+				t.Errorf("BootNext is %q (%v), want %q", next, err, c.next)
+			}
+		})
+	}
+}
+
+func FuzzBootNext(f *testing.F) {
+	f.Add("\x01\x00\x02\x00", active)
+	f.Add("\x02\x00\x01", "\x01\x00\x00\x00\x00\x00\x1b\x00\n\x00x")
+	f.Fuzz(func(t *testing.T, order, option string) {
+		v := firmware(t, map[string]string{"BootCurrent": "\x01\x00", "BootOrder": order, "Boot0001": active, "Boot0002": option})
+		entry, err := v.bootNext()
+		if err == nil && (!strings.HasPrefix(entry, "Boot0002 (") || strings.ContainsAny(entry, "\n\x1b")) {
+			t.Errorf("went on to %q", entry)
+		}
+	})
+}
