@@ -1,0 +1,136 @@
+package handoff
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/ibboot/ibboot/internal/payload"
+)
+
+// A File is a file to add to the initrd.
+type File struct {
+	Path string
+	Mode uint32
+	// Mkdir is as in payload.Initrd. A file with none lands only in an
+	// initramfs that has its folder.
+	Mkdir int
+	Text  string
+}
+
+const (
+	// ProgramPath is where the booted initramfs finds the program given to
+	// Initrds, which stands in for klibc's ipconfig when called by this name.
+	ProgramPath = "/ibboot/ipconfig"
+	// IdentityPath is the file that tells that program what to send. Its one
+	// line holds the interface, the client id and, unless the identity is
+	// RFC 4390's, the MAC.
+	IdentityPath = "/ibboot/identity"
+)
+
+// files returns the additions for dracut and initramfs-tools alike, since
+// telling which is in use would mean unpacking the initrd. Everything in them
+// is a number or has passed a pattern.
+func (l Link) files() []File {
+	mode, child := "", ""
+	if l.Connected {
+		mode = "connected"
+	}
+	if l.Child != 0 {
+		child = fmt.Sprintf("0x%04x", l.Child|fullMember)
+	}
+	id := hexWith(l.ClientID, ":")
+	fill := strings.NewReplacer("@guid", hexWith(l.guid(), ":"), "@parent", l.Parent, "@name", l.name(),
+		"@child", child, "@mode", mode, "@mtu", fmt.Sprint(max(l.MTU, 0)), "@id", id,
+		"@modules", strings.Join(l.modules(), " "), "@program", ProgramPath).Replace
+	files := []File{
+		{Path: "/etc/udev/rules.d/60-ibboot.rules", Mkdir: -1, Text: fill(udevRules)},
+		{Path: "/ibboot/link", Mode: 0o755, Mkdir: -1, Text: fill(linkScript)},
+		{Path: "/conf/conf.d/zz-ibboot", Text: fill(initramfsTools)},
+	}
+	if id == "" {
+		return files
+	}
+	identity := l.name() + " " + id
+	if !l.RFC4390 {
+		identity += " " + l.MAC.String()
+	}
+	return append(files,
+		File{Path: IdentityPath, Text: identity + "\n"},
+		File{Path: "/etc/NetworkManager/conf.d/60-ibboot.conf", Mkdir: -1, Text: fill(networkManager)})
+}
+
+// Only a port's own interface has create_child. The rest of the address, before
+// the GUID, can change from one kernel to the next.
+const udevRules = `# From ibboot: the port that this node booted from.
+SUBSYSTEM=="net", ACTION=="add", ATTR{address}=="*:@guid", TEST=="create_child", PROGRAM="/ibboot/link claim %k", NAME:="@parent", RUN+="/ibboot/link prepare"
+SUBSYSTEM=="net", ACTION=="add", ATTR{address}=="*:@guid", KERNEL=="@name", NAME:="@name"
+`
+
+const linkScript = `#!/bin/sh
+# From ibboot: udev runs this for the port that this node booted from.
+PATH=/usr/sbin:/usr/bin:/sbin:/bin
+net=/sys/class/net parent=@parent name=@name child=@child mode=@mode mtu=@mtu id=@id
+
+if [ "$1" = claim ]; then
+	# This kernel may have found the ports in another order.
+	[ "$2" != $parent ] && [ -e $net/$parent ] && ip link set $parent name ${parent}x
+	exit 0
+fi
+if [ -n "$id" ] && [ -f /etc/dhclient.conf ]; then
+	echo "interface \"$name\" { send dhcp-client-identifier $id; }" >>/etc/dhclient.conf
+fi
+if [ -n "$child" ]; then
+	# A child receives through its parent's queues.
+	read -r flags <$net/$parent/flags
+	echo $((flags | 1)) >$net/$parent/flags
+	[ -e $net/$name ] || echo $child >$net/$parent/create_child
+fi
+[ -z "$mode" ] || echo $mode >$net/$name/mode
+[ $mtu = 0 ] || echo $mtu >$net/$name/mtu
+`
+
+// The init of initramfs-tools reads this before it looks at BOOTIF, and keeps
+// DEVICE when no interface matches. It finds /sbin before klibc's /bin.
+const initramfsTools = `# From ibboot: the port that this node booted from.
+DEVICE=@name
+for ibboot_module in @modules; do
+	modprobe -q $ibboot_module || echo "ibboot: this initramfs cannot load $ibboot_module"
+done
+# klibc's ipconfig refuses InfiniBand, even for a static address.
+[ ! -x @program ] || [ -e /sbin/ipconfig ] || ln -s @program /sbin/ipconfig
+`
+
+const networkManager = `# From ibboot: the identity under which this node got its lease.
+[connection-ibboot]
+match-device=interface-name:@name
+ipv4.dhcp-client-id=@id
+`
+
+// Initrds returns r's files as parts to put after the last initrd, and with them
+// the program at the given path, unless that is empty. The caller closes each
+// part's File, even after an error.
+func (r Result) Initrds(ctx context.Context, program string) (parts []payload.Initrd, err error) {
+	for _, f := range r.Files {
+		file, err := payload.FromBytes(f.Path, []byte(f.Text))
+		if err != nil {
+			return parts, err
+		}
+		parts = append(parts, payload.Initrd{File: file, Path: f.Path, Mode: f.Mode, Mkdir: f.Mkdir})
+	}
+	if len(parts) == 0 || program == "" {
+		return parts, nil
+	}
+	source, err := os.Open(program)
+	if err != nil {
+		return parts, err
+	}
+	defer func() { err = errors.Join(err, source.Close()) }()
+	file, err := payload.FromReader(ctx, program, source)
+	if err != nil {
+		return parts, err
+	}
+	return append(parts, payload.Initrd{File: file, Path: ProgramPath, Mode: 0o755}), nil
+}
