@@ -18,6 +18,7 @@ import (
 
 // format is a compression that the kernel unpacks, one stream after another.
 type format struct {
+	option   string // of the kernel, for its decoder
 	compress func(ctx context.Context, plain []byte, x86 bool) ([]byte, error)
 	// store makes a stream in which plain, of under 256 bytes, stays legible.
 	store func(plain []byte) []byte
@@ -26,11 +27,11 @@ type format struct {
 func findFormat(name string) (format, error) {
 	switch strings.ToLower(cmp.Or(name, "zstd")) {
 	case "zstd", "zst":
-		return format{compressZstd, storeZstd}, nil
+		return format{"CONFIG_RD_ZSTD", compressZstd, storeZstd}, nil
 	case "gzip", "gz":
-		return format{compressGzip, storeGzip}, nil
+		return format{"CONFIG_RD_GZIP", compressGzip, storeGzip}, nil
 	case "xz":
-		return format{compressXZ, storeXZ}, nil
+		return format{"CONFIG_RD_XZ", compressXZ, storeXZ}, nil
 	}
 	return format{}, fmt.Errorf("unknown compression %q: use zstd, xz or gzip", name)
 }

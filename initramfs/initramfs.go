@@ -88,6 +88,7 @@ type Member struct {
 type builder struct {
 	Spec
 	archive
+	format format
 	report Report
 }
 
@@ -101,13 +102,13 @@ func Build(ctx context.Context, w io.Writer, spec Spec) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &builder{Spec: spec}
+	b := &builder{Spec: spec, format: format}
 	for _, add := range []func() error{b.addProgram, b.addSite, b.addShell, b.addModules, b.addFiles} {
 		if err := errors.Join(ctx.Err(), add()); err != nil {
 			return nil, err
 		}
 	}
-	streams, err := b.pack(ctx, format)
+	streams, err := b.pack(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -121,7 +122,7 @@ func Build(ctx context.Context, w io.Writer, spec Spec) (*Report, error) {
 
 // pack returns the image as compressed streams, which unpack to one archive.
 // A stream for each part lets them be made at once, tuned apart and weighed.
-func (b *builder) pack(ctx context.Context, format format) ([][]byte, error) {
+func (b *builder) pack(ctx context.Context) ([][]byte, error) {
 	head, err := markerMember()
 	if err != nil {
 		return nil, err
@@ -136,12 +137,12 @@ func (b *builder) pack(ctx context.Context, format format) ([][]byte, error) {
 			if err != nil {
 				return err
 			}
-			streams[i], err = format.compress(ctx, plain, p.linked && b.report.Arch == "amd64")
+			streams[i], err = b.format.compress(ctx, plain, p.linked && b.report.Arch == "amd64")
 			b.report.Parts[i] = p.Part
 			b.report.Parts[i].Packed = int64(len(streams[i]))
 			return err
 		})
 	}
 	err = group.Wait()
-	return slices.Insert(streams, 0, format.store(head)), err
+	return slices.Insert(streams, 0, b.format.store(head)), err
 }

@@ -59,6 +59,9 @@ func (b *builder) addModules() error {
 		}
 	}
 	b.findRelease(dir, modules)
+	if err := b.checkKernel(dir); err != nil {
+		return err
+	}
 	if err := b.copyModules(index, modules, always); err != nil {
 		return err
 	}

@@ -1,0 +1,36 @@
+package initramfs
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// kernelNeeds are the kernel's options that no boot can do without.
+var kernelNeeds = []string{"CONFIG_KEXEC_FILE", "CONFIG_DEVTMPFS"}
+
+// checkKernel reads the kernel's configuration, where a distribution has put it
+// near the modules. A kernel that cannot unpack its image only panics.
+func (b *builder) checkKernel(moduleDir string) error {
+	boot := "boot/config-" + b.report.Release
+	for _, place := range []string{"config", "../../../" + boot, "../../../../" + boot} {
+		file := filepath.Join(moduleDir, place)
+		config, err := os.ReadFile(file)
+		if err != nil {
+			continue
+		}
+		lines := strings.Fields(string(config))
+		for _, option := range kernelNeeds {
+			if !slices.Contains(lines, option+"=y") {
+				b.warn("ibboot needs %s, which %s does not set", option, file)
+			}
+		}
+		if !slices.Contains(lines, b.format.option+"=y") {
+			return fmt.Errorf("the kernel could not unpack the image, since %s does not set %s; choose another compression", file, b.format.option)
+		}
+		break
+	}
+	return nil
+}

@@ -1,0 +1,53 @@
+package initramfs
+
+import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
+	"strings"
+	"testing"
+	"testing/fstest"
+
+	"aead.dev/minisign"
+
+	"github.com/ibboot/ibboot/internal/kmod/kmodtest"
+	"github.com/ibboot/ibboot/internal/site"
+)
+
+func TestSiteSettings(t *testing.T) {
+	public, private, err := ed25519.GenerateKey(nil)
+	must(t, err)
+	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, public, private)
+	must(t, err)
+	ca := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
+	secret := string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}))
+	key, _, err := minisign.GenerateKey(rand.Reader)
+	must(t, err)
+	keyFile := "untrusted comment: minisign public key\n" + key.String() + "\n"
+	fromWindows := func(s string) string { return "\ufeff" + strings.ReplaceAll(s, "\n", " \r\n") }
+
+	spec := setUp(t, kmodtest.Kernel(), files{
+		"ca.pem": ca, "ca.der": string(der), "ca-windows.pem": fromWindows(ca), "ca-and-key.pem": secret + ca,
+		"key.pub": keyFile, "key-bare.pub": key.String(), "key-windows.pub": fromWindows(keyFile),
+	})
+	spec.Defaults, spec.HTTPSScripts = []string{"pkey=0x8010", "append=a \"b\"\nc"}, true
+	spec.Keys = []string{"key.pub", "key-bare.pub", "key-windows.pub"}
+	for _, file := range []string{"ca.pem", "ca.der", "ca-windows.pem", "ca-and-key.pem"} {
+		spec.CA = []string{file}
+		config, err := site.Load(fstest.MapFS{site.Path: {Data: []byte(build(t, spec).content[site.Path])}})
+		must(t, err)
+		same(t, file, config.CA, ca)
+		same(t, "keys", strings.Join(config.Keys, " "), key.String())
+		same(t, "defaults", strings.Join(config.Defaults, "|"), strings.Join(spec.Defaults, "|"))
+		same(t, "scripts by HTTPS", config.HTTPSScripts, true)
+	}
+
+	swapped := spec
+	swapped.CA = spec.Keys
+	refused(t, swapped, "key.pub: no certificate")
+	swapped.CA, swapped.Keys = spec.CA, []string{"ca.pem"}
+	refused(t, swapped, "ca.pem: not a minisign public key")
+	spec.Shell = "rescue"
+	refused(t, spec, "cannot hold a rescue shell")
+}
