@@ -125,7 +125,7 @@ func (e *editor) infiniBand(mode Mode, link Link) []File {
 		// The long form is the one that both dracut and initramfs-tools read.
 		e.add("ip=:::::" + name + ":" + method)
 	}
-	if !elsewhere {
+	if !here {
 		e.add("bootdev=" + name)
 	}
 	if link.Child != 0 {
