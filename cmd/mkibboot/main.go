@@ -109,7 +109,7 @@ func (j *job) assemble(ctx context.Context, held *summary) ([]byte, error) {
 	if !j.given["cmdline"] {
 		image.Cmdline = defaultCmdline[report.Arch]
 	}
-	if image.Kernel, err = os.ReadFile(j.kernel); err != nil {
+	if image.Kernel, err = readKernel(j.kernel, report.Release); err != nil {
 		return nil, err
 	}
 	if image.Stub, err = os.ReadFile(j.stub); err != nil {

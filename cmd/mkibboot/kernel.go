@@ -1,0 +1,50 @@
+package main
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+)
+
+// readKernel returns a kernel as firmware can start it, provided that it is the
+// release that the image's modules are for.
+func readKernel(file, release string) ([]byte, error) {
+	kernel, err := os.ReadFile(file)
+	if err != nil {
+		return nil, err
+	}
+	// Some distributions gzip their arm64 kernels and leave the rest to GRUB.
+	if r, notGzip := gzip.NewReader(bytes.NewReader(kernel)); notGzip == nil {
+		r.Multistream(false)
+		if kernel, err = io.ReadAll(r); err != nil {
+			return nil, fmt.Errorf("unpacking %s: %w", file, err)
+		}
+	}
+	if found := releaseOf(kernel); found != "" && found != release {
+		return nil, fmt.Errorf("%s is Linux %s, but the modules are for %s", file, found, release)
+	}
+	return kernel, nil
+}
+
+var (
+	banner       = regexp.MustCompile(`Linux version (\d\S*) \(`)
+	setupVersion = regexp.MustCompile(`^(\d\S*) \(`)
+)
+
+// releaseOf returns "" for a kernel that says its release only once unpacked.
+func releaseOf(kernel []byte) string {
+	const setup, magic, pointer = 0x200, 0x202, 0x20e // in a bzImage
+	pattern := banner
+	if len(kernel) >= pointer+2 && bytes.HasPrefix(kernel[magic:], []byte("HdrS")) {
+		at := setup + int(binary.LittleEndian.Uint16(kernel[pointer:]))
+		pattern, kernel = setupVersion, kernel[min(at, len(kernel)):]
+	}
+	if found := pattern.FindSubmatch(kernel); found != nil {
+		return string(found[1])
+	}
+	return ""
+}
