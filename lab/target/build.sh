@@ -5,7 +5,7 @@ set -e
 # Leaving out what this configuration never compiles saves a gigabyte of disk.
 tar -xf "$1" --strip-components=1 \
 	--exclude='*/Documentation/*.rst' --exclude='*/Documentation/devicetree' \
-	--exclude='*/drivers/*/*/*/*.[ch]' --exclude='*/drivers/net/*.[ch]' \
+	--exclude='*/drivers/gpu/*.[ch]' --exclude='*/drivers/net/*.[ch]' \
 	--exclude='*/sound/*.[ch]' --exclude='*/boot/dts' \
 	--exclude='*/tools/testing' --exclude='*/tools/perf'
 cat kernel/configs/tiny.config arch/x86/configs/tiny.config |
