@@ -48,7 +48,7 @@ func (c *Client) Neighbour(ctx context.Context) (Neighbour, error) {
 	if err != nil {
 		return Neighbour{}, err
 	}
-	if state, _ := c.class.of(port).states(); state == Down {
+	if state, _ := c.states(); state == Down {
 		return Neighbour{}, errors.New("the link is down")
 	}
 	if c.silence != nil {
@@ -63,7 +63,7 @@ func (c *Client) Neighbour(ctx context.Context) (Neighbour, error) {
 	}
 	if err != nil {
 		err = fmt.Errorf("asking the neighbour: %w", err)
-		if state, _ := c.class.of(port).states(); state != Down && asRefusal(port, err) != nil {
+		if state, _ := c.states(); state != Down && asRefusal(port, err) != nil {
 			c.silence = err
 		}
 		return Neighbour{}, err

@@ -94,7 +94,7 @@ func (d dir) link(name string) string {
 	return filepath.Base(target)
 }
 
-// states returns the two states of a port. Unlike an SMP, this cannot be refused.
+// states returns the two states of a port.
 func (d dir) states() (State, PhysicalState) {
 	return stateOf(uint8(d.number("state"))), physicalStateOf(uint8(d.number("phys_state")))
 }

@@ -166,6 +166,8 @@ func (c *Client) WaitActive(ctx context.Context, waiting func(Info)) (Info, erro
 	var last Info
 	var polls *retry.Backoff
 	for {
+		// Sysfs is compared with itself, as a driver may not show what an SMP says.
+		state, physical := c.states()
 		info, err := c.Update(ctx)
 		if err == nil && info.State == Active {
 			return info, nil
@@ -178,7 +180,7 @@ func (c *Client) WaitActive(ctx context.Context, waiting func(Info)) (Info, erro
 			if waiting != nil {
 				waiting(info)
 			}
-			err = c.watch(ctx, info, polls)
+			err = c.watch(ctx, state, physical, polls)
 		}
 		if err != nil {
 			return last, fmt.Errorf("waiting for the port to become active: %w", err)
@@ -195,15 +197,23 @@ func pollsFor(info Info) *retry.Backoff {
 	return retry.New(retry.Seed(info.GUID), livePoll, livePoll)
 }
 
-// watch returns when sysfs shows a change from info, or a reminder is due.
-func (c *Client) watch(ctx context.Context, info Info, polls *retry.Backoff) error {
+// watch returns when sysfs shows other states, or a reminder is due.
+func (c *Client) watch(ctx context.Context, state State, physical PhysicalState, polls *retry.Backoff) error {
 	for start := time.Now(); time.Since(start) < reminder; {
 		if err := polls.Wait(ctx); err != nil {
 			return err
 		}
-		if state, physical := c.class.of(info.Port).states(); state != info.State || physical != info.Physical {
+		if s, p := c.states(); s != state || p != physical {
 			break
 		}
 	}
 	return nil
+}
+
+// states returns the port's two states from sysfs, which cannot refuse.
+func (c *Client) states() (State, PhysicalState) {
+	c.mu.Lock()
+	port := c.port
+	c.mu.Unlock()
+	return c.class.of(port).states()
 }
