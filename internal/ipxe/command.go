@@ -106,12 +106,13 @@ const noSAN = "a SAN disk would not outlive the jump to another kernel"
 
 // impossible lists iPXE's other commands, under the reason why they fail.
 var impossible = map[string]string{
-	"sanhook sanunhook":                      noSAN,
-	"vcreate vdestroy":                       "choose a partition with the pkey option",
-	"certstat certstore certfree imgdecrypt": "keys and certificates are fixed when the image is built",
-	"imgmem pxebs fdt gdbstub":               "it needs the firmware, which Linux has replaced",
-	"iwstat iwlist fcstat fcels usbscan":     "ibboot does not drive such devices",
-	"config lotest nstat ipstat profstat":    "use the rescue shell",
+	"sanhook sanunhook":                         noSAN,
+	"vcreate vdestroy":                          "choose a partition with the pkey option",
+	"certstat certstore certfree imgdecrypt":    "keys and certificates are fixed when the image is built",
+	"md4sum":                                    "use sha256sum",
+	"imgmem pxebs startpxe stoppxe fdt gdbstub": "it needs the firmware, which Linux has replaced",
+	"iwstat iwlist fcstat fcels usbscan":        "ibboot does not drive such devices",
+	"config lotest nstat ipstat profstat":       "use the rescue shell",
 }
 
 // dispatch runs an expanded command.

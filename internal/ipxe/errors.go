@@ -14,7 +14,8 @@ type Error struct {
 	Line int
 	Err  error
 	// Caught is the last failure that the script handled, where it then chose
-	// to exit, reboot or loop. That is usually what needs mending.
+	// to exit, reboot or loop, or failed again on the same line. That is usually
+	// what needs mending.
 	Caught error
 }
 

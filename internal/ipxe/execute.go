@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/kexec"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/sniff"
@@ -22,7 +23,7 @@ func (m *machine) runnable(img *image) error {
 	}
 	err := error(&kexec.NotKernelError{URL: img.url, Kind: info.Kind, Found: info.String()})
 	if img.url != nil {
-		err = fmt.Errorf("%s: %w", redact(img.url), err)
+		err = fmt.Errorf("%s: %w", fetch.Redact(img.url), err)
 	}
 	return err
 }

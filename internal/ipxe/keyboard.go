@@ -44,12 +44,13 @@ func (m *machine) readByte(timeout time.Duration) (byte, error) {
 		ctx, cancel = context.WithTimeoutCause(ctx, timeout, errTimeout)
 		defer cancel()
 	}
-	if m.Console != nil {
-		c, err := m.Console.ReadKey(ctx)
-		if err == nil {
+	for m.Console != nil && ctx.Err() == nil {
+		switch c, err := m.Console.ReadKey(ctx); {
+		case err == nil && (c == 0 || c >= 0x80):
+			// Noise on a serial line must not stop a menu's countdown.
+		case err == nil:
 			return c, nil
-		}
-		if ctx.Err() == nil {
+		case ctx.Err() == nil:
 			m.printf("going on without a keyboard: %v", err)
 			m.Console = nil
 		}
@@ -57,7 +58,7 @@ func (m *machine) readByte(timeout time.Duration) (byte, error) {
 	if timeout == 0 && ctx.Err() == nil {
 		return 0, errTimeout
 	}
-	if timeout >= time.Second {
+	if timeout > sequenceGap {
 		m.pace.waited++
 	}
 	return 0, retry.Sleep(ctx, timeout+time.Second)

@@ -51,7 +51,7 @@ type machine struct {
 	// last is where the latest script ended, and caught the latest failure that
 	// one handled.
 	last     *script
-	caught   error
+	caught   *Error
 	partLine string // what echo -n has left unfinished
 	afterCR  bool   // the latest key was a carriage return
 }
@@ -95,8 +95,10 @@ func (m *machine) outcome(err error) error {
 	if is[exitStatus](err) {
 		located.Err = fmt.Errorf("%w: %w", located.Err, payload.ErrLocalBoot)
 	}
-	if errors.Is(err, payload.ErrLocalBoot) || errors.Is(err, ErrLoop) || is[*StopError](err) || m.ctx.Err() != nil {
-		located.Caught = m.caught
+	gaveUp := errors.Is(err, payload.ErrLocalBoot) || errors.Is(err, ErrLoop) || is[*StopError](err) || m.ctx.Err() != nil
+	// In "kernel URL || goto missing", the download is what needs mending.
+	if c := m.caught; c != nil && (gaveUp || c.File == located.File && c.Line == located.Line) {
+		located.Caught = c
 	}
 	return err
 }

@@ -40,6 +40,9 @@ func (m *machine) unsigned() origin {
 // commandLine returns an image's arguments, with outside text confined to the
 // argument that the script put it in.
 func (m *machine) commandLine(w word) (string, error) {
+	if !m.Locked {
+		w = adoptArguments(w)
+	}
 	var out strings.Builder
 	start := 0
 	for i := 0; i <= len(w.text); i++ {
@@ -56,6 +59,25 @@ func (m *machine) commandLine(w word) (string, error) {
 		}
 	}
 	return out.String(), nil
+}
+
+// adoptArguments treats a given value as the script's own where it starts a word,
+// as in "kernel vmlinuz ${129:string}". That is how a script asks DHCP for
+// arguments, and DHCP could as well have named another script.
+func adoptArguments(w word) word {
+	origins := []byte(w.origins)
+	adopt, atStart := false, true
+	for i, o := range origins {
+		c := w.text[i]
+		if atStart {
+			adopt = o == given
+		}
+		atStart = o == own && isBlank(c)
+		if adopt && o == given && ' ' <= c && c < 0x7f {
+			origins[i] = own
+		}
+	}
+	return word{w.text, string(origins)}
 }
 
 func (m *machine) argument(w word) (string, error) {

@@ -1,6 +1,7 @@
 package ipxe
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/ibboot/ibboot/internal/retry"
@@ -49,7 +50,8 @@ func (p *pacer) attended() {
 // paceRequest comes before each use of the network.
 func (m *machine) paceRequest(what string) error {
 	if m.script != nil {
-		what = fingerprint(m.script.where(), what)
+		// The depth counts, so that endless nesting meets its limit at once.
+		what = fingerprint(fmt.Sprint(m.depth), m.script.where(), what)
 	}
 	if m.pace.asked[what] || m.pace.credit <= 0 {
 		if err := m.pause("repeats its requests"); err != nil {

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/text"
 )
@@ -45,7 +46,7 @@ type line struct {
 func newScript(img *image, parent *script) (*script, error) {
 	s := &script{parent: parent, url: img.url, name: "the script", jumps: map[int]int{}}
 	if img.url != nil {
-		s.name = redact(img.url)
+		s.name = fetch.Redact(img.url)
 	}
 	if size := img.file.Size(); size > maxScript {
 		return nil, Abort(&payload.TooLargeError{What: s.name, Size: size, Limit: maxScript, Reason: "a config may have"})
@@ -203,7 +204,7 @@ func cutCommand(tokens []string) (command []string, operator string, rest []stri
 // catch reports a failure that the script goes on from.
 func (m *machine) catch(s *script, status error) {
 	if status != nil && !errors.Is(status, errNo) && !is[exitStatus](status) {
-		m.caught = s.locate(status)
+		errors.As(s.locate(status), &m.caught)
 		m.printf("%v", m.caught)
 	}
 }

@@ -104,8 +104,3 @@ func isEscape(s string) bool {
 
 // baseName is the name that an image takes from its URL.
 func baseName(u *url.URL) string { return u.Path[strings.LastIndexByte(u.Path, '/')+1:] }
-
-// redact spells a URL without the parts that may hold a secret.
-func redact(u *url.URL) string {
-	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
-}

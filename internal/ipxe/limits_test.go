@@ -1,0 +1,124 @@
+package ipxe
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/retry"
+)
+
+func TestLimitsCannotBeCaught(t *testing.T) {
+	for _, c := range []struct{ script, want string }{
+		{strings.Repeat("#", maxScript), "a config may have"},
+		{"echo " + strings.Repeat("x", maxLine) + " ||", "limit of 64 KiB"},
+		{"set x x\n:l set x ${x}${x} ||\ngoto l", "limit of 64 KiB"},
+		{"set x:uristring %24{x:string}\necho ${x:string} ||", "expands without end"},
+		{"set x:uristring %24{x:string}%24{x:string}\necho ${x:string} ||", "expands without end"},
+		{"chain boot.ipxe ||\necho", "nested deeper than the limit of 32"},
+		{":l inc i\ninitrd a?${i} ||\ngoto l", "more images than the limit of 256"},
+		{"set x " + strings.Repeat("x", 60<<10) + "\n:l inc i\nset v${i} ${x} ||\ngoto l", "limit of 4 MiB"},
+		{":l inc i\nset s${i}/x 1 ||\ngoto l", "more scopes than the limit"},
+		{":l inc i\nmenu --name ${i} ||\ngoto l", "more than the limit of 32"},
+		{"menu\n:l inc i\nitem ${i} ||\ngoto l", "limit of 128 KiB"},
+	} {
+		failsWith(t, brief(c.script), newRig(nil).run(t, c.script), c.want)
+	}
+}
+
+func TestWorkWithinTheLimitsIsNotSlowed(t *testing.T) {
+	for _, script := range []string{
+		":l inc i\niseq ${i} 5000 || goto l",
+		":l inc i\ninitrd a?${i}\niseq ${i} 254 || goto l",
+		":l inc i\nchain gone${i} ||\niseq ${i} 33 || goto l",
+		"inc i\niseq ${i} 31 || chain boot.ipxe?${i}",
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r, start := newRig(nil), time.Now()
+			r.Plan = false
+			r.boot(t, script+"\nchain vmlinuz")
+			equal(t, script, time.Since(start), 0)
+		})
+	}
+}
+
+var endless = []string{
+	":l goto l",
+	":l chain gone || goto l",
+	":l inc i\nchain gone?try=${i} || goto l",
+	":l kernel vmlinuz\ninitrd a\ninitrd gone || goto l",
+	":l dhcp\ngoto l",
+	":l imgfetch a\nimgfree\ngoto l",
+	":l inc i\nimgfetch a?${i}\nimgfree\nimgfetch gone || goto l",
+	"chain boot.ipxe",
+	"inc i\nchain boot.ipxe?retry=${i}\n# the end\n",
+	"chain --replace --autofree boot.ipxe\necho",
+	"menu\nitem a\n:l choose --keep --timeout 1 x\ngoto l",
+}
+
+func TestEndlessScriptsArePaced(t *testing.T) {
+	for _, script := range endless {
+		synctest.Test(t, func(t *testing.T) {
+			r, start := newRig(nil), time.Now()
+			var early, held int
+			r.Plan = false
+			r.Host.Fetch = func(ctx context.Context, req Request) (*payload.File, error) {
+				if held = max(held, r.stillOpen()); time.Since(start) < 5*time.Minute {
+					early++
+				}
+				return r.fetch(ctx, req)
+			}
+			ctx, cancel := context.WithTimeout(t.Context(), 15*time.Minute)
+			defer cancel()
+			if err := r.runFile(ctx, t, "#!ipxe\n"+script); !errors.Is(err, context.DeadlineExceeded) {
+				t.Errorf("%q gives up: %v", script, err)
+			}
+			if late := len(r.requests) - early; early > 250 || late > 250 || held > 4 || len(r.log) > 400 {
+				t.Errorf("%q: %d requests in 5 minutes and %d in 10 more, %d files held, %d lines", script, early, late, held, len(r.log))
+			}
+		})
+	}
+}
+
+func TestAPlanEndsEndlessScripts(t *testing.T) {
+	for _, script := range append(endless, ":l inc i\ngoto l", ":l sleep 1\ngoto l") {
+		if err := newRig(nil).run(t, script); !errors.Is(err, ErrLoop) {
+			t.Errorf("%q: %v", script, err)
+		}
+	}
+}
+
+func TestRetriesOutlastAnOutageAndDriftApart(t *testing.T) {
+	booted := map[time.Duration]bool{}
+	const nodes, outage = 8, 10 * time.Minute
+	for seed := range retry.Seed(nodes) {
+		synctest.Test(t, func(t *testing.T) {
+			r, start := newRig(nil), time.Now()
+			r.Plan, r.Seed = false, seed
+			r.Host.Fetch = func(ctx context.Context, req Request) (*payload.File, error) {
+				if req.URL.Path == "/vmlinuz" && time.Since(start) < outage {
+					return nil, errNotFound
+				}
+				return r.fetch(ctx, req)
+			}
+			r.boot(t, ":retry chain vmlinuz || goto retry")
+			if booted[time.Since(start)] = true; time.Since(start) > outage+30*time.Second {
+				t.Errorf("booted after %v", time.Since(start))
+			}
+		})
+	}
+	equal(t, "different times", len(booted), nodes)
+}
+
+func TestALoopThatSleepsKeepsItsOwnPace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, start := newRig(nil), time.Now()
+		r.Plan = false
+		r.boot(t, ":l sleep 1\ninc i\niseq ${i} 20 || goto l\nchain vmlinuz")
+		equal(t, "time", time.Since(start), 20*time.Second)
+	})
+}
