@@ -60,7 +60,6 @@ type Link struct {
 	Addr      net.HardwareAddr // flags, queue pair, subnet prefix and port GUID
 	PKey      smc.PKey         // as in the port's table, so Full tells the membership
 	Connected bool             // the mode in force
-	Preserved bool             // Config.Preserve applied
 
 	kernel kernel
 	logf   func(format string, args ...any)
@@ -126,14 +125,15 @@ func (l *Link) setUp(family []netif.Link, useParent bool, config Config) (err er
 	}
 	l.Name, l.Addr, l.Connected = link.Name, link.Addr, link.Connected
 
+	inUse := false
 	if config.Preserve {
 		addrs, err := l.kernel.addrs(l.Name)
 		if err != nil {
 			return err
 		}
-		l.Preserved = link.Up || len(addrs) > 0
+		inUse = link.Up || len(addrs) > 0
 	}
-	if !l.Preserved {
+	if !inUse {
 		l.tune(link, config)
 	} else if config.Connected && !l.Connected || config.MTU != 0 && config.MTU != link.MTU {
 		l.logf("%s is already configured, and keeps %s mode and MTU %d", l.Name, modeName(l.Connected), link.MTU)

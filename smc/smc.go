@@ -51,8 +51,8 @@ type Client struct {
 	refusal   error // why the port gets no more SMPs
 }
 
-// Open returns a Client for a port. It touches no device until it is used, and
-// fails only if the Config is invalid.
+// Open returns a Client for a port, of which Device and Number are enough. It
+// touches no device until it is used, and fails only if the Config is invalid.
 func Open(port Port, config Config) (*Client, error) {
 	if config.Limits == (Limits{}) {
 		config.Limits = DefaultLimits()
