@@ -45,8 +45,19 @@ func (n *Namespace) Dnsmasq(config ...string) *Server {
 // Dhcpd starts ISC dhcpd on an interface with the given lines of configuration.
 func (n *Namespace) Dhcpd(name string, config ...string) *Server {
 	n.t.Helper()
+	return n.dhcpd("-4", name, config)
+}
+
+// Dhcpd6 is Dhcpd for DHCPv6.
+func (n *Namespace) Dhcpd6(name string, config ...string) *Server {
+	n.t.Helper()
+	return n.dhcpd("-6", name, config)
+}
+
+func (n *Namespace) dhcpd(version, name string, config []string) *Server {
+	n.t.Helper()
 	s := n.server("Server starting service")
-	s.args = []string{"dhcpd", "-d", "--no-pid", "-cf", s.write("conf", strings.Join(config, "\n")), "-lf", s.write("leases", ""), name}
+	s.args = []string{"dhcpd", version, "-d", "--no-pid", "-cf", s.write("conf", strings.Join(config, "\n")), "-lf", s.write("leases", ""), name}
 	s.Start()
 	return s
 }

@@ -1,0 +1,105 @@
+package netif
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+// What needs a kernel is tested in lab/network.
+
+func TestGatewaysAreInReachInTurn(t *testing.T) {
+	prefix, addr := netip.MustParsePrefix, netip.MustParseAddr
+	got := fmt.Sprint(reachable(Settings{Addr: prefix("192.0.2.17/24"), Routes: []Route{
+		{prefix("0.0.0.0/0"), addr("198.51.100.1")},
+		{prefix("10.0.0.0/8"), addr("203.0.113.1")},
+		{prefix("203.0.113.0/24"), addr("192.0.2.17")},
+	}}))
+	const want = "[{203.0.113.0/24 invalid IP} {198.51.100.1/32 invalid IP} {0.0.0.0/0 198.51.100.1} {10.0.0.0/8 203.0.113.1}]"
+	if got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
+
+func TestSearchDomainsCannotAddLines(t *testing.T) {
+	got := resolvConf("ib0", Settings{
+		DNS:    []netip.Addr{netip.MustParseAddr("192.0.2.53"), netip.MustParseAddr("fe80::1")},
+		Search: []string{"A.example", "x\nnameserver 192.0.2.66", "a b", "", "b.example"},
+	})
+	if want := "nameserver 192.0.2.53\nnameserver fe80::1%ib0\nsearch A.example b.example\n"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestResolverIsPutBack(t *testing.T) {
+	dir := t.TempDir()
+	file, link := filepath.Join(dir, "file"), filepath.Join(dir, "link")
+	check := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	read := func(path string) string {
+		content, unreadable := os.ReadFile(path)
+		target, notLink := os.Readlink(path)
+		return fmt.Sprint(string(content), target, unreadable, notLink)
+	}
+	check(os.WriteFile(file, []byte("old"), 0o644))
+	check(os.Symlink(file, link))
+	for _, path := range []string{file, link, filepath.Join(dir, "etc", "absent")} {
+		before, target := read(path), read(file)
+		undo, err := setResolver(path, "new")
+		check(err)
+		if content, err := os.ReadFile(path); string(content) != "new" || path != file && read(file) != target {
+			t.Errorf("%s holds %q, %v; the link's target %q", path, content, err, read(file))
+		}
+		if check(undo()); read(path) != before {
+			t.Errorf("%s was %q, and is %q", path, before, read(path))
+		}
+	}
+}
+
+func TestAttributesRoundTrip(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 200 {
+		var m, again message
+		for kind := range uint16(random.IntN(8)) {
+			m = m.bytes(kind, bytes.Repeat([]byte{0xab}, random.IntN(24)))
+		}
+		for kind, value := range attributes(m) {
+			again = again.bytes(kind, value)
+		}
+		if !bytes.Equal(m, again) {
+			t.Fatalf("%x became %x", m, again)
+		}
+	}
+}
+
+func ipoibChild() message {
+	header := linkHeader(7, unix.IFF_UP, 0)
+	native.PutUint16(header[2:], unix.ARPHRD_INFINIBAND)
+	info := message{}.bytes(unix.IFLA_INFO_DATA|unix.NLA_F_NESTED, message{}.bytes(ipoibPKey, native.AppendUint16(nil, 0x8010)))
+	return header.text(unix.IFLA_IFNAME, "ib0.8010").number(unix.IFLA_LINK, 2).bytes(unix.IFLA_LINKINFO, info)
+}
+
+func TestParseIPoIBChild(t *testing.T) {
+	if l := parseLink(ipoibChild()); l.Name != "ib0.8010" || l.Index != 7 || l.Parent != 2 || l.PKey != 0x8010 || !l.Up || l.Carrier {
+		t.Errorf("got %+v", l)
+	}
+}
+
+func FuzzParseLink(f *testing.F) {
+	f.Add([]byte(ipoibChild()))
+	f.Fuzz(func(t *testing.T, b []byte) {
+		if l := parseLink(b); len(l.Name)+len(l.Addr) > len(b) {
+			t.Errorf("%d bytes gave %+v", len(b), l)
+		}
+	})
+}
