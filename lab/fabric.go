@@ -97,7 +97,12 @@ func (f *Fabric) start(m Machine, cmd *exec.Cmd) *Guest {
 			g.cables = append(g.cables, f.Connect(g.Adapter.Port(i+1), f.farEnd(m, i)))
 			f.t.Cleanup(g.cables[i].Remove)
 		}
-		g.Adapter.Attach(addCard(f.t, cmd, "infiniband", Virtio))
+		if m.HotPlug {
+			g.Adapter.Attach(addCable(f.t, cmd, adapterCable))
+			g.monitor = addMonitor(f.t, cmd)
+		} else {
+			g.Adapter.Attach(addCard(f.t, cmd, adapterCable, Virtio))
+		}
 	}
 	watch := m.Watch
 	if watch == nil && os.Getenv("LAB_CONSOLE") != "" {

@@ -30,6 +30,7 @@ type Guest struct {
 	cables   []*ibswitch.Cable
 	console  *console
 	keyboard io.Writer
+	monitor  io.Writer // only with Machine.HotPlug
 	process  *os.Process
 	exited   chan struct{}
 }
@@ -37,6 +38,17 @@ type Guest struct {
 // Cable returns the cable in the adapter's port, counted from 1. A node takes
 // seconds to find its adapter, so it never sees a cable that is pulled at once.
 func (g *Guest) Cable(port int) *ibswitch.Cable { return g.cables[port-1] }
+
+// adapterCable is QEMU's name for the cable of a guest's adapter.
+const adapterCable = "infiniband"
+
+// InsertAdapter plugs the adapter of a Machine with HotPlug into its PCI bus.
+func (g *Guest) InsertAdapter() {
+	g.t.Helper()
+	_, err := fmt.Fprintf(g.monitor, `{"execute": "qmp_capabilities"}
+		{"execute": "device_add", "arguments": {"driver": %q, "netdev": %q, "romfile": ""}}`, Virtio, adapterCable)
+	check(g.t, err)
+}
 
 // For returns the same guest for use by a subtest.
 func (g *Guest) For(t T) *Guest {

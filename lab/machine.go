@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -42,6 +43,8 @@ type Machine struct {
 	At []*ibswitch.Port
 	// Adapter holds further parameters of ibsoft, such as "refuse=local rc=0".
 	Adapter string
+	// HotPlug keeps the adapter out of the machine until Guest.InsertAdapter.
+	HotPlug bool
 
 	// NIC is an Ethernet card on the fabric's hub, with any QEMU properties
 	// after a comma. It has no boot ROM unless they name a romfile.
@@ -128,15 +131,29 @@ func socket(t T, cmd *exec.Cmd) (net.Conn, int) {
 }
 
 // addCard gives cmd a network card and returns the far end of its cable.
-func addCard(t T, cmd *exec.Cmd, id, device string) net.Conn {
+func addCard(t T, cmd *exec.Cmd, id, model string) net.Conn {
+	t.Helper()
+	if !strings.Contains(model, "romfile=") {
+		model += ",romfile="
+	}
+	cmd.Args = append(cmd.Args, "-device", model+",netdev="+id)
+	return addCable(t, cmd, id)
+}
+
+// addCable gives cmd a cable for a card, and returns its far end.
+func addCable(t T, cmd *exec.Cmd, id string) net.Conn {
 	t.Helper()
 	conn, fd := socket(t, cmd)
-	if !strings.Contains(device, "romfile=") {
-		device += ",romfile="
-	}
-	cmd.Args = append(cmd.Args,
-		"-netdev", fmt.Sprintf("stream,id=%s,server=off,addr.type=fd,addr.str=%d", id, fd),
-		"-device", device+",netdev="+id)
+	cmd.Args = append(cmd.Args, "-netdev", fmt.Sprintf("stream,id=%s,server=off,addr.type=fd,addr.str=%d", id, fd))
+	return conn
+}
+
+// addMonitor gives cmd a QMP monitor, and returns where to send its commands.
+func addMonitor(t T, cmd *exec.Cmd) io.Writer {
+	t.Helper()
+	conn, fd := socket(t, cmd)
+	t.Cleanup(func() { check(t, conn.Close()) })
+	cmd.Args = append(cmd.Args, "-chardev", fmt.Sprintf("socket,id=monitor,fd=%d", fd), "-mon", "monitor,mode=control")
 	return conn
 }
 
