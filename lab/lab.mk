@@ -9,6 +9,7 @@ BOOTS ?= 50
 # A guest often waits for a timer, so one more scenario than cores keeps them busy.
 PARALLEL ?= $(shell expr $$(nproc) + 1)
 
+INSTALL_PACKAGES = lab/install-packages $$(sed 's/\#.*//' lab/packages.txt)
 GOTEST = $(GO) test -trimpath
 # Scenarios depend on programs and guests that Go's test cache cannot see.
 LABTEST = $(GOTEST) -count=1 -timeout=60m -parallel=$(PARALLEL)
@@ -19,8 +20,7 @@ LABS = $(filter-out %/ibswitch,$(shell $(GO) list -f '{{if or .TestGoFiles .XTes
 
 lab-packages: kernel
 	@release=$$(basename "$$(readlink build/modules)"); \
-	lab/install-packages $$(sed 's/#.*//' lab/packages.txt) \
-		linux-headers-$$release linux-source-$$(echo $$release | cut -d. -f1,2)
+	$(INSTALL_PACKAGES) linux-headers-$$release linux-source-$$(echo $$release | cut -d. -f1,2)
 
 lab-ready: lab-packages programs
 	$(GO) run -trimpath ./lab/cmd/prepare
@@ -29,6 +29,7 @@ demo: lab-ready all
 	@$(GO) run -trimpath ./lab/cmd/demo
 
 unit:
+	@$(INSTALL_PACKAGES)
 	$(GOTEST) $(UNITS)
 
 test: lab-ready

@@ -22,7 +22,7 @@ var (
 const systemInit = `#!/usr/bin/busybox sh
 export PATH=/usr/bin:/bin
 busybox mkdir -p /bin /proc /sys /run /tmp /srv /var/log /var/cache/opensm /var/lib/nginx /etc/opensm
-busybox --install -s /bin
+/usr/bin/busybox --install -s /bin
 ln -sf /usr/bin/dash /bin/sh
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys

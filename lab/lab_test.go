@@ -1,0 +1,30 @@
+package lab_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/ibboot/ibboot/lab"
+)
+
+// The lab itself, without ibboot: if this fails, suspect the lab first.
+func TestLabCarriesTraffic(t *testing.T) {
+	t.Parallel()
+	f := lab.New(t)
+	f.Head(lab.Servers{Publish: lab.Files{"greeting": "hello"}})
+	peer := f.System(lab.Machine{})
+	peer.Run("ip address add 192.0.2.9/24 dev ib0 && ip link set ib0 up")
+	peer.WaitCarrier("ib0")
+	contains(t, peer.Until("wget -q -O - "+lab.HeadURL+"/greeting"), "hello")
+	contains(t, peer.Run("ibnetdiscover"), lab.SwitchName)
+}
+
+// contains checks that text holds each of the parts.
+func contains(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is missing from:\n%s", part, text)
+		}
+	}
+}
