@@ -129,13 +129,10 @@ func (e *editor) report() []string {
 
 // wantsNetwork reports whether the initramfs is asked to bring up a network.
 func (e *editor) wantsNetwork() bool {
-	if ip, ok := e.value("ip"); ok {
-		return ip != "off" && ip != "none"
-	}
 	need, asked := e.value("rd.neednet")
 	root, _ := e.value("root")
 	return asked && need != "0" || root == "/dev/nfs" || strings.HasPrefix(root, "nfs") ||
-		len(e.values("nfsroot"))+len(e.values("netroot")) > 0
+		len(e.values("ip"))+len(e.values("nfsroot"))+len(e.values("netroot")) > 0
 }
 
 // nameFor returns the name that an ifname= argument gives the port. dracut

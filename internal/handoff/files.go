@@ -41,25 +41,24 @@ func (l Link) files() []File {
 	if l.Child != 0 {
 		child = fmt.Sprintf("0x%04x", l.Child|fullMember)
 	}
+	if len(l.ClientID) == 0 {
+		l.ClientID = append([]byte{hardwareInfiniBand}, l.guid()...) // the clients' own default
+	}
 	id := hexWith(l.ClientID, ":")
-	fill := strings.NewReplacer("@guid", hexWith(l.guid(), ":"), "@parent", l.Parent, "@name", l.name(),
-		"@child", child, "@mode", mode, "@mtu", fmt.Sprint(max(l.MTU, 0)), "@id", id,
-		"@modules", strings.Join(l.modules(), " "), "@program", ProgramPath).Replace
-	files := []File{
-		{Path: "/etc/udev/rules.d/60-ibboot.rules", Mkdir: -1, Text: fill(udevRules)},
-		{Path: "/ibboot/link", Mode: 0o755, Mkdir: -1, Text: fill(linkScript)},
-		{Path: "/conf/conf.d/zz-ibboot", Text: fill(initramfsTools)},
-	}
-	if id == "" {
-		return files
-	}
 	identity := l.name() + " " + id
 	if !l.RFC4390 {
 		identity += " " + l.MAC.String()
 	}
-	return append(files,
-		File{Path: IdentityPath, Text: identity + "\n"},
-		File{Path: "/etc/NetworkManager/conf.d/60-ibboot.conf", Mkdir: -1, Text: fill(networkManager)})
+	fill := strings.NewReplacer("@guid", hexWith(l.guid(), ":"), "@parent", l.Parent, "@name", l.name(),
+		"@child", child, "@mode", mode, "@mtu", fmt.Sprint(max(l.MTU, 0)), "@id", id,
+		"@modules", strings.Join(l.modules(), " "), "@program", ProgramPath).Replace
+	return []File{
+		{Path: "/etc/udev/rules.d/60-ibboot.rules", Mkdir: -1, Text: fill(udevRules)},
+		{Path: "/etc/NetworkManager/conf.d/60-ibboot.conf", Mkdir: -1, Text: fill(networkManager)},
+		{Path: "/conf/conf.d/zz-ibboot", Text: fill(initramfsTools)},
+		{Path: "/ibboot/link", Mode: 0o755, Mkdir: -1, Text: fill(linkScript)},
+		{Path: IdentityPath, Text: identity + "\n"},
+	}
 }
 
 // Only a port's own interface has create_child. The rest of the address, before
@@ -79,7 +78,7 @@ if [ "$1" = claim ]; then
 	[ "$2" != $parent ] && [ -e $net/$parent ] && ip link set $parent name ${parent}x
 	exit 0
 fi
-if [ -n "$id" ] && [ -f /etc/dhclient.conf ]; then
+if [ -f /etc/dhclient.conf ]; then
 	echo "interface \"$name\" { send dhcp-client-identifier $id; }" >>/etc/dhclient.conf
 fi
 if [ -n "$child" ]; then

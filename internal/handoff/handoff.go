@@ -42,7 +42,7 @@ type Link struct {
 	// Driver is the adapter's kernel driver, such as mlx5_core.
 	Driver string
 
-	// ClientID is the DHCP option 61 that was sent.
+	// ClientID is the DHCP option 61 that was sent, if any.
 	ClientID []byte
 	// RFC4390 means that DHCP went without the MAC.
 	RFC4390 bool
@@ -110,6 +110,9 @@ func (e *editor) infiniBand(mode Mode, link Link) []File {
 	if hasBootif {
 		// dracut takes any BOOTIF for an Ethernet address, and waits for it.
 		e.add("rd.bootif=0")
+	}
+	if ip, _ := e.value("ip"); ip == "off" || ip == "none" {
+		return nil
 	}
 	e.insert("rd.driver.pre=" + strings.Join(link.modules(), ","))
 	e.add(fmt.Sprintf("rd.net.timeout.carrier=%d", carrierSeconds))
@@ -179,7 +182,10 @@ func (l Link) name() string {
 	return fmt.Sprintf("%s.%04x", l.Parent, l.Child|fullMember)
 }
 
-const fullMember = 0x8000
+const (
+	fullMember         = 0x8000
+	hardwareInfiniBand = 0x20
+)
 
 func (l Link) guid() []byte { return binary.BigEndian.AppendUint64(nil, l.GUID) }
 

@@ -90,6 +90,9 @@ func (m *menu) unattended() (label, error) {
 			return *l, nil
 		}
 	}
+	if m.global.keyword != "" {
+		return m.global, nil
+	}
 	return label{}, m.errorf("no LABEL or DEFAULT says what to boot")
 }
 

@@ -36,7 +36,7 @@ func (l *loader) setFolder(start Start) error {
 // HOST::PATH or ::PATH for TFTP, or a path. Even a path that starts with a
 // slash is appended to the working folder.
 func (l *loader) locate(name string) (*url.URL, error) {
-	if scheme, _, ok := strings.Cut(name, "://"); ok && !strings.ContainsAny(scheme, "/:") {
+	if scheme, _, ok := strings.Cut(name, "://"); ok && !strings.ContainsAny(scheme, "/:?") {
 		u, err := url.Parse(name)
 		if err != nil {
 			return nil, fmt.Errorf("bad URL: %w", errors.Unwrap(err)) // the whole may hold a password

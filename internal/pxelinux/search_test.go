@@ -1,0 +1,108 @@
+package pxelinux
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/ibboot/ibboot/internal/payload"
+)
+
+var searchOrder = []string{
+	"b8945908-d6a6-41a9-611d-74a6ab80b83d",
+	"01-7c-fe-90-29-26-52",
+	"20-7c-fe-90-29-26-52",
+	"20-7c-fe-90-03-00-29-26-52",
+	"01-ff-00-00-00-00-00-02-00-00-02-c9-00-7c-fe-90-03-00-29-26-52",
+	"C000020B", "C000020", "C00002", "C0000", "C000", "C00", "C0", "C",
+	"default",
+}
+
+func TestSearchTakesTheFirstNameThatExists(t *testing.T) {
+	s := &server{files: map[string]string{}}
+	for i, name := range slices.Backward(searchOrder) {
+		s.files[root+configFolder+name], s.asked = "default vmlinuz "+name, nil
+		if got, err := s.boot(t, Start{}); err != nil || got != "vmlinuz | "+name || len(s.asked) != i+1 {
+			t.Errorf("with %s: %q, %v after asking for %q", name, got, err, s.asked)
+		}
+	}
+}
+
+func TestSearchGuessesNoIdentityOverHTTP(t *testing.T) {
+	s := &server{}
+	_, err := s.boot(t, Start{Prefix: "http://head/"})
+	if !errors.Is(err, ErrNoConfig) || !strings.Contains(err.Error(), "under http://head/: tried pxelinux.cfg/b8945908-") {
+		t.Errorf("got %v", err)
+	}
+	if asked := strings.Join(s.asked, " "); len(s.asked) != len(searchOrder)-2 || strings.Contains(asked, "90-03-00-29") {
+		t.Errorf("asked for %s", asked)
+	}
+}
+
+func TestSearchStopsAtAFailingServer(t *testing.T) {
+	s := serve("default vmlinuz install", configFolder+searchOrder[1], "down")
+	if got, err := s.boot(t, Start{}); !errors.Is(err, errDown) {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestSearchLeavesOutWhatTheNodeLacks(t *testing.T) {
+	ethernet := Node{MAC: node.MAC}
+	if got, want := ethernet.names(true), []string{searchOrder[1], "default"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestOptions209And210(t *testing.T) {
+	for _, c := range []struct{ loader, name, prefix, config, kernel string }{
+		{root + "bios/pxelinux.0", "", "", root + "bios/pxelinux.cfg/default", "bios/vmlinuz"},
+		{root + "bios/pxelinux.0", "n1.cfg", "", root + "bios/n1.cfg", "bios/vmlinuz"},
+		{root + "bios/pxelinux.0", "absent", "", root + "bios/pxelinux.cfg/default", "bios/vmlinuz"},
+		{root + "bios/pxelinux.0", "", "site/", root + "site/pxelinux.cfg/default", "site/vmlinuz"},
+		{root + "bios/pxelinux.0", "", "site-", root + "site-pxelinux.cfg/default", "site-vmlinuz"},
+		{root + "bios/pxelinux.0", "", "::", defaultFile, "vmlinuz"},
+		{root + "pxelinux.0", "nodes/n1", "http://head/tftpboot/", "http://head/tftpboot/nodes/n1", "http://head/tftpboot/vmlinuz"},
+		{root + "pxelinux.0", "n1", "http://head:5248", "http://head:5248/n1", "http://head:5248/vmlinuz"},
+		{root + "pxelinux.0", "http://head/config?n=1", "", "http://head/config?n=1", "vmlinuz"},
+		{"http://head/a/lpxelinux.0?x=1#sha256=00", "", "", "http://head/a/pxelinux.cfg/default", "http://head/a/vmlinuz"},
+	} {
+		s := &server{files: map[string]string{c.config: "default vmlinuz"}}
+		got, err := s.boot(t, Start{URL: parseURL(t, c.loader), Name: c.name, Prefix: c.prefix})
+		if err != nil || got != c.kernel+" |" {
+			t.Errorf("%+v: got %q, %v", c, got, err)
+		}
+	}
+}
+
+func TestPathForms(t *testing.T) {
+	for _, c := range []struct{ prefix, name, want string }{
+		{"a/", "os/vmlinuz", "a/os/vmlinuz"},
+		{"a/", "/os/vmlinuz", "a/os/vmlinuz"},
+		{"a/", "::os/vmlinuz", "os/vmlinuz"},
+		{"a/", "::/os/vmlinuz", "/os/vmlinuz"},
+		{"a/", "192.0.2.9::vmlinuz", "tftp://192.0.2.9/vmlinuz"},
+		{"a/", "100%?#", "a/100%25%3F%23"},
+		{"a/", "HTTP://[2001:db8::1]/vmlinuz#sha256=00", "http://[2001:db8::1]/vmlinuz#sha256=00"},
+		{"http://head/a/", "::vmlinuz", "vmlinuz"},
+		{"http://head/a/", "my%20kernel?v=2", "http://head/a/my%20kernel?v=2"},
+		{"http://head/a/", "vmlinuz?from=http://x/", "http://head/a/vmlinuz?from=http://x/"},
+	} {
+		s := serve("label a\nkernel " + c.name)
+		if got, err := s.boot(t, Start{Name: defaultFile, Prefix: c.prefix}); err != nil || got != c.want+" |" {
+			t.Errorf("%+v: got %q, %v", c, got, err)
+		}
+	}
+}
+
+func TestConfigThatIsTheBootFile(t *testing.T) {
+	f, err := payload.FromBytes("config", []byte("default vmlinuz initrd=a"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := &server{}
+	got, err := s.boot(t, Start{URL: parseURL(t, "file:///srv/pxelinux.cfg/default"), File: f})
+	if err = errors.Join(err, f.Close()); err != nil || got != "file:///srv/vmlinuz file:///srv/a | initrd=a" || s.asked != nil {
+		t.Errorf("got %q, %v after asking for %q", got, err, s.asked)
+	}
+}
