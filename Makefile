@@ -2,11 +2,11 @@
 # make ARCH=arm64   the same for another architecture, in build/arm64/
 # make uki, iso     the image as one UEFI executable; a bootable ISO of that
 # make install, deb the programs, the rescue shell and the manual
-# lab/lab.mk adds demo, test, unit, bench and soak.
+# lab/lab.mk adds demo, test, unit, bench and soak, and lab/deploy.mk the slow boots.
 
 GO ?= go
 PREFIX ?= /usr/local
-HOSTARCH := $(shell $(GO) env GOHOSTARCH)
+HOSTARCH := $(patsubst x86_64,amd64,$(patsubst aarch64,arm64,$(shell uname -m)))
 ARCH = $(HOSTARCH)
 OUT := build$(if $(filter $(HOSTARCH),$(ARCH)),,/$(ARCH))
 
@@ -14,6 +14,9 @@ export CGO_ENABLED = 0
 COMMIT := $(shell test -e .git && git describe --always --dirty --exclude '*' 2>/dev/null)
 GOBUILD = $(GO) build -trimpath -buildvcs=false \
 	-ldflags '-s -w -X github.com/ibboot/ibboot/internal/version.commit=$(COMMIT)'
+
+# "sudo make install" takes the programs as they are: root may have no Go.
+ASKGO := $(if $(and $(SUDO_USER),$(filter install,$(MAKECMDGOALS))),,FORCE)
 
 .PHONY: all programs kernel uki iso clean FORCE
 .DELETE_ON_ERROR:
@@ -26,18 +29,11 @@ iso: $(OUT)/ibboot.iso
 
 # Go knows best what is stale. An unchanged program keeps its date, so that
 # the images are not made again.
-define go-program
-@mkdir -p $(@D)
-@test ! -e $@ || cp -p $@ $@.new
-GOARCH=$(1) $(GOBUILD) -o $@.new ./cmd/$(@F)
-@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
-endef
-
-$(OUT)/ibboot: FORCE
-	$(call go-program,$(ARCH))
-
-build/mkibboot: FORCE
-	$(call go-program,$(HOSTARCH))
+$(sort $(foreach dir,build $(OUT),$(dir)/ibboot $(dir)/mkibboot)): $(ASKGO)
+	@mkdir -p $(@D)
+	@test ! -e $@ || cp -p $@ $@.new
+	GOARCH=$(if $(filter build,$(@D)),$(HOSTARCH),$(ARCH)) $(GOBUILD) -o $@.new ./cmd/$(@F)
+	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
 
 # With inlining left on, the busybox shares Go's build cache with the programs.
 $(OUT)/ibboot-rescue: initramfs/rescue.txt go.mod
@@ -78,4 +74,4 @@ $(OUT)/ibboot.efi $(OUT)/ibboot.iso: $(IMAGEPARTS) $(OUT)/stub
 clean:
 	rm -rf build
 
--include cmd/packaging/package.mk lab/deploy.mk lab/lab.mk
+include cmd/packaging/package.mk lab/lab.mk lab/deploy.mk

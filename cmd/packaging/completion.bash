@@ -1,0 +1,37 @@
+# Bash completion for ibboot and mkibboot. It reads the program's own help.
+
+_ibboot() {
+	local word=$2 previous=$3 command=("${1/#\~/$HOME}") help value
+	COMPREPLY=()
+	if [[ ${1##*/} == ibboot ]]; then
+		local commands
+		commands=$("${command[@]}" -help 2>&1 | awk '/^  ibboot [a-z]/ { print $2 }' | sort -u)
+		if ((COMP_CWORD == 1)); then
+			mapfile -t COMPREPLY < <(compgen -W "$commands -help -version" -- "$word")
+			return
+		fi
+		grep -qxF -e "${COMP_WORDS[1]}" <<<"$commands" || return
+		command+=("${COMP_WORDS[1]}")
+	fi
+	help=$("${command[@]}" -help 2>&1)
+
+	# Bash splits -option=value into three words.
+	[[ $word == = ]] && word=
+	[[ $previous == = ]] && previous=${COMP_WORDS[COMP_CWORD - 2]}
+	value=$(option=${previous/#--/-} awk '/^  -/ && $1 == ENVIRON["option"] { print $2 }' <<<"$help")
+	case $value in
+	*\|*) mapfile -t COMPREPLY < <(compgen -W "${value//|/ }" -- "$word") ;;
+	DIR) compopt -o dirnames ;;
+	FILE | SOURCE*) compopt -o default ;;
+	?*) ;;
+	*)
+		if [[ -z $word && $help == *'URL|FILE'* || $word == [^-]* ]]; then
+			compopt -o default
+		else
+			mapfile -t COMPREPLY < <(compgen -W "$(awk '/^  -/ { print $1 }' <<<"$help")" -- "${word/#--/-}")
+		fi
+		;;
+	esac
+}
+
+complete -F _ibboot ibboot mkibboot
