@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -21,7 +22,7 @@ import (
 
 const mib, gib = 1 << 20, 1 << 30
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -48,7 +49,7 @@ func hollow(t *testing.T, size int64) *payload.File {
 	return f
 }
 
-func gzipped(t *testing.T, b []byte) []byte {
+func gzipped(t testing.TB, b []byte) []byte {
 	var out bytes.Buffer
 	w := gzip.NewWriter(&out)
 	_, err := w.Write(b)
@@ -56,12 +57,18 @@ func gzipped(t *testing.T, b []byte) []byte {
 	return out.Bytes()
 }
 
-func zstded(t *testing.T, b []byte) []byte {
+func zstded(t testing.TB, b []byte) []byte {
 	w, err := zstd.NewWriter(nil)
 	must(t, err)
 	packed := w.EncodeAll(b, nil)
 	must(t, w.Close())
 	return packed
+}
+
+// countShort takes four bytes off the size in a zboot header.
+func countShort(zboot []byte) []byte {
+	binary.LittleEndian.PutUint32(zboot[12:], binary.LittleEndian.Uint32(zboot[12:])-4)
+	return zboot
 }
 
 func content(t *testing.T, f *os.File) string {
@@ -87,6 +94,8 @@ func TestLoadPassesTheRightBytes(t *testing.T) {
 		{"gzip", "arm64", append(gzipped(t, image), "trailer"...), image, []string{"one"}, "one"},
 		{"zboot gzip", "arm64", sample.Zboot("gzip", gzipped(t, image)), image, nil, "none"},
 		{"zboot zstd", "arm64", sample.Signed(sample.Zboot("zstd22", zstded(t, image))), image, nil, "none"},
+		{"zboot that counts its trailer", "arm64", sample.Zboot("zstd", append(zstded(t, image), "size"...)), image, nil, "none"},
+		{"zboot that counts short", "arm64", countShort(sample.Zboot("gzip", gzipped(t, image))), image, nil, "none"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			e := payload.Entry{Kernel: file(t, c.kernel), Cmdline: "quiet"}

@@ -16,7 +16,9 @@ import (
 // unpack returns the Image inside a gzip or EFI zboot kernel. Firmware and
 // GRUB do this for arm64, and kexec does not.
 func unpack(ctx context.Context, f *payload.File, info sniff.Info) (*payload.File, error) {
-	packed := io.NewSectionReader(f, info.Packing.Offset, info.Packing.Size)
+	// Whether a zboot header's size counts the trailer depends on the kernel's
+	// release, so the data itself says where it ends.
+	packed := io.NewSectionReader(f, info.Packing.Offset, f.Size()-info.Packing.Offset)
 	var image *payload.File
 	var err error
 	switch info.Packing.Method {
@@ -64,5 +66,19 @@ func unzstd(ctx context.Context, packed io.Reader) (*payload.File, error) {
 		return nil, err
 	}
 	defer r.Close()
-	return payload.FromReader(ctx, unpackedName, r)
+	return payload.FromReader(ctx, unpackedName, &zstdFrames{decoder: r})
+}
+
+// zstdFrames ends where a frame is followed by something that is not one.
+type zstdFrames struct {
+	decoder *zstd.Decoder
+	begun   bool
+}
+
+func (z *zstdFrames) Read(p []byte) (int, error) {
+	n, err := z.decoder.Read(p)
+	if z.begun = z.begun || n > 0; z.begun && errors.Is(err, zstd.ErrMagicMismatch) {
+		return n, io.EOF
+	}
+	return n, err
 }
