@@ -65,8 +65,6 @@ func (f *Fabric) Head(s Servers) *Head {
 	f.t.Helper()
 	files := Files{"boot.ipxe": Script, "kernel": Target(f.t), "initrd": Initrd(f.t, nil)}
 	maps.Copy(files, s.Publish)
-	// Unlike a node, a head has RDRAND: its servers would wait for entropy.
-	s.QEMU = append([]string{"-cpu", "qemu64,+rdrand"}, s.QEMU...)
 	n := f.room.heads.Add(1)
 	h := &Head{Shell: f.System(f.complete(s.Machine, "head")), IP: fmt.Sprint("192.0.2.", n)}
 
@@ -115,6 +113,7 @@ const opensmConfig = `log_file stdout
 force_log_flush TRUE
 partition_config_file ` + partitionsFile + `
 transaction_timeout 1000
+long_transaction_timeout 1000
 `
 
 const dnsmasqConfig = `user=root

@@ -2,12 +2,14 @@ package lab
 
 import (
 	"bytes"
+	"debug/elf"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -66,11 +68,11 @@ var vmlinux = sync.OnceValues(func() (string, error) {
 		start := (int(image[setupSectors])+1)*512 + int(binary.LittleEndian.Uint32(image[payloadOffset:]))
 		xz := exec.Command("xz", "--decompress", "--single-stream")
 		xz.Stdin = bytes.NewReader(image[start:])
-		elf, err := xz.Output()
+		unpacked, err := xz.Output()
 		if err != nil {
 			return fmt.Errorf("unpacking %s with xz: %w", k.Image, err)
 		}
-		return os.WriteFile(output, elf, 0o644)
+		return os.WriteFile(output, unpacked, 0o644)
 	})
 })
 
@@ -134,8 +136,8 @@ func (k Kernel) withDependencies(names ...string) ([]string, error) {
 		if slices.Contains(files, file) {
 			return nil
 		}
-		needs, err := host("", "modinfo", "--field=depends", file)
-		for _, need := range strings.Fields(strings.ReplaceAll(needs, ",", " ")) {
+		needs, err := dependencies(file)
+		for _, need := range needs {
 			err = errors.Join(err, add(need))
 		}
 		files = append(files, file)
@@ -147,4 +149,20 @@ func (k Kernel) withDependencies(names ...string) ([]string, error) {
 		}
 	}
 	return files, nil
+}
+
+var dependsField = regexp.MustCompile(`depends=([\w,-]*)\x00`)
+
+// dependencies returns the names of the modules that a module needs.
+func dependencies(file string) ([]string, error) {
+	module, err := elf.Open(file)
+	if err != nil {
+		return nil, err
+	}
+	info, err := module.Section(".modinfo").Data()
+	var names []string
+	if match := dependsField.FindSubmatch(info); match != nil {
+		names = strings.Fields(strings.ReplaceAll(string(match[1]), ",", " "))
+	}
+	return names, errors.Join(err, module.Close())
 }

@@ -26,54 +26,62 @@ func (f *Fabric) Shell(m Machine) *Shell {
 	return s
 }
 
+// agentBus is the device that carries the agent's serial port.
+const agentBus = "virtio-serial-pci,max_ports=2"
+
 // System is Shell without ibboot.
 func (f *Fabric) System(m Machine) *Shell {
 	t := f.t
 	t.Helper()
 	m = f.complete(m, "system")
 	m.Kernel, m.Initrd = must(t, vmlinux), systemImage(t)
+	stock := m.Args == "" && len(m.QEMU) == 0
+	// Unlike a node, a system has RDRAND: its servers would wait for entropy.
+	m.QEMU = append([]string{"-cpu", "qemu64,+rdrand"}, m.QEMU...)
 	drivers, load := m.drivers(t)
 
 	cmd := m.command(t)
+	if stock {
+		resume(t, cmd, snapshot(t, m))
+	}
 	conn, fd := socket(t, cmd)
 	t.Cleanup(func() { check(t, conn.Close()) })
 	cmd.Args = append(cmd.Args, "-chardev", fmt.Sprintf("socket,id=agent,fd=%d", fd),
-		"-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=agent")
+		"-device", agentBus, "-device", "virtserialport,chardev=agent")
 	s := &Shell{Guest: f.start(m, cmd)}
 	s.agent = must(t, func() (*agent, error) { return greet(conn, s.Timeout) })
 	s.Write(drivers)
 	s.Write(hostPrograms(t, m.Programs))
 	s.Write(m.Files)
-	s.Run(load)
+	s.Run(fmt.Sprintf("set -e; hostname %s; date -s @%d; %s", m.Name, time.Now().Unix(), load))
 	return s
 }
 
 // drivers returns the modules that a system lacks for this machine, and the
-// command that loads them.
-func (m Machine) drivers(t T) (Files, string) {
+// commands that bring its cards to life.
+func (m Machine) drivers(t T) (files Files, commands string) {
 	t.Helper()
-	names := slices.Concat(systemModules, m.cardModules(), m.Modules)
-	if m.Ports > 0 {
-		names = append(names, fabricModules...)
-	}
 	loaded, err := Debian(t).withDependencies(systemModules...)
 	check(t, err)
-	modules, err := Debian(t).withDependencies(names...)
+	modules, err := Debian(t).withDependencies(slices.Concat(systemModules, m.cardModules(), m.Modules)...)
 	check(t, err)
-	modules = modules[len(loaded):]
-	if m.Ports > 0 {
-		modules = append(modules, Adapter(t))
-	}
-	files, load := Files{}, "set -e; hostname "+m.Name
-	for _, module := range modules {
+	files = Files{}
+	load := func(module string, parameters ...string) {
 		path := "/modules/" + filepath.Base(module)
 		files[path] = ReadFile(t, module)
-		load += "; insmod " + path
+		commands += fmt.Sprintf("insmod %s %s\n", path, strings.Join(parameters, " "))
+	}
+	for _, module := range modules[len(loaded):] {
+		load(module)
 	}
 	if m.Ports > 0 {
-		load += " " + strings.Join(m.adapterParameters(), " ")
+		load(Adapter(t), m.adapterParameters()...)
 	}
-	return files, load
+	if m.NIC != "" {
+		// The card of a resumed system has its template's address.
+		commands += "ip link set eth0 address " + m.MAC
+	}
+	return files, commands
 }
 
 // For returns the same guest for use by a subtest.

@@ -14,8 +14,7 @@ import (
 var (
 	systemPrograms = strings.Fields(`dash ip rdma opensm dnsmasq nginx
 		ibstat ibaddr ibnetdiscover iblinkinfo ibportstate ibroute perfquery saquery sminfo smpdump smpquery`)
-	systemModules = []string{"virtio_pci", "virtio_console"}
-	fabricModules = []string{"ib_umad", "ib_ipoib"}
+	systemModules = []string{"virtio_pci", "virtio_console", "ib_umad", "ib_ipoib"}
 )
 
 // The shell is dash, because busybox's prefers its own ip to the one on PATH.

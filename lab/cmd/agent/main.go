@@ -5,6 +5,7 @@ package main
 import (
 	"encoding/gob"
 	"errors"
+	"fmt"
 	"log"
 	"os"
 	"os/exec"
@@ -18,6 +19,7 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
+	fmt.Println(wire.Listening)
 	requests, replies := gob.NewDecoder(port), gob.NewEncoder(port)
 	for reply := (wire.Reply{}); ; {
 		if err := replies.Encode(reply); err != nil {

@@ -19,6 +19,9 @@ type Reply struct {
 	Err    string
 }
 
+// Listening is what the agent prints on the console before its first Reply.
+const Listening = "lab-agent: listening"
+
 // ReportPrefix starts the console line on which a second kernel's init prints
 // a Report as JSON.
 const ReportPrefix = "lab-report: "
