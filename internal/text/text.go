@@ -98,3 +98,6 @@ func distance(a, b string) int {
 	}
 	return row[len(b)]
 }
+
+// OneLine spells an error, which may be several joined, on one line.
+func OneLine(err error) string { return Escape(strings.ReplaceAll(err.Error(), "\n", "; ")) }

@@ -1,0 +1,120 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ibboot/ibboot/cmd/internal/options"
+	"github.com/ibboot/ibboot/ibboot"
+)
+
+type bootFlags struct{ dryRun, asInit, json bool }
+
+func (c *call) parseBoot(opts *options.Options) (f bootFlags, err error) {
+	flags := c.newFlags()
+	flags.BoolVar(&f.dryRun, "dry-run", false, "stop short of loading the kernel, and undo the set-up")
+	flags.BoolVar(&f.json, "json", false, "print a dry run's result as JSON")
+	flags.BoolVar(&f.asInit, "init", false, "act as a uinit: load modules, read kernel arguments and follow on-fail")
+	opts.Flags(flags, options.Names()...)
+	_, err = c.parse(flags, 0)
+	switch {
+	case err != nil:
+	case f.dryRun && f.asInit:
+		err = usagef("-dry-run is for a running system and -init for a boot; give one of them")
+	case f.json && !f.dryRun:
+		err = usagef("-json needs -dry-run")
+	}
+	return f, err
+}
+
+func runBoot(ctx context.Context, c *call) (err error) {
+	_, opts, builtInErr := builtIn()
+	flags, err := c.parseBoot(&opts)
+	switch {
+	case err != nil:
+		return err
+	case flags.asInit:
+		return runInit(ctx, c)
+	case builtInErr != nil:
+		return builtInErr
+	}
+
+	opts.DryRun = flags.dryRun
+	b, err := newBooter(opts, &terminal{console: c.console, noShell: errors.New("ibboot starts a shell only as PID 1 or with -init")})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, b.loader.Close()) }()
+	result, err := b.load(ctx)
+	switch {
+	case err != nil:
+		return err
+	case flags.dryRun:
+		return c.printResult(result, flags.json)
+	}
+	return b.act(result.Action)
+}
+
+// A booter is a Loader at a console.
+type booter struct {
+	opts     options.Options
+	loader   *ibboot.Loader
+	console  *console
+	terminal *terminal
+}
+
+func newBooter(opts options.Options, t *terminal) (*booter, error) {
+	opts.Events = t.console.event
+	if hasTerminal() {
+		opts.Terminal = t
+	}
+	// A u-root busybox goes by the name that it is called by, and has no ipconfig.
+	if self, err := os.Executable(); err == nil && filepath.Base(self) != "bb" {
+		opts.Ipconfig = self
+	}
+	loader, err := ibboot.New(opts.Config)
+	return &booter{opts, loader, t.console, t}, err
+}
+
+// load makes one attempt, within the timeout.
+func (b *booter) load(ctx context.Context) (*ibboot.Result, error) {
+	ctx, cancel := within(ctx, b.opts.Timeout)
+	defer cancel()
+	result, err := b.loader.Load(ctx)
+	b.console.failure(b.terminal.restore())
+	if err != nil && ctx.Err() != nil {
+		b.console.printf("giving up: %v", context.Cause(ctx))
+	}
+	return result, err
+}
+
+// act returns only if the machine is still running this kernel, and says why.
+func (b *booter) act(action ibboot.Action) error {
+	switch action {
+	case ibboot.Boot:
+		b.console.printf("starting the kernel")
+		b.console.drain()
+		return b.loader.Jump()
+	case ibboot.Reboot:
+		return reboot(b.console)
+	case ibboot.PowerOff:
+		return powerOff(b.console)
+	}
+	return fmt.Errorf("nothing was booted: the config asks for %s", action)
+}
+
+func reboot(out *console) error { return halt(out, "rebooting", unix.LINUX_REBOOT_CMD_RESTART) }
+
+func powerOff(out *console) error { return halt(out, "powering off", unix.LINUX_REBOOT_CMD_POWER_OFF) }
+
+func halt(out *console, doing string, command int) error {
+	out.printf("%s", doing)
+	out.drain()
+	unix.Sync()
+	return fmt.Errorf("%s: %w", doing, unix.Reboot(command))
+}

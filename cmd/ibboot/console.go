@@ -1,0 +1,118 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ibboot/ibboot/ibboot"
+	"github.com/ibboot/ibboot/internal/text"
+)
+
+// A console shows progress as whole lines that are never redrawn, since it is
+// usually a serial port whose log is read later.
+type console struct {
+	mu      sync.Mutex
+	w       io.Writer
+	elapsed func() time.Duration
+	midLine bool
+	latest  *ibboot.Fault // if the last line told of one
+	err     error
+}
+
+func newConsole(w io.Writer, elapsed func() time.Duration) *console {
+	return &console{w: w, elapsed: elapsed}
+}
+
+func sinceStart() func() time.Duration {
+	start := time.Now()
+	return func() time.Duration { return time.Since(start) }
+}
+
+// sinceBoot lines ibboot's times up with the kernel's.
+func sinceBoot() time.Duration {
+	var now unix.Timespec
+	if unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) != nil {
+		return 0
+	}
+	return time.Duration(now.Nano())
+}
+
+func (c *console) event(e ibboot.Event) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.midLine {
+		c.put("\n")
+	}
+	c.put(fmt.Sprintf("[%8.3f] %v\n", c.elapsed().Seconds(), e))
+	c.latest = e.Fault
+}
+
+func (c *console) printf(format string, args ...any) {
+	c.event(ibboot.Event{Text: text.Escape(fmt.Sprintf(format, args...))})
+}
+
+// failure shows each fault that err holds, but for one that it has just shown.
+func (c *console) failure(err error) {
+	fault, isFault := errors.AsType[*ibboot.Fault](err)
+	joined, isJoined := err.(interface{ Unwrap() []error })
+	switch {
+	case err == nil:
+	case !isFault:
+		c.printf("%s", text.OneLine(err))
+	case isJoined:
+		for _, each := range joined.Unwrap() {
+			c.failure(each)
+		}
+	case !c.justShowed(fault):
+		c.event(fault.Event())
+	}
+}
+
+func (c *console) justShowed(fault *ibboot.Fault) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.latest == fault
+}
+
+// write shows text as it is, which need not be a whole line.
+func (c *console) write(s string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.put(s)
+}
+
+func (c *console) put(s string) {
+	if s != "" {
+		c.midLine, c.latest = !strings.HasSuffix(s, "\n"), nil
+	}
+	if _, err := io.WriteString(c.w, s); err != nil {
+		c.err = err // a boot goes on without its console
+	}
+}
+
+func (c *console) broken() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.err != nil
+}
+
+// drain waits for a serial port to send what it holds, before the kernel goes
+// away. It gives up on one whose flow control never lets it.
+func (c *console) drain() {
+	file, ok := c.w.(*os.File)
+	if !ok {
+		return
+	}
+	for start := time.Now(); time.Since(start) < 2*time.Second; time.Sleep(5 * time.Millisecond) {
+		if queued, err := unix.IoctlGetUint32(int(file.Fd()), unix.TIOCOUTQ); err != nil || queued == 0 {
+			return
+		}
+	}
+}

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/ibboot/ibboot/ibboot"
+	"github.com/ibboot/ibboot/internal/diag"
+	"github.com/ibboot/ibboot/smc"
+)
+
+func runFabric(ctx context.Context, c *call) error {
+	_, opts, err := builtIn()
+	if err != nil {
+		return err
+	}
+	flags := c.newFlags()
+	asJSON := flags.Bool("json", false, "print the result as JSON")
+	opts.Flags(flags, madOptions...)
+	if _, err := c.parse(flags, 0); err != nil {
+		return err
+	}
+	ctx, cancel := within(ctx, opts.Timeout)
+	defer cancel()
+
+	chosen, err := rdmaPorts(opts.Ports)
+	if err != nil {
+		return err
+	}
+	var errs []error
+	for _, port := range chosen {
+		fabric, err := walkFrom(ctx, port, opts.SMC)
+		switch {
+		case err != nil:
+			errs = append(errs, err)
+		case *asJSON:
+			return c.printJSON(fabric)
+		default:
+			return c.print(formatFabric(port, fabric))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func walkFrom(ctx context.Context, port smc.Port, config smc.Config) (fabric smc.Fabric, err error) {
+	client, err := smc.Open(port, config)
+	if err != nil {
+		return fabric, err
+	}
+	defer func() { err = errors.Join(err, client.Close()) }()
+	info, err := client.Update(ctx)
+	if err == nil && info.State == smc.Down {
+		f := diag.Fabric(diag.Facts{Port: info})
+		return fabric, &ibboot.Fault{Port: port.String(), Code: f.Code, Cause: f.Cause, Next: f.Next}
+	}
+	if err == nil {
+		fabric, err = client.Walk(ctx)
+	}
+	if err != nil {
+		return fabric, fmt.Errorf("%v: %w", port, err)
+	}
+	return fabric, nil
+}
+
+// formatFabric lays a fabric out for people, with a line for each thing, to suit
+// grep.
+func formatFabric(from smc.Port, f smc.Fabric) string {
+	var b strings.Builder
+	line := func(kind, format string, args ...any) {
+		fmt.Fprintf(&b, "%-8s %s\n", kind, fmt.Sprintf(format, args...))
+	}
+	counts := map[smc.NodeType]int{}
+	for _, n := range f.Nodes {
+		counts[n.Type]++
+		var ports []string
+		for _, p := range n.Ports {
+			ports = append(ports, fmt.Sprintf("port %d LID %d %s", p.Number, p.LID, p.State))
+		}
+		line(string(n.Type), `%v "%s", %d ports; %s`, n.GUID, n.Description, n.PortCount, strings.Join(ports, ", "))
+	}
+	for _, l := range f.Links {
+		line("link", "%v - %v, %s, %v", l.A, l.B, l.State, l.Rate)
+	}
+	for _, p := range f.Problems {
+		line("problem", "%v: %s", p.At, p.Text)
+	}
+	for _, m := range f.Managers {
+		line("sm", "%v at %v, LID %d, priority %d: %s", m.GUID, m.At, m.LID, m.Priority, m.State)
+	}
+	line("total", "from %v: switches %d, adapters %d, routers %d, links %d, subnet managers %d, problems %d",
+		from, counts[smc.Switch], counts[smc.Adapter], counts[smc.Router], len(f.Links), len(f.Managers), len(f.Problems))
+	n := f.Counters
+	line("MADs", "sent %d (%d rate-based), received %d, timeouts %d, retries %d; outstanding %d, on the wire %d, rate-based %d",
+		n.Sent, n.SentRateBased, n.Received, n.Timeouts, n.Retries, n.Outstanding, n.OnWire, n.RateBased)
+	return b.String()
+}

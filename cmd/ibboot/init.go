@@ -1,0 +1,166 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/ibboot/ibboot/cmd/internal/options"
+	"github.com/ibboot/ibboot/ibboot"
+	"github.com/ibboot/ibboot/internal/diag"
+	"github.com/ibboot/ibboot/internal/efi"
+	"github.com/ibboot/ibboot/internal/kmod"
+	"github.com/ibboot/ibboot/internal/retry"
+	"github.com/ibboot/ibboot/internal/site"
+	"github.com/ibboot/ibboot/internal/version"
+)
+
+// errNextDevice ends a uinit, so that u-root's init goes on to what is next.
+var errNextDevice = errors.New("leaving the boot to the next device")
+
+// An initLoop boots a machine that has nothing else to do, until that works.
+type initLoop struct {
+	console  *console
+	terminal *terminal
+	opts     options.Options
+	booter   *booter
+	unusable error // why there is no booter
+
+	afterFailure, afterLocalBoot *retry.Backoff
+}
+
+func runInit(ctx context.Context, c *call) error {
+	c.console.elapsed = sinceBoot
+	c.console.printf("ibboot %s", version.String())
+	l := newInitLoop(c)
+	for {
+		err := l.attempt(ctx)
+		if err != nil && ctx.Err() == nil && !errors.Is(err, errNextDevice) {
+			l.console.failure(err)
+			err = l.onFail(ctx)
+		}
+		if errors.Is(err, errNextDevice) {
+			l.console.printf("%v", err)
+			return l.booter.loader.Close()
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func newInitLoop(c *call) *initLoop {
+	l := &initLoop{
+		console:        c.console,
+		terminal:       &terminal{console: c.console},
+		afterFailure:   retry.New(0, 4*time.Second, time.Minute),
+		afterLocalBoot: retry.New(0, time.Minute, 10*time.Minute),
+	}
+	settings, opts, builtInErr := builtIn()
+	cmdline, cmdlineErr := os.ReadFile("/proc/cmdline")
+	l.opts, l.unusable = c.initOptions(settings, opts, string(cmdline))
+	l.unusable = errors.Join(builtInErr, cmdlineErr, l.unusable)
+
+	// Settings that cannot be read might have locked the image.
+	if settings.Locked() || builtInErr != nil {
+		l.terminal.noShell = errors.New("this image boots only signed files, and so has no shell")
+	} else if _, err := os.Stat(shellPath); err != nil {
+		l.terminal.noShell = errors.New("this image was built without a shell")
+	}
+	if l.opts.OnFail == options.Shell && l.terminal.noShell != nil {
+		l.console.printf("warning: on-fail=shell is taken as retry: %v", l.terminal.noShell)
+		l.opts.OnFail = options.Retry
+	}
+	l.opts.Retry = l.opts.OnFail == "" || l.opts.OnFail == options.Retry
+	if l.unusable == nil {
+		l.booter, l.unusable = newBooter(l.opts, l.terminal)
+	}
+	return l
+}
+
+// initOptions puts kernel arguments over the built-in options, and flags over
+// both. With an error come the options that were good, for the sake of on-fail.
+func (c *call) initOptions(settings site.Config, opts options.Options, cmdline string) (options.Options, error) {
+	builtInAppend := opts.Append
+	opts.LoadModules, opts.KernelArgs = true, options.SplitKernelArgs(cmdline)
+	kernelErr := opts.SetAll(options.FromKernelArgs(opts.KernelArgs))
+	if _, err := c.parseBoot(&opts); err != nil {
+		return opts, err
+	}
+	switch {
+	case kernelErr != nil:
+		return opts, fmt.Errorf("bad kernel argument: %w", kernelErr)
+	case settings.Locked() && opts.Append != builtInAppend:
+		return opts, &ibboot.Fault{
+			Code:  diag.BadSignature,
+			Cause: "this image boots only signed files, and nobody has signed ibboot.append",
+			Next:  []string{"put the arguments in the signed script, or build them in with mkibboot -set append=..."},
+		}
+	}
+	return opts, nil
+}
+
+// attempt returns nil if it is time for another.
+func (l *initLoop) attempt(ctx context.Context) error {
+	if l.unusable != nil {
+		return l.unusable
+	}
+	result, err := l.booter.load(ctx)
+	switch {
+	case err != nil:
+		return err
+	case result.Action == ibboot.LocalBoot:
+		return l.localBoot(ctx)
+	}
+	return l.booter.act(result.Action)
+}
+
+// localBoot goes on to the next boot device, if there is a way to. Linux cannot
+// return to the firmware, and a plain reboot would only come back here.
+func (l *initLoop) localBoot(ctx context.Context) error {
+	if efi.Present() {
+		l.console.failure(l.nextUEFIEntry(ctx))
+	}
+	if os.Getenv(supervised) == "" {
+		return errNextDevice
+	}
+	return l.pause(ctx, "there is no next boot device to go on to; asking the server again", l.afterLocalBoot)
+}
+
+func (l *initLoop) nextUEFIEntry(ctx context.Context) error {
+	if err := kmod.NewLoader(l.opts.KernelArgs, l.console.printf).Probe(ctx, "efivarfs"); err != nil {
+		l.console.printf("warning: %v", err) // it may be built in all the same
+	}
+	entry, err := efi.BootNext()
+	if err != nil {
+		return err
+	}
+	l.console.printf("going on to UEFI boot entry %s", entry)
+	return reboot(l.console)
+}
+
+// onFail returns nil if it is time for another attempt.
+func (l *initLoop) onFail(ctx context.Context) error {
+	switch l.opts.OnFail {
+	case options.Shell:
+		l.console.failure(l.terminal.runShell())
+		l.afterFailure.Reset()
+	case options.PowerOff:
+		l.console.failure(powerOff(l.console))
+	case options.Reboot:
+		// The pause keeps a room that failed together from rebooting together.
+		if err := l.pause(ctx, "on-fail: reboot", l.afterFailure); err != nil {
+			return err
+		}
+		l.console.failure(reboot(l.console))
+	}
+	return l.pause(ctx, "trying again", l.afterFailure)
+}
+
+func (l *initLoop) pause(ctx context.Context, what string, backoff *retry.Backoff) error {
+	delay := backoff.Next()
+	l.console.printf("%s in %.0fs", what, delay.Seconds())
+	return retry.Sleep(ctx, delay)
+}

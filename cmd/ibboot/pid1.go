@@ -1,0 +1,100 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ibboot/ibboot/internal/retry"
+)
+
+// supervised is set for the child of PID 1, which unlike a uinit has nothing
+// to exit to.
+const supervised = "IBBOOT_SUPERVISED"
+
+// isInit tells the kernel's first process from a container's, which is given a
+// command and finds /proc mounted.
+func isInit() bool {
+	if os.Getpid() != 1 {
+		return false
+	}
+	_, err := os.Stat("/proc/self")
+	return err != nil || len(os.Args) == 1
+}
+
+// supervise is all that PID 1 does. The kernel panics when PID 1 ends, and no
+// recover catches a fatal runtime error or the OOM killer, so the boot runs in
+// a child that can be started again.
+func supervise(out *console) {
+	// Go's default is to exit on a signal. Ignoring them would be inherited.
+	signal.Notify(make(chan os.Signal, 1))
+	backoff := retry.New(0, 2*time.Second, time.Minute)
+	for {
+		if err := mountKernelFilesystems(); err != nil {
+			out.printf("%v", err)
+		}
+		ended := runChild()
+		delay := backoff.Next()
+		out.printf("%v; starting again in %v", ended, delay.Round(time.Second))
+		if err := retry.Sleep(context.Background(), delay); err != nil {
+			out.printf("%v", err)
+		}
+	}
+}
+
+// runChild runs the boot, reaps orphans meanwhile, and returns why it ended.
+func runChild() error {
+	// The kernel turns unknown arguments into environment variables, and
+	// GODEBUG or SSL_CERT_FILE must not reach a loader that checks signatures.
+	child, err := os.StartProcess("/proc/self/exe", []string{"ibboot", "boot", "-init"}, &os.ProcAttr{
+		Env:   []string{supervised + "=1"},
+		Files: []*os.File{os.Stdin, os.Stdout, os.Stderr},
+	})
+	if err != nil {
+		return fmt.Errorf("starting the boot: %w", err)
+	}
+	return errors.Join(reapUntil(child.Pid), child.Release())
+}
+
+func reapUntil(child int) error {
+	for {
+		var status unix.WaitStatus
+		pid, err := unix.Wait4(-1, &status, 0, nil)
+		switch {
+		case errors.Is(err, unix.EINTR):
+		case err != nil:
+			return fmt.Errorf("waiting for the boot: %w", err)
+		case pid == child && status.Signaled():
+			return fmt.Errorf("the boot ended by signal (%v)", status.Signal())
+		case pid == child:
+			return fmt.Errorf("the boot ended with status %d", status.ExitStatus())
+		}
+	}
+}
+
+// mountKernelFilesystems mounts whichever of them is not there yet.
+func mountKernelFilesystems() error {
+	var errs []error
+	for _, m := range []struct{ kind, dir, proof string }{
+		{"proc", "/proc", "/proc/self"},
+		{"sysfs", "/sys", "/sys/class"},
+		{"devtmpfs", "/dev", "/dev/kmsg"},
+	} {
+		if _, err := os.Stat(m.proof); err == nil {
+			continue
+		}
+		err := os.MkdirAll(m.dir, 0o755)
+		if err == nil {
+			err = unix.Mount(m.kind, m.dir, m.kind, unix.MS_NOSUID, "")
+		}
+		if err != nil {
+			errs = append(errs, fmt.Errorf("mounting %s on %s: %w", m.kind, m.dir, err))
+		}
+	}
+	return errors.Join(errs...)
+}

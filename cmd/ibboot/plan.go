@@ -1,0 +1,83 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/ibboot/ibboot/ibboot"
+	"github.com/ibboot/ibboot/internal/text"
+	"github.com/ibboot/ibboot/smc"
+)
+
+// architectures maps the usual spellings to Go's.
+var architectures = map[string]string{"amd64": "amd64", "x86_64": "amd64", "x86-64": "amd64", "arm64": "arm64", "aarch64": "arm64"}
+
+func runPlan(ctx context.Context, c *call) error {
+	_, opts, err := builtIn()
+	if err != nil {
+		return err
+	}
+	var q ibboot.Question
+	flags := c.newFlags()
+	flags.Func("guid", "the node's port `GUID`, which also gives its MAC", func(v string) (err error) {
+		q.GUID, err = smc.ParseGUID(v)
+		return err
+	})
+	flags.Func("set", "give a setting, as `NAME=VALUE`; may be repeated", func(v string) error {
+		if name, _, ok := strings.Cut(v, "="); !ok || name == "" {
+			return fmt.Errorf("%q is not NAME=VALUE", v)
+		}
+		q.Settings = append(q.Settings, v)
+		return nil
+	})
+	flags.Func("arch", "the node's `ARCHITECTURE`: amd64 or arm64 (default: this machine's)", func(v string) error {
+		if q.Arch = architectures[strings.ToLower(v)]; q.Arch == "" {
+			return fmt.Errorf("%q is neither amd64 nor arm64", v)
+		}
+		return nil
+	})
+	flags.StringVar(&q.SaveDir, "save", "", "write kernel, initrd and cmdline to this `FOLDER`")
+	asJSON := flags.Bool("json", false, "print the result as JSON")
+	opts.Flags(flags, "mac", "pkey", "mirror", "proxy", "append", "timeout")
+	operands, err := c.parse(flags, 1)
+	if err != nil {
+		return err
+	}
+	q.BootFile, opts.Events = operands[0], c.console.event
+
+	ctx, cancel := within(ctx, opts.Timeout)
+	defer cancel()
+	result, err := ibboot.Plan(ctx, opts.Config, q)
+	if err != nil {
+		return err
+	}
+	return c.printResult(result, *asJSON)
+}
+
+// printResult shows where a plan or a dry run led.
+func (c *call) printResult(r *ibboot.Result, asJSON bool) error {
+	if asJSON {
+		return c.printJSON(r)
+	}
+	var b strings.Builder
+	row := func(name, value string) { fmt.Fprintf(&b, "%-8s %s\n", name, text.Escape(value)) }
+	file := func(name string, f ibboot.File) {
+		source := cmp.Or(f.URL, "(made by ibboot)")
+		if f.Path != "" {
+			source += " as " + f.Path
+		}
+		row(name, source)
+		row("", fmt.Sprintf("%s, sha256 %s", text.Size(f.Size), f.SHA256))
+	}
+	row("action", string(r.Action))
+	if r.Action == ibboot.Boot {
+		file("kernel", r.Kernel)
+		for _, initrd := range r.Initrds {
+			file("initrd", initrd)
+		}
+		row("cmdline", r.Cmdline)
+	}
+	return c.print(b.String())
+}

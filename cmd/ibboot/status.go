@@ -1,0 +1,216 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/ibboot/ibboot/cmd/internal/options"
+	"github.com/ibboot/ibboot/ibboot"
+	"github.com/ibboot/ibboot/internal/dhcp"
+	"github.com/ibboot/ibboot/internal/diag"
+	"github.com/ibboot/ibboot/internal/netif"
+	"github.com/ibboot/ibboot/internal/ports"
+	"github.com/ibboot/ibboot/ipoib"
+	"github.com/ibboot/ibboot/smc"
+)
+
+// portStatus is one object of status -json.
+type portStatus struct {
+	smc.Info
+	Neighbour   *smc.Neighbour    `json:"neighbour,omitempty"`
+	NoNeighbour string            `json:"no_neighbour_reason,omitempty"`
+	Partitions  []partitionStatus `json:"partitions"`
+	Interfaces  []interfaceStatus `json:"interfaces"`
+	Identities  []identityStatus  `json:"dhcp_identities"`
+	Fault       *faultStatus      `json:"fault,omitempty"` // what would hold a boot up
+}
+
+type partitionStatus struct {
+	PKey    smc.PKey   `json:"pkey"`
+	Full    bool       `json:"full_member"`
+	Group   *smc.Group `json:"group,omitempty"`
+	NoGroup string     `json:"no_group_reason,omitempty"`
+
+	err error
+}
+
+type interfaceStatus struct {
+	Name     string         `json:"name"`
+	Up       bool           `json:"up"`
+	Carrier  bool           `json:"carrier"`
+	MTU      int            `json:"mtu"`
+	Counters netif.Counters `json:"counters"`
+
+	addr net.HardwareAddr
+}
+
+type identityStatus struct {
+	Name     string `json:"name"`
+	MAC      string `json:"mac,omitempty"`
+	ClientID string `json:"client_id"`
+}
+
+type faultStatus struct {
+	Code  string   `json:"code"`
+	Cause string   `json:"cause"`
+	Next  []string `json:"next"`
+}
+
+func runStatus(ctx context.Context, c *call) error {
+	_, opts, err := builtIn()
+	if err != nil {
+		return err
+	}
+	flags := c.newFlags()
+	asJSON := flags.Bool("json", false, "print the result as JSON")
+	opts.Flags(flags, append([]string{"pkey", "mac"}, madOptions...)...)
+	if _, err := c.parse(flags, 0); err != nil {
+		return err
+	}
+	ctx, cancel := within(ctx, opts.Timeout)
+	defer cancel()
+
+	chosen, err := rdmaPorts(opts.Ports)
+	all := []portStatus{}
+	for _, p := range chosen {
+		status, portErr := readStatus(ctx, p, opts)
+		if portErr != nil {
+			err = errors.Join(err, fmt.Errorf("%v: %w", p, portErr))
+		} else {
+			all = append(all, status)
+		}
+	}
+	if *asJSON {
+		return errors.Join(c.printJSON(all), err)
+	}
+	return errors.Join(c.print(formatStatus(all)), err)
+}
+
+// rdmaPorts returns the named ports, or all. To find none is a fault.
+func rdmaPorts(names []string) ([]smc.Port, error) {
+	present, err := smc.Ports()
+	if err != nil {
+		return nil, err
+	}
+	chosen := present
+	if len(names) > 0 {
+		chosen = nil
+		for _, c := range ports.Named(names, present) {
+			if c.Device != "" {
+				chosen = append(chosen, c.Port)
+			}
+		}
+	}
+	if len(chosen) > 0 {
+		return chosen, nil
+	}
+	f := diag.Adapter(names, present, nil)
+	return nil, &ibboot.Fault{Code: f.Code, Cause: f.Cause, Next: f.Next}
+}
+
+func readStatus(ctx context.Context, port smc.Port, opts options.Options) (s portStatus, err error) {
+	client, err := smc.Open(port, opts.SMC)
+	if err != nil {
+		return s, err
+	}
+	defer func() { err = errors.Join(err, client.Close()) }()
+	if s.Info, err = client.Update(ctx); err != nil {
+		return s, err
+	}
+	if s.Interfaces, err = readInterfaces(s.Port); err != nil {
+		return s, err
+	}
+	s.Identities, s.Partitions = identities(s, opts.MAC), []partitionStatus{}
+	if s.LinkLayer == smc.InfiniBand {
+		if n, err := client.Neighbour(ctx); err == nil {
+			s.Neighbour = &n
+		} else {
+			s.NoNeighbour = err.Error()
+		}
+		s.Partitions = readPartitions(ctx, client, s.Info)
+	}
+	s.Fault = diagnose(s, opts.PKey)
+	return s, context.Cause(ctx)
+}
+
+func readPartitions(ctx context.Context, client *smc.Client, info smc.Info) []partitionStatus {
+	all := []partitionStatus{}
+	var hopeless error // one silence is enough to wait out
+	if info.State != smc.Active {
+		hopeless = errors.New("the port is not active")
+	}
+	for _, key := range info.PKeys {
+		p := partitionStatus{PKey: key, Full: key.Full(), err: hopeless}
+		if p.err == nil {
+			var group smc.Group
+			if group, p.err = client.Group(ctx, key); p.err == nil {
+				p.Group = &group
+			} else if !errors.Is(p.err, smc.ErrNoGroup) {
+				hopeless = p.err
+			}
+		}
+		if p.err != nil {
+			p.NoGroup = p.err.Error()
+		}
+		all = append(all, p)
+	}
+	return all
+}
+
+func readInterfaces(port smc.Port) (all []interfaceStatus, err error) {
+	names := strings.Fields(port.Interface)
+	if port.LinkLayer == smc.InfiniBand {
+		if names, err = ipoib.Interfaces(port.GUID); err != nil {
+			return nil, err
+		}
+	}
+	all = []interfaceStatus{}
+	for _, name := range names {
+		link, err := netif.Get(name)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, interfaceStatus{name, link.Up, link.Carrier, link.MTU, link.Counters, link.Addr})
+	}
+	return all, nil
+}
+
+func identities(s portStatus, mac net.HardwareAddr) []identityStatus {
+	all := []identityStatus{}
+	add := func(name dhcp.Scheme, id dhcp.Identity) {
+		status := identityStatus{string(name), id.MAC.String(), net.HardwareAddr(id.ID).String()}
+		if name == dhcp.RFC4390 {
+			status.MAC = ""
+		}
+		all = append(all, status)
+	}
+	switch {
+	case s.LinkLayer == smc.InfiniBand && s.GUID != 0:
+		for _, scheme := range dhcp.Schemes {
+			add(scheme, dhcp.InfiniBand(uint64(s.GUID), scheme, mac))
+		}
+	case s.LinkLayer == smc.Ethernet && len(s.Interfaces) > 0:
+		if mac == nil {
+			mac = s.Interfaces[0].addr
+		}
+		add(dhcp.MAC, dhcp.Ethernet(mac, dhcp.MAC))
+	}
+	return all
+}
+
+func diagnose(s portStatus, want smc.PKey) *faultStatus {
+	facts := diag.Facts{Port: s.Info, Want: want, Neighbour: s.Neighbour}
+	key, _ := s.Partition(want)
+	if i := slices.IndexFunc(s.Partitions, func(p partitionStatus) bool { return p.PKey == key }); i >= 0 {
+		facts.Group, facts.GroupErr = s.Partitions[i].Group, s.Partitions[i].err
+	}
+	f := diag.Fabric(facts)
+	if f == nil {
+		return nil
+	}
+	return &faultStatus{f.Code, f.Cause, f.Next}
+}

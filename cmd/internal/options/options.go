@@ -1,0 +1,95 @@
+// Package options defines each boot option once, for flags, kernel arguments
+// and the defaults that are built into an image.
+package options
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ibboot/ibboot/ibboot"
+	"github.com/ibboot/ibboot/internal/text"
+	"github.com/ibboot/ibboot/smc"
+)
+
+// What to do when a boot fails.
+const (
+	Retry    = "retry"
+	Shell    = "shell"
+	Reboot   = "reboot"
+	PowerOff = "poweroff"
+)
+
+// Options are the values of all options. The zero Options are the defaults.
+type Options struct {
+	ibboot.Config
+	Timeout time.Duration
+	OnFail  string // empty means Retry
+}
+
+// limits returns the MAD limits for changing one of them.
+func (o *Options) limits() *smc.Limits {
+	if o.SMC.Limits == (smc.Limits{}) {
+		o.SMC.Limits = smc.DefaultLimits()
+	}
+	return &o.SMC.Limits
+}
+
+// Names returns the name of every option.
+func Names() []string {
+	names := make([]string, len(table))
+	for i, opt := range table {
+		names[i] = opt.name
+	}
+	return names
+}
+
+// Set sets one option, whose name and value are taken as people type them.
+// After an error o is as it was.
+func (o *Options) Set(name, value string) error {
+	name = strings.ReplaceAll(strings.ToLower(strings.TrimSpace(name)), "_", "-")
+	i := slices.Index(Names(), name)
+	if i < 0 {
+		return fmt.Errorf("unknown option %q; the nearest is %q", name, text.Nearest(name, Names()))
+	}
+	if err := table[i].apply(o, value); err != nil {
+		return fmt.Errorf("option %s: %w", name, err)
+	}
+	return nil
+}
+
+func (opt option) apply(o *Options, value string) error {
+	changed := *o
+	if err := opt.set(&changed, unquote(strings.TrimSpace(value))); err != nil {
+		return err
+	}
+	*o = changed
+	return nil
+}
+
+// SetAll sets options given as NAME=VALUE, and reports every bad one.
+func (o *Options) SetAll(pairs []string) error {
+	var errs []error
+	for _, pair := range pairs {
+		name, value, _ := strings.Cut(pair, "=")
+		errs = append(errs, o.Set(name, value))
+	}
+	return errors.Join(errs...)
+}
+
+// Flags defines a flag for each named option.
+func (o *Options) Flags(flags *flag.FlagSet, names ...string) {
+	for _, opt := range table {
+		if !slices.Contains(names, opt.name) {
+			continue
+		}
+		define := flags.Func
+		if opt.isSwitch {
+			define = flags.BoolFunc
+		}
+		define(opt.name, opt.help, func(value string) error { return opt.apply(o, value) })
+	}
+}

@@ -1,0 +1,110 @@
+// Package ibboot boots a Linux machine over InfiniBand, Omni-Path or RoCE.
+//
+// A [Loader] takes every port at once through
+//
+//	modules -> ports -> active port -> IPoIB link -> lease
+//
+// and then one port at a time through
+//
+//	script -> files -> kexec
+//
+// A port that fails is undone, and the next one has its turn. The package never
+// prints, exits or reboots: progress leaves it as events, and what to do in the
+// end is the caller's choice. [Plan] runs the second half alone, on any machine.
+package ibboot
+
+import (
+	"context"
+	"net"
+	"net/url"
+
+	"github.com/ibboot/ibboot/smc"
+)
+
+// Config says how to boot. With the zero Config an ordinary node boots from
+// drivers that are already loaded. The fields down to Syslog are the options of
+// the ibboot command, which docs/options.md describes.
+type Config struct {
+	// Ports names the ports to try, best first: as mlx5_0 or mlx5_0/1, or by
+	// GUID, PCI address or interface. Empty means every InfiniBand port, or
+	// every RoCE port where there is none.
+	Ports       []string
+	PKey        smc.PKey // zero for the partition at index 0
+	Connected   bool     // try IPoIB's connected mode
+	MTU         int      // zero for the broadcast group's, or the lease's
+	CreateGroup bool     // create the broadcast group if there is none
+	SoftRoCE    string   // an Ethernet interface to make a soft-RoCE device on
+	SMC         smc.Config
+
+	IP          string           // "dhcp" (or empty), "dhcp6", or ADDRESS/LENGTH[,GATEWAY[,DNS]...]
+	ClientID    string           // "mellanox" (or empty), "guid", "mac", "rfc4390", or bytes in hex
+	MAC         net.HardwareAddr // nil for the one made from the port GUID
+	UserClass   string
+	VendorClass string
+
+	URL     string     // overrides the lease's boot file
+	Mirrors []*url.URL // hold the same paths as the boot server
+	Proxy   *url.URL
+	Append  string // for the booted kernel's command line
+	Handoff string // "auto" (or empty), "static" or "off"
+	Syslog  string // HOST:PORT, or "dhcp" for the lease's log server
+
+	// DryRun stops short of loading the kernel, and is safe on a machine in
+	// service. Its waits are bounded, and it leaves the clock, the resolver and
+	// any interface that is already configured alone.
+	DryRun bool
+	// Retry gives a port that has failed another turn, again and again.
+	Retry bool
+	// LoadModules loads the adapters' drivers, with the module parameters that
+	// are among KernelArgs.
+	LoadModules bool
+	KernelArgs  []string
+	// Ipconfig is the path of the ibboot command, if there is one to hand. The
+	// hand-over puts it in the initrd, because the DHCP client of Debian's
+	// initramfs-tools refuses InfiniBand.
+	Ipconfig string
+
+	// Events, if set, is told of all progress. No two calls overlap.
+	Events func(Event)
+	// Terminal, if set, lets an operator answer a script. Without one, menus
+	// and prompts take their default at once.
+	Terminal Terminal
+}
+
+// A Terminal is where an operator sits.
+type Terminal interface {
+	// ReadKey returns the next byte typed, or an error once ctx ends.
+	ReadKey(ctx context.Context) (byte, error)
+	// Echo shows part of a line: a question, or what is being typed.
+	Echo(text string)
+	// Shell runs a shell for a script, which goes on when it returns.
+	Shell(ctx context.Context) error
+}
+
+// An Action is what a site's config asks of a node.
+type Action string
+
+// The actions.
+const (
+	Boot      Action = "boot"       // start the kernel, with [Loader.Jump]
+	LocalBoot Action = "local-boot" // go on to the next boot device
+	Reboot    Action = "reboot"
+	PowerOff  Action = "poweroff"
+	Shell     Action = "shell" // only where there is no Terminal
+)
+
+// A Result is where a site's config led. Only Boot comes with the other fields.
+type Result struct {
+	Action  Action `json:"action"`
+	Kernel  File   `json:"kernel,omitzero"`
+	Initrds []File `json:"initrds"`
+	Cmdline string `json:"cmdline"`
+}
+
+// A File is a kernel, or one part of its initrd.
+type File struct {
+	URL    string `json:"url"` // without credentials or tokens; empty if ibboot made the file
+	Size   int64  `json:"size"`
+	SHA256 string `json:"sha256,omitempty"` // only in a plan or a dry run
+	Path   string `json:"path,omitempty"`   // where in the initrd a wrapped file goes
+}

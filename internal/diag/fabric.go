@@ -1,0 +1,134 @@
+package diag
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/ibboot/ibboot/smc"
+)
+
+// Facts are what is known about one port on its way to having carrier.
+type Facts struct {
+	Port      smc.Info
+	Want      smc.PKey       // zero for the key at index 0
+	Neighbour *smc.Neighbour // nil if unknown
+	Group     *smc.Group     // nil if not looked up, or GroupErr
+	GroupErr  error
+}
+
+// Adapter explains why there is no port to try. Wanted is the port option,
+// present the ports that it passed over, and missing the adapters that have no
+// working driver.
+func Adapter(wanted []string, present []smc.Port, missing []string) *Fault {
+	f := fault(NoAdapter, "there is no RDMA port")
+	if len(wanted) > 0 {
+		f.Cause = "no port matches " + strings.Join(wanted, ",")
+	}
+	for _, p := range present {
+		f.Cause += fmt.Sprintf("; there is %v (%s, GUID %v)", p, p.LinkLayer, p.GUID)
+	}
+	if len(present) > 0 && len(wanted) > 0 {
+		f.Next = append(f.Next, "correct the port option, or leave it out to try every port")
+	}
+	if len(missing) > 0 {
+		f.Cause += "; " + strings.Join(missing, "; ")
+		f.Next = append(f.Next, "build the image from this kernel's modules, with the adapter's family in mkibboot -drivers and its firmware installed")
+	}
+	if f.Next == nil {
+		f.Next = []string{"check that the adapter is seated and enabled in the firmware set-up, and that its driver is loaded"}
+	}
+	return f
+}
+
+// Fabric returns the lowest fault that the facts show, or nil if they show none.
+func Fabric(f Facts) *Fault {
+	port := f.Port
+	switch {
+	case port.State == smc.Down:
+		return noLink(port)
+	case port.LinkLayer == smc.Ethernet:
+		return nil
+	case port.State != smc.Active:
+		return noSM(f)
+	}
+	key, ok := port.Partition(f.Want)
+	switch {
+	case !ok:
+		return pkeyMissing(f)
+	case errors.Is(f.GroupErr, smc.ErrNoGroup):
+		return fault(NoGroup, fmt.Sprintf("partition %v has no IPoIB broadcast group", key),
+			fmt.Sprintf("add the ipoib flag to the partition in the subnet manager's partitions.conf: NAME=%v,ipoib:...", key&^0x8000),
+			"or boot with ibboot.create-group=on, which fixes the group's rate and MTU for every node")
+	case errors.Is(f.GroupErr, smc.ErrNoAnswer):
+		return fault(NoSM, fmt.Sprintf("waiting for a subnet manager: the port is Active, but the one at LID %d does not answer queries", port.SMLID),
+			"check that it is running (sminfo); a standby can take 40 s to take over")
+	case f.Group != nil && f.Group.Mismatch():
+		return groupMismatch(key, *f.Group, port)
+	}
+	return nil
+}
+
+func noLink(port smc.Info) *Fault {
+	if port.Physical == smc.Disabled {
+		return fault(NoLink, "waiting for a link: the port is Down and Disabled",
+			"check the cable, then enable the port (ibportstate) or see why its driver switched it off (dmesg)")
+	}
+	return fault(NoLink, fmt.Sprintf("waiting for a link: the port is Down (%s), GUID %v", port.Physical, port.GUID),
+		"check the cable at both ends, and that the switch has power and its port is enabled")
+}
+
+// Ethernet explains an Ethernet interface that has no carrier.
+func Ethernet(name string) *Fault {
+	return fault(NoLink, "waiting for a link: "+name+" has no carrier",
+		"check the cable at both ends, and that the switch port is enabled and runs Ethernet")
+}
+
+func noSM(f Facts) *Fault {
+	cause := fmt.Sprintf("waiting for a subnet manager: the link is up, but port %v is %s", f.Port.GUID, f.Port.State)
+	if f.Neighbour != nil {
+		cause += fmt.Sprintf("; the cable reaches %v", f.Neighbour)
+	}
+	if f.Port.Virtual && f.Port.GUID == 0 {
+		return fault(NoSM, cause, "this is a virtual function: on its host, give it a node and a port GUID and set its policy to follow")
+	}
+	return fault(NoSM, cause, "start a subnet manager (opensm) on this fabric; if one runs, check its log and that it can reach that switch")
+}
+
+func pkeyMissing(f Facts) *Fault {
+	wanted := fmt.Sprintf("partition %v is not in the port's table", f.Want)
+	if f.Want == 0 {
+		wanted = "index 0 of the port's partition table is empty"
+	}
+	return fault(PKeyMissing, fmt.Sprintf("%s, which holds %s", wanted, Keys(f.Port.PKeys)),
+		fmt.Sprintf("add port %v to the partition in the subnet manager's partitions.conf, and have it sweep (SIGHUP)", f.Port.GUID),
+		"or set ibboot.pkey to a key in the table")
+}
+
+// Keys spells a partition table.
+func Keys(keys []smc.PKey) string {
+	if len(keys) == 0 {
+		return "no key"
+	}
+	return strings.Trim(fmt.Sprint(keys), "[]")
+}
+
+func groupMismatch(key smc.PKey, g smc.Group, port smc.Info) *Fault {
+	f := fault(GroupMismatch, fmt.Sprintf("the broadcast group of partition %v needs %g Gb/s and MTU %d; the port has %g Gb/s and MTU %d",
+		key, g.Gbps, g.MTU, g.PortGbps, g.PortMTU))
+	if g.Gbps > g.PortGbps && port.Degraded() {
+		f.Next = append(f.Next, fmt.Sprintf("the link trained at %v but supports %v: reseat or replace the cable", port.Rate, port.SupportedRate))
+	}
+	f.Next = append(f.Next, "lower rate= or mtu= for the partition in partitions.conf, and restart the subnet manager")
+	return f
+}
+
+// Joining describes a port that has no carrier although nothing is known to be
+// wrong. The kernel's own retries can be 16 s apart.
+func Joining(name string, f Facts) *Fault {
+	cause := "waiting for " + name + " to join its broadcast group"
+	if f.GroupErr != nil {
+		cause += fmt.Sprintf("; looking it up failed: %v", f.GroupErr)
+	}
+	return fault("", cause, "if this lasts a minute, look for refused joins in the subnet manager's log")
+}
