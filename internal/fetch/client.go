@@ -1,9 +1,8 @@
 // Package fetch turns a URL into a complete, verified, read-only file, by HTTP,
 // HTTPS or TFTP, and keeps trying through faults that may pass.
 //
-// It has its own HTTP/1.1 client. That lets a body go from the socket to its
-// place in the file without passing through this process, and keeps net/http
-// out of an image that has to fit in firmware.
+// It has its own HTTP/1.1 client, which keeps net/http out of an image that has
+// to fit in firmware, and reads a body straight into its place in the file.
 package fetch
 
 import (
@@ -81,7 +80,6 @@ func (r Request) posts() bool { return r.Post || len(r.Form) > 0 }
 // tuning holds the figures that tests scale down.
 type tuning struct {
 	threshold              int64 // the largest file that takes one request
-	maxPiece               int64
 	connections            int
 	stall                  time.Duration
 	firstWait, longestWait time.Duration
@@ -90,9 +88,8 @@ type tuning struct {
 }
 
 var standard = tuning{
-	threshold:   16 << 20,
-	maxPiece:    32 << 20,
-	connections: 8,
+	threshold:   8 * payload.HugePage,
+	connections: 16,
 	stall:       10 * time.Second,
 	firstWait:   500 * time.Millisecond,
 	longestWait: 20 * time.Second,

@@ -3,8 +3,8 @@ package fetch
 import (
 	"errors"
 	"hash"
+	"io"
 	"math"
-	"os"
 	"sync"
 	"sync/atomic"
 
@@ -17,7 +17,7 @@ const bufferSize = 256 << 10
 // in place, while a goroutine hashes as much as is there without a gap.
 type content struct {
 	draft   *payload.Draft
-	file    *os.File // nil if the size is unknown
+	bytes   []byte // the draft, mapped, if the size is known
 	size    int64
 	version version // how the server identifies it, if it does
 	meter   *meter
@@ -50,7 +50,7 @@ func newContent(size int64, hashes []hash.Hash, m *meter) (*content, error) {
 		hashes: hashes, arrived: make(chan struct{}, 1), hashed: make(chan error, 1),
 	}
 	if size >= 0 {
-		if c.file, err = draft.Reserve(size); err != nil {
+		if c.bytes, err = draft.Map(size); err != nil {
 			return nil, errors.Join(err, draft.Close())
 		}
 		c.pieces[0].end = size
@@ -64,11 +64,11 @@ func newContent(size int64, hashes []hash.Hash, m *meter) (*content, error) {
 	return c, nil
 }
 
-// split cuts empty content into n pieces that start on page boundaries.
-func (c *content) split(n int64) {
+// split cuts empty content into at most n pieces, at multiples of align.
+func (c *content) split(n, align int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	length := (c.size/n | 4095) + 1
+	length := ((c.size-1)/n/align + 1) * align
 	c.pieces = nil
 	for start := int64(0); start < c.size; start += length {
 		p := &piece{end: min(start+length, c.size)}
@@ -128,20 +128,45 @@ func (c *content) Write(b []byte) (int, error) {
 	return n, err
 }
 
+// receive fills p from r as far as end. The bytes are copied once, from the
+// socket to their place.
+func (c *content) receive(p *piece, r io.Reader, end int64) error {
+	var committed int64
+	for at := p.next.Load(); at < end; at = p.next.Load() {
+		if at >= committed {
+			committed = min((at/payload.HugePage+1)*payload.HugePage, end)
+			if err := c.draft.Commit(at, committed); err != nil {
+				return final{err}
+			}
+		}
+		n, err := r.Read(c.bytes[at:committed])
+		c.advance(p, n)
+		if err != nil && at+int64(n) < end {
+			return cut(err)
+		}
+	}
+	return nil
+}
+
 func (c *content) hash() error {
-	buf := make([]byte, bufferSize)
+	var buf []byte
+	if c.size < 0 {
+		buf = make([]byte, bufferSize)
+	}
 	var done int64
 	for more := true; more; {
 		_, more = <-c.arrived
 		for end := c.prefix(); done < end && !c.dropped.Load(); {
-			n, err := c.draft.ReadAt(buf[:min(end-done, bufferSize)], done)
-			if err != nil {
+			n := min(end-done, bufferSize)
+			if c.size >= 0 {
+				buf = c.bytes[done:]
+			} else if _, err := c.draft.ReadAt(buf[:n], done); err != nil {
 				return err
 			}
 			for _, h := range c.hashes {
 				h.Write(buf[:n])
 			}
-			done += int64(n)
+			done += n
 		}
 	}
 	return nil

@@ -133,12 +133,22 @@ func (t *transfer) takeWhole(ctx context.Context, r *response) error {
 	cacheMiss := t.Proxy != nil && !r.conn.encrypted && r.fields["age"] == ""
 	if c.size > tuned.threshold && strings.EqualFold(r.fields["accept-ranges"], "bytes") && r.settled() &&
 		!t.request.posts() && !t.inOrder && !cacheMiss {
-		// Pieces come in whole rounds, so that all connections end together.
-		// They are short enough for the hash to follow close behind.
-		connections := min(int64(tuned.connections), c.size/(tuned.threshold/4))
-		c.split(connections * ((c.size-1)/(connections*tuned.maxPiece) + 1))
+		c.split(tuned.pieces(c.size, len(c.hashes) > 0), tuned.threshold/8)
 	}
 	return t.fill(ctx, r, c.claim(0), c.size)
+}
+
+// pieces returns how many ranges a file is fetched in. They come in whole
+// rounds, so that all connections end together. A hash cannot pass the first
+// unfinished piece, so its rounds are short.
+func (t *tuning) pieces(size int64, hashed bool) int64 {
+	shortest := t.threshold / 2
+	longest := 8 * shortest
+	if hashed {
+		longest = shortest
+	}
+	connections := min(int64(t.connections), size/shortest)
+	return connections * ((size-1)/(connections*longest) + 1)
 }
 
 func (t *transfer) warnIfLarge() {
@@ -199,8 +209,6 @@ func (t *transfer) fill(ctx context.Context, r *response, p *piece, end int64) e
 // starts with r, if that is not nil.
 func (t *transfer) work(ctx context.Context, r *response, p *piece, end int64) (err error) {
 	c := t.content
-	var in receiver
-	defer func() { err = errors.Join(err, in.close()) }()
 	for ; p != nil; p, r = c.claim(-1), nil {
 		if r == nil {
 			if r, err = t.do(ctx, call{url: t.reached, header: c.rangeOf(p)}); err != nil {
@@ -214,7 +222,7 @@ func (t *transfer) work(ctx context.Context, r *response, p *piece, end int64) (
 		}
 		// An answer that runs on into a free piece is read on.
 		for p != nil && err == nil {
-			err = in.receive(c, p, r, min(end, p.end))
+			err = c.receive(p, &r.body, min(end, p.end))
 			at := p.next.Load()
 			c.release(p)
 			if p = nil; err == nil && at < end {

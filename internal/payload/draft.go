@@ -3,11 +3,16 @@ package payload
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
+	// HugePage is the unit in which a large file takes memory.
+	HugePage   = 2 << 20
 	copyBuffer = 256 << 10
 	// memoryStep is how far a Draft grows between looks at the free memory.
 	memoryStep = 8 << 20
@@ -16,6 +21,8 @@ const (
 // A Draft is a File that is still being written. It ends in Finish or Close.
 type Draft struct {
 	store    *store
+	writer   *os.File
+	mapped   []byte
 	written  int64
 	approved int64
 }
@@ -26,18 +33,43 @@ func NewDraft(name string) (*Draft, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Draft{store: s}, nil
+	writer, err := reopen(s.file, unix.O_RDWR)
+	if err != nil {
+		return nil, errors.Join(err, s.file.Close())
+	}
+	return &Draft{store: s, writer: writer}, nil
 }
 
 // Reserve sets the size, if memory allows, and returns the memory file for the
 // caller to fill in any order.
 func (d *Draft) Reserve(size int64) (*os.File, error) {
-	file := d.store.file
-	if err := CheckMemory(file.Name(), size); err != nil {
+	if err := CheckMemory(d.writer.Name(), size); err != nil {
 		return nil, err
 	}
 	d.approved = size
-	return file, file.Truncate(size)
+	return d.writer, d.writer.Truncate(size)
+}
+
+// Map is Reserve for a caller that fills the file as memory, which holds until
+// d ends. Several cores can then fill it at once, where writes would queue.
+func (d *Draft) Map(size int64) ([]byte, error) {
+	_, err := d.Reserve(size)
+	if err != nil || size == 0 {
+		return nil, err
+	}
+	d.mapped, err = unix.Mmap(int(d.writer.Fd()), 0, int(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	return d.mapped, os.NewSyscallError("mmap", err)
+}
+
+// Commit takes the memory for a mapped range in one step, rather than fault by
+// fault. Kernels before 5.14 cannot, which is only slower.
+func (d *Draft) Commit(start, end int64) error {
+	start -= start % int64(os.Getpagesize())
+	err := unix.Madvise(d.mapped[start:end], unix.MADV_POPULATE_WRITE)
+	if err == nil || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.EINTR) {
+		return nil
+	}
+	return fmt.Errorf("taking memory for %s: %w", d.writer.Name(), err)
 }
 
 // Write appends p, and fails with a *TooLargeError before memory runs out.
@@ -45,11 +77,11 @@ func (d *Draft) Write(p []byte) (int, error) {
 	if end := d.written + int64(len(p)); end > d.approved {
 		limit := d.written + Available()
 		if end > limit {
-			return 0, &TooLargeError{What: d.store.file.Name(), Size: end, Limit: limit, Partial: true}
+			return 0, &TooLargeError{What: d.writer.Name(), Size: end, Limit: limit, Partial: true}
 		}
 		d.approved = min(end+memoryStep, limit)
 	}
-	n, err := d.store.file.WriteAt(p, d.written)
+	n, err := d.writer.WriteAt(p, d.written)
 	d.written += int64(n)
 	return n, err
 }
@@ -59,13 +91,13 @@ func (d *Draft) ReadAt(p []byte, off int64) (int, error) { return d.store.file.R
 
 // Finish turns d into a File.
 func (d *Draft) Finish() (*File, error) {
-	info, err := d.store.file.Stat()
-	if err != nil {
-		return nil, errors.Join(err, d.Close())
+	s := d.store
+	info, err := s.file.Stat()
+	if err = errors.Join(err, d.end()); err != nil {
+		return nil, errors.Join(err, s.file.Close())
 	}
 	f := &File{size: info.Size()}
-	f.attach(d.store, 0)
-	d.store = nil
+	f.attach(s, 0)
 	return f, nil
 }
 
@@ -75,8 +107,17 @@ func (d *Draft) Close() error {
 	if s == nil {
 		return nil
 	}
-	d.store = nil
-	return s.file.Close()
+	return errors.Join(d.end(), s.file.Close())
+}
+
+// end gives up every way of writing.
+func (d *Draft) end() error {
+	err := d.writer.Close()
+	if d.mapped != nil {
+		err = errors.Join(err, unix.Munmap(d.mapped))
+	}
+	*d = Draft{}
+	return err
 }
 
 // FromReader returns a File of all that r yields, bounded by memory.

@@ -41,12 +41,6 @@ type File struct {
 	offset int64
 }
 
-// A store is one memory file. Several Files share it after a Join.
-type store struct {
-	file  *os.File
-	views []*File
-}
-
 // layout guards which File lies where in which store.
 var layout sync.RWMutex
 
@@ -99,7 +93,7 @@ func (f *File) OSFile() (*os.File, error) {
 		return nil, err
 	}
 	if f.ownsEnd() {
-		return f.store.file, f.store.file.Truncate(f.size)
+		return f.store.file, f.store.truncate(f.size)
 	}
 	s, err := newStore("payload")
 	if err != nil {

@@ -52,7 +52,7 @@ func Join(parts []Initrd) (*File, error) {
 	s := first.file.store
 	if first.offset == 0 && first.file.ownsEnd() {
 		places = places[1:]
-		err = s.file.Truncate(first.file.size) // drop what an earlier Join left
+		err = s.truncate(first.file.size) // drop what an earlier Join left
 	} else {
 		s, err = newStore("the initrd")
 	}
@@ -68,17 +68,17 @@ func Join(parts []Initrd) (*File, error) {
 }
 
 func fill(s *store, places []placement, size int64) error {
-	if err := s.file.Truncate(size); err != nil {
+	if err := s.truncate(size); err != nil {
 		return err
 	}
 	for _, p := range places {
-		if _, err := s.file.WriteAt(p.head, p.offset-int64(len(p.head))); err != nil {
+		if err := s.writeAt(p.head, p.offset-int64(len(p.head))); err != nil {
 			return err
 		}
 		if err := p.file.moveTo(s, p.offset); err != nil {
 			return err
 		}
-		if _, err := s.file.WriteAt(p.tail, p.offset+p.file.size); err != nil {
+		if err := s.writeAt(p.tail, p.offset+p.file.size); err != nil {
 			return err
 		}
 	}

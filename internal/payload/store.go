@@ -5,26 +5,80 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
 
 // moveStep is how much of a file exists twice while it is being moved.
-const moveStep = 4 << 20
+const moveStep = 2 * HugePage
+
+// A store is one memory file. Several Files share it after a Join.
+type store struct {
+	file  *os.File // read-only, since kexec refuses a file that has a writer
+	views []*File
+}
+
+// hugeFolder is a tmpfs of huge pages, mounted nowhere. Taking memory 4 KiB at
+// a time costs more than the rest of a download, and a memfd does so by default.
+var hugeFolder = sync.OnceValues(func() (int, error) {
+	fs, err := unix.Fsopen("tmpfs", unix.FSOPEN_CLOEXEC)
+	if err != nil {
+		return -1, err
+	}
+	folder := -1
+	err = errors.Join(unix.FsconfigSetString(fs, "huge", "within_size"), unix.FsconfigSetString(fs, "size", "0"), unix.FsconfigCreate(fs))
+	if err == nil {
+		folder, err = unix.Fsmount(fs, unix.FSMOUNT_CLOEXEC, 0)
+	}
+	return folder, errors.Join(err, unix.Close(fs))
+})
+
+func newMemoryFile() (int, error) {
+	if folder, err := hugeFolder(); err == nil {
+		if fd, err := unix.Openat(folder, ".", unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, 0o600); err == nil {
+			return fd, nil
+		}
+	}
+	return unix.MemfdCreate("ibboot", unix.MFD_CLOEXEC) // needs neither root nor huge pages
+}
 
 func newStore(name string) (*store, error) {
-	fd, err := unix.MemfdCreate("ibboot", unix.MFD_CLOEXEC)
+	fd, err := newMemoryFile()
 	if err != nil {
 		return nil, fmt.Errorf("creating a memory file for %s: %w", name, err)
 	}
-	return &store{file: os.NewFile(uintptr(fd), name)}, nil
+	created := os.NewFile(uintptr(fd), name)
+	file, err := reopen(created, unix.O_RDONLY)
+	return &store{file: file}, errors.Join(err, created.Close())
 }
 
-func (s *store) closeIfUnused() error {
-	if len(s.views) > 0 {
-		return nil
+func reopen(f *os.File, mode int) (*os.File, error) {
+	fd, err := unix.Open(fmt.Sprint("/proc/self/fd/", f.Fd()), mode|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, fmt.Errorf("opening the memory file for %s through /proc: %w", f.Name(), err)
 	}
-	return s.file.Close()
+	return os.NewFile(uintptr(fd), f.Name()), nil
+}
+
+// edit lends out a descriptor that can write.
+func (s *store) edit(change func(*os.File) error) error {
+	w, err := reopen(s.file, unix.O_RDWR)
+	if err != nil {
+		return err
+	}
+	return errors.Join(change(w), w.Close())
+}
+
+func (s *store) truncate(size int64) error {
+	return s.edit(func(w *os.File) error { return w.Truncate(size) })
+}
+
+func (s *store) writeAt(b []byte, offset int64) error {
+	return s.edit(func(w *os.File) error {
+		_, err := w.WriteAt(b, offset)
+		return err
+	})
 }
 
 // free gives a range's memory back.
@@ -32,8 +86,36 @@ func (s *store) free(offset, size int64) error {
 	if size == 0 {
 		return nil
 	}
-	const mode = unix.FALLOC_FL_PUNCH_HOLE | unix.FALLOC_FL_KEEP_SIZE
-	return os.NewSyscallError("fallocate", unix.Fallocate(int(s.file.Fd()), mode, offset, size))
+	return s.edit(func(w *os.File) error {
+		const mode = unix.FALLOC_FL_PUNCH_HOLE | unix.FALLOC_FL_KEEP_SIZE
+		return os.NewSyscallError("fallocate", unix.Fallocate(int(w.Fd()), mode, offset, size))
+	})
+}
+
+// copyTo copies a range to offset in dst, within the kernel.
+func (s *store) copyTo(dst *store, offset, from, size int64) error {
+	return dst.edit(func(w *os.File) error {
+		if _, err := w.Seek(offset, io.SeekStart); err != nil {
+			return err
+		}
+		for end := from + size; from < end; {
+			switch n, err := unix.Sendfile(int(w.Fd()), int(s.file.Fd()), &from, int(end-from)); {
+			case errors.Is(err, unix.EINTR):
+			case err != nil:
+				return os.NewSyscallError("sendfile", err)
+			case n == 0:
+				return io.ErrUnexpectedEOF
+			}
+		}
+		return nil
+	})
+}
+
+func (s *store) closeIfUnused() error {
+	if len(s.views) > 0 {
+		return nil
+	}
+	return s.file.Close()
 }
 
 // moveTo makes f lie at offset in dst. Unless another File needs them, the old
@@ -45,10 +127,9 @@ func (f *File) moveTo(dst *store, offset int64) error {
 			return err
 		}
 	}
-	buf := make([]byte, copyBuffer)
 	for done := int64(0); done < f.size; done += moveStep {
 		n := min(moveStep, f.size-done)
-		_, err := io.CopyBuffer(io.NewOffsetWriter(dst.file, offset+done), io.NewSectionReader(f.store.file, f.offset+done, n), buf)
+		err := f.store.copyTo(dst, offset+done, f.offset+done, n)
 		if err == nil && !shared {
 			err = f.store.free(f.offset+done, n)
 		}
