@@ -20,6 +20,7 @@ type content struct {
 	bytes   []byte // the draft, mapped, if the size is known
 	size    int64
 	version version // how the server identifies it, if it does
+	secure  bool    // whether all of it came by HTTPS
 	meter   *meter
 
 	mu     sync.Mutex // guards the slice, and each piece's claim

@@ -83,12 +83,14 @@ func (t *transfer) getHTTP(ctx context.Context) (err error) {
 	}
 	end, err := c.accept(r, p)
 	if err == nil {
+		c.secure = c.secure && t.secure
 		return t.fill(ctx, r, p, end)
 	}
 	c.release(p)
-	if is[*StatusError](err) {
+	if is[*StatusError](err) && mayPass(err) {
 		return errors.Join(err, r.skip())
 	}
+	t.inOrder = t.inOrder || !errors.Is(err, errChanged)
 	t.logf("%s: %v; starting again", Redact(t.origin), err)
 	if r.status == 200 {
 		return t.takeWhole(ctx, r)
@@ -119,6 +121,7 @@ func (t *transfer) takeWhole(ctx context.Context, r *response) error {
 		return errors.Join(err, r.Close())
 	}
 	c, tuned := t.content, t.tuned()
+	c.secure = t.secure
 	if c.size <= 0 {
 		if r.left < 0 && t.verifying && t.digest == nil && !t.Trust.Locked() {
 			defer t.warnIfLarge()

@@ -150,6 +150,7 @@ func (t *transfer) attempt(ctx context.Context, source *url.URL) (*payload.File,
 	if err != nil && !errors.Is(err, errPeeked) {
 		return nil, err
 	}
+	t.secure = t.content.secure
 	f, sums, err := t.content.finish()
 	t.content = nil
 	if err != nil {

@@ -1,0 +1,155 @@
+package fetch
+
+import (
+	"bytes"
+	"context"
+	"encoding/pem"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"aead.dev/minisign"
+	"golang.org/x/sys/unix"
+
+	"github.com/ibboot/ibboot/internal/site"
+	"github.com/ibboot/ibboot/internal/trust"
+)
+
+func policy(t *testing.T, c site.Config) *trust.Policy {
+	p, err := trust.New(c)
+	must(t, err)
+	return p
+}
+
+func serveTLS(t *testing.T, h handler) (*server, site.Config) {
+	s := newServer(t, h)
+	s.StartTLS()
+	return s, site.Config{CA: string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.Certificate().Raw}))}
+}
+
+func newSigner(t *testing.T) (sign func([]byte) []byte, c site.Config) {
+	public, private, err := minisign.GenerateKey(nil)
+	must(t, err)
+	return func(content []byte) []byte {
+		r := minisign.NewReader(bytes.NewReader(content))
+		_, err := io.Copy(io.Discard, r)
+		must(t, err)
+		return r.Sign(private)
+	}, site.Config{Keys: []string{public.String()}}
+}
+
+func (n *node) distrusts(address, why string, r ...Request) {
+	n.t.Helper()
+	// A search for configs goes on past a missing file, but not a bad one.
+	if err := n.fails(address, why, r...); !is[*trust.Error](err) || errors.Is(err, ErrNotFound) {
+		n.t.Errorf("%v is of the wrong kind", err)
+	}
+}
+
+func TestHTTPS(t *testing.T) {
+	content, n := noise(t, 3*threshold, 1), newNode(t)
+	s, c := serveTLS(t, inTurn(breaking(static(content), 1000), static(content)))
+	n.fails(s.URL, "the site's CA is not built in")
+	n.Trust, n.Now = policy(t, c), func() time.Time { return time.Unix(-1, 0) }
+	if err := n.fails(s.URL, "the clock reads 1969-12-31"); !is[*trust.DateError](err) {
+		t.Errorf("%v is not a DateError", err)
+	}
+	n.Now = nil
+	n.fails(strings.Replace(s.URL, "127.0.0.1", "localhost", 1), "not localhost")
+	n.fails(strings.Replace(serve(t, status(200)).URL, "http", "https", 1), "does not speak TLS")
+	n.gets(s.URL+digest(content), content)
+}
+
+func TestWaitingForEntropyIsAnnouncedAndCanBeEnded(t *testing.T) {
+	n := newNode(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	err := n.awaitEntropy(ctx, func(_ []byte, flags int) (int, error) {
+		if flags == 0 {
+			cancel()
+			<-t.Context().Done()
+		}
+		return 0, unix.EAGAIN
+	})
+	if !errors.Is(err, context.Canceled) || !strings.Contains(n.log(), "waiting for the kernel to gather entropy") {
+		t.Errorf("got %v, and the log %q", err, n.log())
+	}
+}
+
+func TestOneFlippedBitIsRefused(t *testing.T) {
+	sign, c := newSigner(t)
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, size := range []int{1, 65536, 519317, 3 * threshold} {
+		content, n := noise(t, size, 1), newNode(t)
+		n.Trust = policy(t, c)
+		signature := sign(content)
+		n.gets(serve(t, files(map[string][]byte{"/f": content, "/f.minisig": signature})).URL+"/f?node=1"+digest(content), content)
+		for _, bit := range []int{0, random.IntN(8 * size), 8*size - 1} {
+			flipped := bytes.Clone(content)
+			flipped[bit/8] ^= 1 << (bit % 8)
+			s := serve(t, files(map[string][]byte{"/f": flipped, "/f.minisig": signature}))
+			n.distrusts(s.URL+"/f", "does not match its signature")
+			n.distrusts(s.URL+"/f"+digest(flipped), "does not match its signature")
+		}
+	}
+}
+
+func TestSignaturesThatAreMissingOrLate(t *testing.T) {
+	sign, c := newSigner(t)
+	stranger, _ := newSigner(t)
+	small, large, n := []byte("#!ipxe\n"), noise(t, 3*threshold, 1), newNode(t)
+	n.Trust = policy(t, c)
+	s := serve(t, files(map[string][]byte{"/small": small, "/large": large, "/other": small, "/other.minisig": stranger(small)}))
+	n.distrusts(s.URL+"/large", "no signature at "+s.URL+"/large.minisig")
+	if got := len(s.requests.all()); got != 2 {
+		t.Errorf("an unsigned file was downloaded, in %d requests", got)
+	}
+	n.distrusts(s.URL+"/small", "no signature at", Request{Config: true})
+	n.distrusts(s.URL+"/other", "this image trusts only")
+	n.distrusts(serve(t, static(small)).URL+"/any", "not a minisign signature")
+	n.gets(serve(t, inTurn(static(small), status(503), files(map[string][]byte{"/f": small, "/f.minisig": sign(small)}))).URL+"/f", small)
+}
+
+func TestAMirrorWithBadBytesIsPassedOver(t *testing.T) {
+	sign, c := newSigner(t)
+	good, n := []byte("good"), newNode(t)
+	mirror := serve(t, files(map[string][]byte{"/f": []byte("evil"), "/f.minisig": sign(good)}))
+	n.Trust, n.BootServers, n.Mirrors = policy(t, c), []string{"127.0.0.1"}, []*url.URL{parse(t, mirror.URL)}
+	n.gets(serve(t, files(map[string][]byte{"/f": good, "/f.minisig": sign(good)})).URL+"/f", good)
+}
+
+func TestScriptsOverHTTPS(t *testing.T) {
+	script, n := []byte("#!ipxe\nboot\n"), newNode(t)
+	folder := files(map[string][]byte{"/script": script, "/text": []byte("text"), "/kernel": []byte("MZ\x00")})
+	plain := serve(t, folder)
+	s, c := serveTLS(t, folder)
+	_, keyed := newSigner(t)
+	c.Keys = keyed.Keys
+	n.Trust = policy(t, c)
+	n.distrusts(s.URL+"/script", "no signature")
+
+	c.HTTPSScripts = true
+	n.Trust = policy(t, c)
+	if !n.gets(s.URL+"/script", script).ScriptOnly || !n.gets(s.URL+"/text", []byte("text")).ScriptOnly {
+		t.Error("unsigned text could be booted")
+	}
+	n.distrusts(s.URL+"/kernel", "no signature", Request{Config: true})
+	n.distrusts(plain.URL+"/script", "no signature")
+	toPlain, _ := serveTLS(t, inTurn(status(302, "Location", plain.URL+"/script"), status(404)))
+	n.distrusts(toPlain.URL, "no signature")
+	n.distrusts(serve(t, inTurn(status(302, "Location", s.URL+"/script"), status(404))).URL, "no signature")
+}
+
+// Half of a script must not come by plain HTTP and be finished by HTTPS.
+func TestAResumedScriptIsNoMoreSecureThanItsFirstPart(t *testing.T) {
+	script, n := []byte("#!ipxe\nboot\n"), newNode(t)
+	plain := serve(t, breaking(static(script), 8))
+	s, c := serveTLS(t, inTurn(status(302, "Location", plain.URL), files(map[string][]byte{"/script": script})))
+	_, keyed := newSigner(t)
+	c.Keys, c.HTTPSScripts = keyed.Keys, true
+	n.Trust = policy(t, c)
+	n.distrusts(s.URL+"/script", "no signature")
+}
