@@ -56,14 +56,25 @@ type Signature struct {
 	key    ed25519.PublicKey
 }
 
+var errNoSignature = &Error{Reason: "its .minisig file is not a minisign signature"}
+
 // Signature reads a .minisig file, and checks all that it can without the
 // signed file. It fails with an *Error.
 func (p *Policy) Signature(file []byte) (*Signature, error) {
 	s := &Signature{}
-	// The trusted comment is signed as it stands, so its spaces must stay.
 	lines := slices.DeleteFunc(strings.Split(text.Clean(file), "\n"), func(l string) bool { return strings.TrimSpace(l) == "" })
-	if len(lines) != 4 || s.parsed.UnmarshalText([]byte(strings.Join(lines, "\n"))) != nil {
-		return nil, &Error{Reason: "its .minisig file is not a minisign signature"}
+	if len(lines) != 4 {
+		return nil, errNoSignature
+	}
+	// The trusted comment is signed as it stands, so spaces at its end may be
+	// its own, or an editor's.
+	_, comment, _ := strings.Cut(lines[2], "trusted comment: ")
+	signed := func(comment string) bool {
+		return ed25519.Verify(s.key, slices.Concat(s.parsed.Signature[:], []byte(comment)), s.parsed.CommentSignature[:])
+	}
+	bare := fmt.Sprintf("untrusted comment: \n%s\ntrusted comment: \n%s", strings.TrimSpace(lines[1]), strings.TrimSpace(lines[3]))
+	if s.parsed.UnmarshalText([]byte(bare)) != nil {
+		return nil, errNoSignature
 	}
 	var names []string
 	for _, key := range p.keys {
@@ -78,7 +89,7 @@ func (p *Policy) Signature(file []byte) (*Signature, error) {
 			return nil, err
 		}
 		s.key = stored[len(stored)-ed25519.PublicKeySize:]
-		if !ed25519.Verify(s.key, slices.Concat(s.parsed.Signature[:], []byte(s.parsed.TrustedComment)), s.parsed.CommentSignature[:]) {
+		if !signed(comment) && !signed(strings.TrimSpace(comment)) {
 			return nil, &Error{s.Key(), "its .minisig file was altered after key " + s.Key() + " made it"}
 		}
 		return s, nil
