@@ -92,10 +92,11 @@ func (m *machine) outcome(err error) error {
 	if !errors.As(err, &located) {
 		return err
 	}
-	if is[exitStatus](err) {
+	// Ironic, for one, leaves by a prompt that nobody answers.
+	if is[exitStatus](err) || errors.Is(err, errTimeout) {
 		located.Err = fmt.Errorf("%w: %w", located.Err, payload.ErrLocalBoot)
 	}
-	gaveUp := errors.Is(err, payload.ErrLocalBoot) || errors.Is(err, ErrLoop) || is[*StopError](err) || m.ctx.Err() != nil
+	gaveUp := errors.Is(err, payload.ErrLocalBoot) || errors.Is(err, errNo) || errors.Is(err, ErrLoop) || is[*StopError](err) || m.ctx.Err() != nil
 	// In "kernel URL || goto missing", the download is what needs mending.
 	if c := m.caught; c != nil && (gaveUp || c.File == located.File && c.Line == located.Line) {
 		located.Caught = c

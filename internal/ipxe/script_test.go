@@ -106,7 +106,7 @@ func TestUnsupportedCommandsFailAndCanBeCaught(t *testing.T) {
 }
 
 func TestWaysToTheNextBootDevice(t *testing.T) {
-	for _, script := range []string{"", "exit", "exit 1", "sanboot --no-describe --drive 0x80 || reboot"} {
+	for _, script := range []string{"", "exit", "exit 1", "prompt --timeout 180\nreboot", "sanboot --no-describe --drive 0x80 || reboot"} {
 		if err := newRig(nil).run(t, script); !errors.Is(err, payload.ErrLocalBoot) {
 			t.Errorf("%q: %v", script, err)
 		}
