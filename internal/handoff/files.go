@@ -61,10 +61,9 @@ func (l Link) files() []File {
 	}
 }
 
-// Only a port's own interface has create_child. The rest of the address, before
-// the GUID, can change from one kernel to the next.
+// The rest of the address, before the GUID, can change from one kernel to the next.
 const udevRules = `# From ibboot: the port that this node booted from.
-SUBSYSTEM=="net", ACTION=="add", ATTR{address}=="*:@guid", TEST=="create_child", PROGRAM="/ibboot/link claim %k", NAME:="@parent", RUN+="/ibboot/link prepare"
+SUBSYSTEM=="net", ACTION=="add", ATTR{address}=="*:@guid", PROGRAM="/ibboot/link claim %k", NAME:="@parent", RUN+="/ibboot/link prepare"
 SUBSYSTEM=="net", ACTION=="add", ATTR{address}=="*:@guid", KERNEL=="@name", NAME:="@name"
 `
 
@@ -74,6 +73,8 @@ PATH=/usr/sbin:/usr/bin:/sbin:/bin
 net=/sys/class/net parent=@parent name=@name child=@child mode=@mode mtu=@mtu id=@id
 
 if [ "$1" = claim ]; then
+	# A child has its parent's address too.
+	read -r index <$net/$2/ifindex && read -r link <$net/$2/iflink && [ $index = $link ] || exit 1
 	# This kernel may have found the ports in another order.
 	[ "$2" != $parent ] && [ -e $net/$parent ] && ip link set $parent name ${parent}x
 	exit 0
@@ -81,6 +82,8 @@ fi
 if [ -f /etc/dhclient.conf ]; then
 	echo "interface \"$name\" { send dhcp-client-identifier $id; }" >>/etc/dhclient.conf
 fi
+# The kernel announces an interface before it has made all of its files.
+for try in 1 2 3 4 5; do [ -e $net/$parent/create_child ] || sleep 1; done
 if [ -n "$child" ]; then
 	# A child receives through its parent's queues.
 	read -r flags <$net/$parent/flags

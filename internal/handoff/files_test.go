@@ -53,8 +53,9 @@ func TestLinkScript(t *testing.T) {
 		{"mkdir ib1.8010", "prepare", "ib1.8010/mtu", "9000"},
 		{"mkdir ib1.8010", "prepare", "ib1/create_child", ""},
 		{"echo kept >dhclient.conf", "prepare", "dhclient.conf", "kept\ninterface \"ib1.8010\" { send dhcp-client-identifier 20:01:02; }"},
-		{"", "claim ib0", "ip", "link set ib1 name ib1x"},
-		{"", "claim ib1", "ip", ""},
+		{"mkdir ib0; echo 2 | tee ib0/ifindex >ib0/iflink", "claim ib0", "ip", "link set ib1 name ib1x"},
+		{"mkdir ib0; echo 3 >ib0/ifindex; echo 2 >ib0/iflink", "claim ib0", "ip", ""},
+		{"echo 2 | tee ib1/ifindex >ib1/iflink", "claim ib1", "ip", ""},
 	} {
 		cmd := exec.Command("sh", "-c", `mkdir ib1; : >ip >ib1/create_child; echo 0x1002 >ib1/flags; eval "$1"; sh -c "$2" link $3; cat $4`,
 			"sh", c.before, script, c.args, c.file)
