@@ -151,7 +151,7 @@ func logServer(v string) (string, error) {
 	if err != nil {
 		host, port = strings.Trim(v, "[]"), "514"
 	}
-	if _, err := netip.ParseAddr(host); err != nil && (host == "" || strings.ContainsAny(host, ":/ ")) {
+	if _, err := netip.ParseAddr(host); strings.Contains(v, "/") || err != nil && (host == "" || strings.ContainsAny(host, ": ")) {
 		return "", fmt.Errorf("%q is not HOST or HOST:PORT; the log goes by UDP", v)
 	}
 	_, err = between(1, 65535)(port)
