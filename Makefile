@@ -46,10 +46,10 @@ $(OUT)/ibboot-rescue: initramfs/rescue.txt go.mod
 $(OUT)/kernel:
 	cmd/packaging/debian-unpack $(ARCH) linux-image-$(ARCH) $@
 
-$(OUT)/modules: $(OUT)/kernel
+$(OUT)/modules: | $(OUT)/kernel
 	cd $(@D) && ln -sfn "$$(find kernel/ -name modules.order -printf %h)" modules
 
-$(OUT)/vmlinuz: $(OUT)/kernel $(OUT)/modules
+$(OUT)/vmlinuz: $(OUT)/kernel | $(OUT)/modules
 	cp $</boot/vmlinuz-* $@
 
 $(OUT)/stub:

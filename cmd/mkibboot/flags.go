@@ -11,6 +11,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/ibboot/ibboot/cmd/internal/options"
 	"github.com/ibboot/ibboot/initramfs"
 	"github.com/ibboot/ibboot/internal/text"
 )
@@ -18,6 +19,7 @@ import (
 // job is one run of mkibboot.
 type job struct {
 	spec                          initramfs.Spec
+	defaults                      options.Options // spec.Defaults, as a node will read them
 	output, format                string
 	kernel, stub, cmdline, signed string
 	shell, list, version          bool
@@ -82,8 +84,13 @@ Options:
 }
 
 func (j *job) addDefault(option string) error {
-	j.spec.Defaults = append(j.spec.Defaults, option)
-	return nil
+	// People copy options from a kernel's command line, prefix and all.
+	if unprefixed := options.FromKernelArgs([]string{option}); unprefixed != nil {
+		option = unprefixed[0]
+	}
+	name, value, _ := strings.Cut(option, "=")
+	j.spec.Defaults = append(j.spec.Defaults, name+"="+value)
+	return j.defaults.Set(name, value)
 }
 
 func (j *job) addFile(value string) error {
@@ -148,6 +155,8 @@ func (j *job) check() error {
 		return errors.New("-uki FILE is only for making an ISO")
 	case j.shell && len(j.spec.Keys) > 0:
 		return errors.New("an image with -key cannot hold the rescue shell, which could boot anything")
+	case !j.shell && j.defaults.OnFail == options.Shell:
+		return errors.New("on-fail=shell needs the rescue shell, which this image leaves out")
 	case j.spec.HTTPSScripts && (len(j.spec.Keys) == 0 || len(j.spec.CA) == 0):
 		return errors.New("-https-scripts needs both -key and -ca")
 	case strings.ContainsFunc(j.cmdline, func(r rune) bool { return r != '\t' && unicode.IsControl(r) }):

@@ -68,10 +68,10 @@ func matches(t *testing.T, text string, patterns ...string) {
 
 func TestReport(t *testing.T) {
 	install(t)
-	report, remarks := mkibboot(t, 0, parts+"-drivers hfi1,MLX5 -add-module e1000 -set pkey=8010 -file motd:/etc/ -list -o image")
+	report, remarks := mkibboot(t, 0, parts+"-drivers hfi1,MLX5 -add-module e1000 -set ibboot.pkey=8010 -set create-group -file motd:/etc/ -list -o image")
 	const weights = ` +[\d.]+ (Ki)?B +[\d.]+ (Ki)?B  `
 	matches(t, report, `^image: initramfs for Linux 6.1.0-test on amd64, [\d.]+ KiB$`,
-		`^  ibboot`+weights+`usr/bin/ibboot$`, `^  shell`+weights, `^  settings`+weights+`defaults pkey=8010$`,
+		`^  ibboot`+weights+`usr/bin/ibboot$`, `^  shell`+weights, `^  settings`+weights+`defaults pkey=8010,create-group=$`,
 		`^  modules`+weights+`drivers mlx5,hfi1; always e1000$`, `^  firmware`+weights+`/lib/firmware/hfi1_pcie.fw$`,
 		`^ +5 B +/etc/motd$`, `/mlx5_ib.ko$`)
 	matches(t, remarks, `^mkibboot: warning: hfi1 may need firmware .*: hfi1_sbus.fw$`)
@@ -90,19 +90,22 @@ func TestHelpAndVersion(t *testing.T) {
 func TestWrongUsage(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for args, want := range map[string]string{
-		"-drivers mlx5":                "name the image with -o",
-		"-o x -driver mlx5":            "the nearest is -drivers",
-		"-o x -shell false":            "as in -shell=false",
-		"-o x extra":                   `unexpected argument "extra"`,
-		"-o x -drivers ,":              "the list is empty",
-		"-o x -file a:":                "not SOURCE or SOURCE:PATH",
-		"-o x -format floppy":          `unknown format "floppy"`,
-		"-o x -cmdline quiet":          "only for a UEFI executable",
-		"-o x.efi -cmdline a\x1b":      "one line of text",
-		"-o x.efi -uki y.efi":          "only for making an ISO",
-		"-o x.iso -uki y -drivers rxe": "-drivers cannot change the finished executable",
-		"-o x -key k -shell":           "cannot hold the rescue shell",
-		"-o x -key k -https-scripts":   "needs both -key and -ca",
+		"-drivers mlx5":                        "name the image with -o",
+		"-o x -driver mlx5":                    "the nearest is -drivers",
+		"-o x -shell false":                    "as in -shell=false",
+		"-o x extra":                           `unexpected argument "extra"`,
+		"-o x -drivers ,":                      "the list is empty",
+		"-o x -file a:":                        "not SOURCE or SOURCE:PATH",
+		"-o x -format floppy":                  `unknown format "floppy"`,
+		"-o x -cmdline quiet":                  "only for a UEFI executable",
+		"-o x.efi -cmdline a\x1b":              "one line of text",
+		"-o x.efi -uki y.efi":                  "only for making an ISO",
+		"-o x.iso -uki y -drivers rxe":         "-drivers cannot change the finished executable",
+		"-o x -set pkye=1":                     `the nearest is "pkey"`,
+		"-o x -set mtu=1":                      "option mtu: .* from 576",
+		"-o x -shell=false -set on-fail=shell": "needs the rescue shell",
+		"-o x -key k -shell":                   "cannot hold the rescue shell",
+		"-o x -key k -https-scripts":           "needs both -key and -ca",
 	} {
 		_, remarks := mkibboot(t, 2, args)
 		matches(t, remarks, `\Amkibboot: .*`+want+`.*\n\z`)

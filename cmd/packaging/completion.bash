@@ -21,7 +21,7 @@ _ibboot() {
 	value=$(option=${previous/#--/-} awk '/^  -/ && $1 == ENVIRON["option"] { print $2 }' <<<"$help")
 	case $value in
 	*\|*) mapfile -t COMPREPLY < <(compgen -W "${value//|/ }" -- "$word") ;;
-	DIR) compopt -o dirnames ;;
+	DIR | FOLDER) compopt -o dirnames ;;
 	FILE | SOURCE*) compopt -o default ;;
 	?*) ;;
 	*)
