@@ -9,7 +9,6 @@ import (
 
 	"github.com/ibboot/ibboot/cmd/internal/options"
 	"github.com/ibboot/ibboot/ibboot"
-	"github.com/ibboot/ibboot/internal/diag"
 	"github.com/ibboot/ibboot/internal/efi"
 	"github.com/ibboot/ibboot/internal/kmod"
 	"github.com/ibboot/ibboot/internal/retry"
@@ -89,17 +88,10 @@ func (c *call) initOptions(settings site.Config, opts options.Options, cmdline s
 	if _, err := c.parseBoot(&opts); err != nil {
 		return opts, err
 	}
-	switch {
-	case kernelErr != nil:
+	if kernelErr != nil {
 		return opts, fmt.Errorf("bad kernel argument: %w", kernelErr)
-	case settings.Locked() && opts.Append != builtInAppend:
-		return opts, &ibboot.Fault{
-			Code:  diag.BadSignature,
-			Cause: "this image boots only signed files, and nobody has signed ibboot.append",
-			Next:  []string{"put the arguments in the signed script, or build them in with mkibboot -set append=..."},
-		}
 	}
-	return opts, nil
+	return opts, checkAppend(settings, builtInAppend, opts.Append)
 }
 
 // attempt returns nil if it is time for another.

@@ -1,0 +1,83 @@
+package network
+
+import (
+	"cmp"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/ibboot/ibboot/internal/site"
+	"github.com/ibboot/ibboot/internal/trust"
+	"github.com/ibboot/ibboot/lab"
+	"github.com/ibboot/ibboot/lab/netns"
+)
+
+// builtIn wraps a command so that it sees settings as its image's, in a private /etc.
+func builtIn(t *testing.T, settings site.Config, command []string) []string {
+	encoded, err := settings.Encode()
+	check(t, err)
+	const install = `mount -t tmpfs tmpfs /etc && install -D "$0" /` + site.Path + ` && exec "$@"`
+	return append([]string{"unshare", "--mount", "--propagation", "private", "sh", "-c", install, lab.TempFile(t, string(encoded))}, command...)
+}
+
+func TestNoWayRoundTheKeys(t *testing.T) {
+	t.Parallel()
+	ours, theirs := lab.NewSite(t), lab.NewSite(t)
+	key, err := trust.ParseKey([]byte(lab.ReadFile(t, ours.Key)))
+	check(t, err)
+	locked := site.Config{Keys: []string{key}, CA: lab.ReadFile(t, ours.CA)}
+	lenient := locked
+	lenient.HTTPSScripts = true
+	const httpsURL = "https://" + netns.HeadAddr
+
+	signed := ours.Sign(stock)
+	script := func(text string) lab.Files { return ours.Sign(lab.Files{"boot.ipxe": "#!ipxe\n" + text}) }
+	unsigned := lab.Files{"other": stock["boot.ipxe"], "extra": "data", "other-kernel": stock["kernel"]}
+	for name, c := range map[string]struct {
+		settings site.Config
+		server   *lab.Site
+		files    lab.Files
+		dnsmasq  string
+		options  string
+		want     string // empty if it boots
+	}{
+		"all signed":           {},
+		"a bit of the script":  {files: lab.Files{"boot.ipxe": lab.Flip(stock["boot.ipxe"])}, want: "bad-signature: .*/boot.ipxe"},
+		"a bit of the kernel":  {files: lab.Files{"kernel": lab.Flip(stock["kernel"])}, want: "bad-signature: .*/kernel"},
+		"a bit of the initrd":  {files: lab.Files{"initrd": lab.Flip(stock["initrd"])}, want: "bad-signature: .*/initrd"},
+		"another site's key":   {files: theirs.Sign(stock), want: "bad-signature: .*trusts only"},
+		"url to a script":      {options: "-url " + headURL + "/other", want: "bad-signature: .*/other"},
+		"url to a kernel":      {options: "-url " + headURL + "/other-kernel", want: "bad-signature: .*/other-kernel"},
+		"url with a digest":    {options: "-url " + headURL + "/other#sha256=" + lab.Hash(unsigned["other"]), want: "bad-signature: .*/other"},
+		"append":               {options: "-append init=/bin/sh", want: "bad-signature: .*append"},
+		"a chained script":     {files: script("chain other || boot kernel"), want: "bad-signature: .*/other"},
+		"a wrapped file":       {files: script("kernel kernel\ninitrd extra /init\nboot"), want: "bad-signature: .*/extra"},
+		"imgtrust --allow":     {files: script("imgtrust --allow ||\nboot other-kernel"), want: "bad-signature: .*/other-kernel"},
+		"DHCP's own argument":  {files: script("boot kernel root=${root-path}"), dnsmasq: `dhcp-option=17,"x init=/bin/sh"`, want: "bad-s"},
+		"DHCP's own command":   {files: script("${root-path} kernel"), dnsmasq: "dhcp-option=17,boot", want: "bad-s"},
+		"HTTPS alone":          {options: "-url " + httpsURL + "/other", want: "bad-signature: .*/other"},
+		"HTTPS scripts":        {settings: lenient, options: "-url " + httpsURL + "/other"},
+		"HTTPS scripts, HTTP":  {settings: lenient, options: "-url " + headURL + "/other", want: "bad-signature: .*/other"},
+		"HTTPS scripts, moved": {settings: lenient, options: "-url " + httpsURL + "/moved", want: "bad-signature: "},
+		"HTTPS kernel":         {settings: lenient, options: "-url " + httpsURL + "/other-kernel", want: "bad-signature: .*/other-kernel"},
+		"HTTPS, another CA":    {settings: lenient, server: theirs, options: "-url " + httpsURL + "/other", want: "certificate"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			if !c.settings.Locked() {
+				c.settings = locked
+			}
+			pem := cmp.Or(c.server, ours).Server
+			head, node := netns.Pair(t)
+			head.Nginx(publish(t, signed, unsigned, c.files), "listen 443 ssl; ssl_certificate "+pem+"; ssl_certificate_key "+pem+";",
+				"location = /moved { return 302 "+headURL+"/other; }")
+			head.Dnsmasq(pool, bootFile, c.dnsmasq)
+			command := builtIn(t, c.settings, dryRun(t, strings.Fields(c.options)...))
+			if c.want == "" {
+				boots(t, node, command)
+			} else if log := fails(t, node, command); !regexp.MustCompile(c.want).MatchString(log) {
+				t.Errorf("%q is missing from:\n%s", c.want, log)
+			}
+		})
+	}
+}
