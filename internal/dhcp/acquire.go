@@ -2,8 +2,6 @@ package dhcp
 
 import (
 	"context"
-	"os"
-	"strings"
 	"time"
 
 	"github.com/ibboot/ibboot/internal/retry"
@@ -21,7 +19,6 @@ const (
 // *NoLeaseError. Any other error means that the interface cannot be used.
 func Acquire(ctx context.Context, cfg Config) (*Lease, error) {
 	c := newClient(cfg)
-	c.checkReversePath()
 	pause := retry.New(cfg.Identity.seed(), eagerFirst, patientLimit)
 	for {
 		var lease *Lease
@@ -141,15 +138,4 @@ func (t *transaction) acquire() (*Lease, error) {
 	}
 	lease.Proxy, lease.start = best.proxy, asked
 	return lease, nil
-}
-
-// checkReversePath notes the one setting of a running system that makes the
-// kernel drop replies on an interface with no address.
-func (c *client) checkReversePath() {
-	for _, scope := range []string{"all", c.Interface} {
-		value, err := os.ReadFile("/proc/sys/net/ipv4/conf/" + scope + "/rp_filter")
-		if err == nil && !c.IPv6 && strings.TrimSpace(string(value)) != "0" {
-			c.status.Problem = "net.ipv4.conf." + scope + ".rp_filter is on, which hides replies until the interface has an address"
-		}
-	}
 }

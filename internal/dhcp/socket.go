@@ -11,6 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const udpHeader = 8
+
 // An endpoint is the local end of one transaction.
 type endpoint struct {
 	device string
@@ -41,7 +43,6 @@ func listen(e endpoint) (socket, error) {
 	if e.router {
 		return listenForRouters(e.device)
 	}
-	const udpHeader = 8
 	var (
 		family                 = unix.AF_INET
 		local    unix.Sockaddr = &unix.SockaddrInet4{Port: clientPort4}
@@ -54,14 +55,14 @@ func listen(e endpoint) (socket, error) {
 		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: at},
 		{Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: mask},
 		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: e.xid & mask, Jf: 1},
-		{Code: unix.BPF_RET | unix.BPF_K, K: 0xffffffff},
-		{Code: unix.BPF_RET | unix.BPF_K, K: 0},
+		keepPacket,
+		dropPacket,
 	}
 	s, err := openSocket(e.device, family, unix.SOCK_DGRAM, 0, func(fd int) error {
 		return errors.Join(
 			unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_BROADCAST, 1),
 			unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1),
-			unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}),
+			attach(fd, filter),
 			unix.Bind(fd, local))
 	})
 	switch {
@@ -69,8 +70,20 @@ func listen(e endpoint) (socket, error) {
 		return nil, fmt.Errorf("another DHCP client is running on %s: %w", e.device, err)
 	case err != nil:
 		return nil, fmt.Errorf("opening the DHCP client port on %s: %w", e.device, err)
+	case !e.ipv6 && reversePathFiltered(e.device):
+		return withTap(s, e)
 	}
 	return s, nil
+}
+
+// The last instructions of a socket filter.
+var (
+	keepPacket = unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: 0xffffffff}
+	dropPacket = unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K}
+)
+
+func attach(fd int, filter []unix.SockFilter) error {
+	return unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]})
 }
 
 func openSocket(device string, family, kind, protocol int, prepare func(fd int) error) (kernelSocket, error) {

@@ -7,7 +7,6 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/ibboot/ibboot/internal/dhcp"
 	"github.com/ibboot/ibboot/internal/netif"
@@ -146,14 +145,12 @@ func TestPassedOverIsToldFromSilence(t *testing.T) {
 	})), "replies to other nodes were heard")
 }
 
-func TestReversePathFilterIsNamed(t *testing.T) {
+// Most running systems have the filter on, and a dry run must work there.
+func TestReversePathFilter(t *testing.T) {
 	t.Parallel()
-	_, node := netns.Pair(t)
+	head, node := netns.Pair(t)
+	head.Nginx(publish(t, stock))
+	head.Dnsmasq(pool, bootFile)
 	node.Sysctl("ipv4/conf/all/rp_filter", "1")
-	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
-	defer cancel()
-	contains(t, fmt.Sprint(node.Do(func() error {
-		_, err := dhcp.Acquire(ctx, port(guid, ""))
-		return err
-	})), "net.ipv4.conf.all.rp_filter is on")
+	boots(t, node, dryRun(t))
 }
