@@ -26,7 +26,8 @@ type session struct {
 	// persist keeps a node from leaving just because its server is away.
 	persist bool
 
-	result *Result
+	result        *Result
+	inGivenScript bool
 }
 
 // run boots the file of that name, which may hold settings.

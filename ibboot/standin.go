@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
+	"slices"
+	"strings"
 
 	"github.com/ibboot/ibboot/internal/diag"
 	"github.com/ibboot/ibboot/internal/fetch"
@@ -69,7 +71,35 @@ func (s *session) runPxelinux(ctx context.Context, start pxelinux.Start) (err er
 		}
 		entry.Initrds = append(entry.Initrds, payload.Initrd{File: file})
 	}
+	if sniff.Identify(entry.Kernel, entry.Kernel.Size()) == sniff.IPXE {
+		return s.runGivenScript(ctx, entry)
+	}
 	return s.load(ctx, entry)
+}
+
+// runGivenScript stands in for ipxe.lkrn, which takes a script as its initrd or
+// commands as its arguments. Foreman reaches iPXE from pxelinux that way.
+func (s *session) runGivenScript(ctx context.Context, entry payload.Entry) error {
+	commands := slices.DeleteFunc(strings.Fields(entry.Cmdline), func(arg string) bool {
+		name, _, _ := strings.Cut(arg, "=")
+		return name == "initrd" || name == "BOOT_IMAGE" || name == "BOOTIF"
+	})
+	// A script that leads back here would never end.
+	if s.inGivenScript || len(commands) == 0 && len(entry.Initrds) == 0 {
+		return &otherLoader{entry.Kernel.URL, sniff.IPXE}
+	}
+	s.inGivenScript = true
+	defer func() { s.inGivenScript = false }()
+	s.log.printf("the kernel is %v; running the script that it is given", sniff.IPXE)
+	if len(entry.Initrds) > 0 {
+		return ipxe.Run(ctx, s.withHooks(), ipxe.Start{File: entry.Initrds[0].File})
+	}
+	script, err := payload.FromBytes("iPXE's arguments", []byte("#!ipxe\n"+strings.Join(commands, " ")))
+	if err != nil {
+		return err
+	}
+	defer func() { s.log.warn(script.Close()) }()
+	return ipxe.Run(ctx, s.withHooks(), ipxe.Start{File: script})
 }
 
 func closeAll(parts []payload.Initrd) (err error) {

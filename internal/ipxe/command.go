@@ -106,7 +106,7 @@ const noSAN = "a SAN disk would not outlive the jump to another kernel"
 
 // impossible lists iPXE's other commands, under the reason why they fail.
 var impossible = map[string]string{
-	"sanhook sanunhook":                         noSAN,
+	"sanhook sanunhook hdboot":                  noSAN,
 	"vcreate vdestroy":                          "choose a partition with the pkey option",
 	"certstat certstore certfree imgdecrypt":    "keys and certificates are fixed when the image is built",
 	"md4sum":                                    "use sha256sum",

@@ -172,6 +172,29 @@ boot
 	s.boots("initrd=initrd.img ip="+nodeAddr+"::192.0.2.1:255.255.255.0:n01:eth0:none", "initrd")
 }
 
+func TestForemanReachesIPXEFromPxelinux(t *testing.T) {
+	t.Parallel()
+	for name, given := range map[string]string{
+		"arguments": "APPEND dhcp && chain " + headURL + "/unattended/iPXE",
+		"initrd":    "INITRD " + headURL + "/unattended/iPXE",
+		"loop":      "APPEND autoboot",
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t)
+			s.dnsmasq("dhcp-boot=pxelinux.0", s.tftp(lab.Files{
+				"pxelinux.0": lab.ReadFile(t, pxelinuxBinary), "ipxe.lkrn": lab.ReadFile(t, "/boot/ipxe.lkrn"),
+				"pxelinux.cfg/default": "DEFAULT ipxe\nLABEL ipxe\nKERNEL ipxe.lkrn\n" + given + "\nIPAPPEND 2\n",
+			}))
+			s.http(80, lab.Files{"/unattended/iPXE": "#!ipxe\nchain /vmlinuz quiet\n", "/vmlinuz": kernel})
+			if name == "loop" {
+				s.fails("ipxe.lkrn: the file is the iPXE boot loader")
+			} else {
+				s.boots("quiet")
+			}
+		})
+	}
+}
+
 // grub starts as GRUB's image for BIOS PXE does.
 var grub = "\xb2\x7f\xea\x00\x82" + strings.Repeat("\x00", 4096)
 
