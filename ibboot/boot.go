@@ -130,6 +130,7 @@ func (b *boot) bootFile() string {
 func (b *boot) noteLease() {
 	k := b.link
 	lease := k.address.current()
+	b.log.warn(b.downloads.Close()) // its connections may be from another address
 	b.downloads.DNS, b.downloads.Search, b.downloads.clock.servers = lease.DNS, lease.Search, lease.NTP
 	if _, server := lease.Boot(); server != "" {
 		b.downloads.BootServers = append(b.downloads.BootServers, server)

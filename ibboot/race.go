@@ -67,16 +67,25 @@ func (r *race) run(ctx context.Context) (*Result, error) {
 	if _, bounded := ctx.Deadline(); r.cfg.DryRun && !bounded {
 		r.giveUp = r.began.Add(dryRunPatience)
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer r.finish(cancel)
+	racing, cancel := context.WithCancel(ctx)
+	result := r.hold(racing)
+	cancel()
+	r.undoLosers()
+	if result == nil {
+		return nil, r.faults(ctx)
+	}
+	return result, nil
+}
 
+// hold returns nil once ctx has ended or no port has a chance left.
+func (r *race) hold(ctx context.Context) *Result {
 	scans := retry.New(0, 50*time.Millisecond, 2*time.Second)
 	scan := time.After(0)
 	for ctx.Err() == nil {
 		next, grace := r.next()
 		if next != nil {
 			if result := r.turn(ctx, next); result != nil {
-				return result, nil
+				return result
 			}
 			continue
 		}
@@ -93,7 +102,7 @@ func (r *race) run(ctx context.Context) (*Result, error) {
 		case <-ctx.Done():
 		}
 	}
-	return nil, r.faults(ctx)
+	return nil
 }
 
 // enter starts every port that is there and is due an attempt.
@@ -218,9 +227,9 @@ func (r *race) turn(ctx context.Context, e *entrant) *Result {
 	return result
 }
 
-// finish stops and undoes every port but the winner.
-func (r *race) finish(cancel context.CancelFunc) {
-	cancel()
+// undoLosers waits for the ports that have been stopped, and undoes those that
+// never had their turn.
+func (r *race) undoLosers() {
 	r.workers.Wait()
 	for _, e := range r.entrants {
 		if e.link != nil {
