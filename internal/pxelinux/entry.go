@@ -1,6 +1,7 @@
 package pxelinux
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"net"
@@ -38,23 +39,20 @@ func (l *loader) entry(chosen label, kernel, args string) (e Entry, err error) {
 	return e, nil
 }
 
-// initrds returns the list of initrds, with commas. An INITRD line counts as
-// the last initrd= argument, and so replaces any other.
+// initrds returns the list of initrds, with commas. As in PXELINUX 6, the first
+// initrd= counts, and an INITRD line comes after them all.
 func initrds(line, args string) string {
 	var list string
 	var more []string
 	for arg := range strings.FieldsSeq(args) {
 		switch name, value, _ := strings.Cut(arg, "="); strings.ToLower(name) {
 		case "initrd":
-			list = value
+			list = cmp.Or(list, value)
 		case "initrd+":
 			more = append(more, value)
 		}
 	}
-	if line != "" {
-		list = line
-	}
-	return list + "," + strings.Join(more, ",")
+	return cmp.Or(list, line) + "," + strings.Join(more, ",")
 }
 
 // oneSpace leaves one space between arguments, and quoted text as it is.
