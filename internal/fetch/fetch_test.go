@@ -257,6 +257,7 @@ func TestRefusals(t *testing.T) {
 		s.URL + digest(nil):                  fmt.Sprintf("its SHA-256 is %x", sha256.Sum256(content)),
 		s.URL + digest(content)[:70]:         "64 hex digits",
 		s.URL + "#" + digest(content)[8:]:    "64 hex digits",
+		s.URL + "#/x" + digest(content):      "64 hex digits",
 		s.URL + "#md5=0123":                  "64 hex digits",
 		s.URL + "#sha256:" + digest(nil)[8:]: "64 hex digits",
 		"nfs://127.0.0.1/x":                  `the scheme "nfs"`,

@@ -20,7 +20,6 @@ const (
 	codeOther    = 0
 	codeNotFound = 1
 	codeDenied   = 2
-	codeStranger = 5
 	codeOptions  = 8
 
 	headerSize   = 4

@@ -2,12 +2,12 @@ package tftp
 
 import (
 	"bufio"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
 	"math"
-	"net/netip"
 	"os"
 	"time"
 
@@ -23,17 +23,19 @@ const (
 
 	// timeoutsToJudge is how many it takes to blame the window's size.
 	timeoutsToJudge = 8
-	writeBuffer     = 64 << 10
+	// manyBlocks take longer to send than a pause lasts.
+	manyBlocks  = 24
+	writeBuffer = 64 << 10
 )
 
 // A session is one transfer: a request, and the blocks that answer it.
 type session struct {
 	Request
-	sock     socket
+	sock     *socket
 	ask, got options
-	peer     netip.AddrPort // the server's end of the transfer, once it answers
 	out      *bufio.Writer
 	backoff  *retry.Backoff
+	deadline time.Time
 	ackBuf   [headerSize]byte
 
 	last     uint16 // the number of the last block taken
@@ -49,57 +51,47 @@ type session struct {
 	heardUpTo int64     // blocks at that time
 }
 
-func newSession(r Request, sock socket, ask options) *session {
+func newSession(r Request, sock *socket, ask options) *session {
 	return &session{
 		Request: r, sock: sock, ask: ask, got: plain, wrapTo: -1, heard: time.Now(),
 		backoff: retry.New(r.Seed, firstRequestWait, longestWait),
 	}
 }
 
-func (s *session) run() error {
+func (s *session) run(ctx context.Context) error {
 	// One spare byte shows up a block that is too long.
 	buf := make([]byte, headerSize+max(s.ask.block, defaultBlock)+1)
-	err := errors.Join(s.sock.hearRefusals(1), s.request())
+	err := s.request()
 	for err == nil && !s.done {
 		var n int
-		var from netip.AddrPort
-		if n, from, err = s.sock.ReadFromUDPAddrPort(buf); err == nil {
-			err = s.receive(buf[:n], from)
+		if n, err = s.sock.read(ctx, buf, s.deadline, s.got.window-s.unacked > manyBlocks); err == nil {
+			err = s.receive(buf[:n])
 		} else if errors.Is(err, os.ErrDeadlineExceeded) {
 			err = s.timeout()
 		}
 	}
-	if err != nil && s.peer.IsValid() && !errors.As(err, new(*ServerError)) {
-		err = errors.Join(err, s.send(errorPacket(codeOptions, "the client stops here"), s.peer))
+	if err != nil && s.sock.connected && !errors.As(err, new(*ServerError)) {
+		err = errors.Join(err, s.sock.send(errorPacket(codeOptions, "the client stops here")))
 	}
 	return err
 }
 
-func (s *session) send(packet []byte, to netip.AddrPort) error {
-	_, err := s.sock.WriteToUDPAddrPort(packet, to)
-	if errors.Is(err, fs.ErrPermission) && s.peer.IsValid() {
-		return nil // a packet filter dropped it, which is a loss like any other
-	}
-	return err
-}
-
-func (s *session) wait() error { return s.sock.SetReadDeadline(time.Now().Add(s.backoff.Next())) }
+func (s *session) wait() { s.deadline = time.Now().Add(s.backoff.Next()) }
 
 func (s *session) request() error {
-	return errors.Join(s.send(readRequest(s.Name, s.ask), s.Server), s.wait())
+	s.wait()
+	return s.sock.send(readRequest(s.Name, s.ask))
 }
 
 // ack confirms the last block taken, which starts a new window after it.
 func (s *session) ack() error {
 	s.unacked = 0
 	s.ackBuf = [headerSize]byte{0, opAck, byte(s.last >> 8), byte(s.last)}
-	if err := s.send(s.ackBuf[:], s.peer); err != nil {
-		return err
-	}
 	if s.blocks > s.heardUpTo {
 		s.progressed()
 	}
-	return s.wait()
+	s.wait()
+	return s.sock.send(s.ackBuf[:])
 }
 
 func (s *session) progressed() {
@@ -110,13 +102,14 @@ func (s *session) progressed() {
 func (s *session) timeout() error {
 	if s.blocks > s.heardUpTo { // the window is slow, but it moves
 		s.progressed()
-		return s.wait()
+		s.wait()
+		return nil
 	}
 	silence := time.Since(s.heard)
 	switch {
-	case silence < s.Patience && !s.peer.IsValid():
+	case silence < s.Patience && !s.sock.connected:
 		return s.request()
-	case !s.peer.IsValid():
+	case !s.sock.connected:
 		return errSilent
 	case s.blocks == 0 && s.got.block > defaultBlock && silence >= s.Patience/3:
 		return unsuited{fmt.Errorf("blocks of %d bytes do not arrive", s.got.block)}
@@ -132,7 +125,7 @@ func (s *session) timeout() error {
 	return s.ack()
 }
 
-func (s *session) receive(packet []byte, from netip.AddrPort) error {
+func (s *session) receive(packet []byte) error {
 	if len(packet) < 2 || packet[0] != 0 {
 		return nil
 	}
@@ -140,20 +133,14 @@ func (s *session) receive(packet []byte, from netip.AddrPort) error {
 	switch {
 	case op != opOAck && len(packet) < headerSize:
 		return nil
-	case s.peer.IsValid() && from != s.peer:
-		if op == opError {
-			return nil
-		}
-		return s.send(errorPacket(codeStranger, "unknown transfer"), from)
 	case op == opError:
 		return s.refused(parseError(packet))
-	case op == opOAck && !s.peer.IsValid():
+	case op == opOAck && !s.sock.connected:
 		var err error
 		if s.got, err = parseGrant(packet[2:], s.ask); err != nil {
-			s.peer = from
-			return unsuited{err}
+			return errors.Join(unsuited{err}, s.sock.connect())
 		}
-		if err := s.begin(from); err != nil {
+		if err := s.begin(); err != nil {
 			return err
 		}
 		return s.ack()
@@ -161,12 +148,12 @@ func (s *session) receive(packet []byte, from netip.AddrPort) error {
 		return nil
 	}
 	number := binary.BigEndian.Uint16(packet[2:])
-	if !s.peer.IsValid() {
+	if !s.sock.connected {
 		// Data in place of a grant means that the options were ignored.
 		if number != 1 {
 			return nil
 		}
-		if err := s.begin(from); err != nil {
+		if err := s.begin(); err != nil {
 			return err
 		}
 	}
@@ -180,15 +167,17 @@ func (s *session) refused(err *ServerError) error {
 	return unsuited{err}
 }
 
-func (s *session) begin(peer netip.AddrPort) error {
-	s.peer, s.heard = peer, time.Now()
+func (s *session) begin() error {
+	if err := s.sock.connect(); err != nil {
+		return err
+	}
 	s.backoff = retry.New(s.Seed, firstAckWait, longestWait)
 	w, err := s.Begin(s.got.size)
 	if err != nil {
 		return err
 	}
-	s.out = bufio.NewWriterSize(w, writeBuffer)
-	return s.sock.hearRefusals(0)
+	s.out, s.heard = bufio.NewWriterSize(w, writeBuffer), time.Now()
+	return nil
 }
 
 func (s *session) data(number uint16, block []byte) error {

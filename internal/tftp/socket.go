@@ -4,14 +4,21 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/netip"
+	"os"
+	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// A socket is a UDP socket with its family's names for the options in use.
+// A socket is a UDP socket outside Go's poller, which would wake a thread for
+// every packet. That costs more than receiving it.
 type socket struct {
-	*net.UDPConn
+	fd int
 	family
+	server, from unix.Sockaddr // where requests go, and who last answered
+	connected    bool
 }
 
 type family struct {
@@ -20,15 +27,15 @@ type family struct {
 	headers             int // bytes of IP and UDP header
 }
 
-func (r Request) family() family {
-	if r.Server.Addr().Is4() {
+func familyOf(server netip.AddrPort) family {
+	if server.Addr().Is4() {
 		return family{"udp4", unix.IPPROTO_IP, unix.IP_MTU, unix.IP_RECVERR, 20 + 8}
 	}
 	return family{"udp6", unix.IPPROTO_IPV6, unix.IPV6_MTU, unix.IPV6_RECVERR, 40 + 8}
 }
 
-func (s socket) control(use func(fd int) error) error {
-	raw, err := s.SyscallConn()
+func control(conn any, use func(fd int) error) error {
+	raw, err := conn.(syscall.Conn).SyscallConn()
 	if err != nil {
 		return err
 	}
@@ -37,51 +44,112 @@ func (s socket) control(use func(fd int) error) error {
 	return errors.Join(err, useErr)
 }
 
-// largestBlock returns the most that the route to the server carries in one
-// packet. Connecting a UDP socket finds the route and sends nothing.
-func (r Request) largestBlock(ctx context.Context) (int, error) {
-	f := r.family()
+// route returns the server's address, and the most that the way there carries
+// in one packet. Connecting a UDP socket finds the route and sends nothing.
+func (r Request) route(ctx context.Context) (server unix.Sockaddr, block int, err error) {
+	f := familyOf(r.Server)
 	conn, err := (&net.Dialer{Control: r.Control}).DialContext(ctx, f.network, r.Server.String())
 	if err != nil {
-		return 0, err
+		return nil, 0, err
 	}
 	var mtu int
-	err = socket{conn.(*net.UDPConn), f}.control(func(fd int) (err error) {
-		mtu, err = unix.GetsockoptInt(fd, f.level, f.mtu)
+	err = control(conn, func(fd int) (err error) {
+		if server, err = unix.Getpeername(fd); err == nil {
+			mtu, err = unix.GetsockoptInt(fd, f.level, f.mtu)
+		}
 		return err
 	})
-	return min(max(mtu-f.headers-headerSize, defaultBlock), maxBlock), errors.Join(err, conn.Close())
+	return server, min(max(mtu-f.headers-headerSize, defaultBlock), maxBlock), errors.Join(err, conn.Close())
 }
 
-func (r Request) listen(ctx context.Context) (socket, error) {
-	f := r.family()
-	conn, err := (&net.ListenConfig{Control: r.Control}).ListenPacket(ctx, f.network, ":0")
+func (r Request) open(ctx context.Context) (*socket, error) {
+	s := &socket{family: familyOf(r.Server), server: r.address}
+	conn, err := (&net.ListenConfig{Control: r.Control}).ListenPacket(ctx, s.network, ":0")
 	if err != nil {
-		return socket{}, err
+		return nil, err
 	}
-	return socket{conn.(*net.UDPConn), f}, nil
+	err = control(conn, func(fd int) error {
+		// ICMP errors then tell at once that no server is there.
+		if err := unix.SetsockoptInt(fd, s.level, s.recvErr, 1); err != nil {
+			return err
+		}
+		s.fd, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+		return err
+	})
+	return s, errors.Join(err, conn.Close())
 }
 
-// hearRefusals sets whether ICMP errors fail a read, which tells at once that
-// no server is there.
-func (s socket) hearRefusals(on int) error {
-	return s.control(func(fd int) error { return unix.SetsockoptInt(fd, s.level, s.recvErr, on) })
+func (s *socket) close() error { return unix.Close(s.fd) }
+
+// connect takes whoever last answered for the other end of the transfer. A
+// repeated request may have started a second one, which is shut out.
+func (s *socket) connect() error {
+	s.connected = true
+	err := errors.Join(unix.Connect(s.fd, s.from), unix.SetsockoptInt(s.fd, s.level, s.recvErr, 0))
+	for err == nil {
+		_, err = unix.Read(s.fd, make([]byte, 1))
+	}
+	if errors.Is(err, unix.EAGAIN) {
+		return nil
+	}
+	return os.NewSyscallError("connect", err)
+}
+
+func (s *socket) send(packet []byte) (err error) {
+	if s.connected {
+		_, err = unix.Write(s.fd, packet)
+	} else {
+		err = unix.Sendto(s.fd, packet, 0, s.server)
+	}
+	if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.ENOBUFS) || s.connected && errors.Is(err, unix.EPERM) {
+		return nil // a full queue or a packet filter, which is a loss like any other
+	}
+	return os.NewSyscallError("send", err)
+}
+
+// read returns the next packet's length. If many are due, it lets a few gather
+// rather than wait for the first.
+func (s *socket) read(ctx context.Context, buf []byte, deadline time.Time, manyDue bool) (n int, err error) {
+	const (
+		gather = 20 * time.Microsecond
+		glance = 50 * time.Millisecond // between looks at ctx
+	)
+	for ; ; manyDue = false {
+		if ctx.Err() != nil {
+			return 0, context.Cause(ctx)
+		}
+		left := time.Until(deadline)
+		if left <= 0 {
+			return 0, os.ErrDeadlineExceeded
+		}
+		if s.connected {
+			n, err = unix.Read(s.fd, buf)
+		} else {
+			n, s.from, err = unix.Recvfrom(s.fd, buf, 0)
+		}
+		if !errors.Is(err, unix.EAGAIN) {
+			return n, os.NewSyscallError("receive", err)
+		}
+		watched, wait := []unix.PollFd{{Fd: int32(s.fd), Events: unix.POLLIN}}, min(left, glance)
+		if manyDue {
+			watched, wait = nil, gather
+		}
+		if _, err := unix.Ppoll(watched, new(unix.NsecToTimespec(int64(wait))), nil); err != nil && !errors.Is(err, unix.EINTR) {
+			return 0, os.NewSyscallError("poll", err)
+		}
+	}
 }
 
 // fitWindow makes room for a whole window, or returns a smaller one that fits.
-func (s socket) fitWindow(ask options) (window int, err error) {
+func (s *socket) fitWindow(ask options) (window int, err error) {
 	const mostRoom = 4 << 20
 	cost := 2*ask.block + 1024 // the kernel charges for a packet's whole buffer
 	want := min(ask.window*cost, mostRoom)
-	err = s.control(func(fd int) error {
-		if unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, want) != nil {
-			if err := unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, want); err != nil {
-				return err
-			}
+	if unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, want) != nil {
+		if err := unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_RCVBUF, want); err != nil {
+			return 0, err
 		}
-		room, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF)
-		window = max(min(ask.window, room/cost), 1)
-		return err
-	})
-	return window, err
+	}
+	room, err := unix.GetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_RCVBUF)
+	return max(min(ask.window, room/cost), 1), err
 }

@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ibboot/ibboot/internal/retry"
 )
 
@@ -49,6 +51,8 @@ type Request struct {
 	Patience time.Duration
 	Seed     retry.Seed
 	Logf     func(format string, args ...any)
+
+	address unix.Sockaddr // of Server
 }
 
 // Get reads the file. It returns nil only when every byte has been written.
@@ -56,10 +60,11 @@ func Get(ctx context.Context, r Request) error {
 	if r.Name == "" || len(r.Name) > maxName || strings.Contains(r.Name, "\x00") {
 		return ErrBadName
 	}
-	block, err := r.largestBlock(ctx)
+	address, block, err := r.route(ctx)
 	if err != nil {
 		return err
 	}
+	r.address = address
 	safe := min(block, safeBlock)
 	asks := []options{{block: block, window: maxWindow}, {block: safe, window: smallWindow}, {block: safe, window: 1}, {}}
 
@@ -93,23 +98,15 @@ func (r Request) answersPlainly(ctx context.Context) bool {
 // try runs one transfer on a socket of its own, so that nothing left over from
 // an earlier one is taken for an answer.
 func (r Request) try(ctx context.Context, ask options) (err error) {
-	sock, err := r.listen(ctx)
+	sock, err := r.open(ctx)
 	if err != nil {
 		return err
 	}
-	closed := make(chan error, 1)
-	stop := context.AfterFunc(ctx, func() { closed <- sock.Close() })
-	defer func() {
-		if stop() {
-			err = errors.Join(err, sock.Close())
-		} else {
-			err = errors.Join(context.Cause(ctx), <-closed)
-		}
-	}()
+	defer func() { err = errors.Join(err, sock.close()) }()
 	if ask.window > 1 {
 		if ask.window, err = sock.fitWindow(ask); err != nil {
 			return err
 		}
 	}
-	return newSession(r, sock, ask).run()
+	return newSession(r, sock, ask).run(ctx)
 }

@@ -9,9 +9,12 @@ import (
 	"io/fs"
 	"math/rand/v2"
 	"net/netip"
+	"os"
 	"strings"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 func ignoreOptions(asked map[string]int) []byte {
@@ -101,7 +104,7 @@ func TestAWrapIsNeverGuessedWrong(t *testing.T) {
 				t.Fatalf("stuck at block %d of %d with %+v, wrapping to %d", s.blocks, final, got, sender.wrapTo)
 			}
 		}
-		must(t, s.sock.Close())
+		must(t, s.sock.close())
 		// Without a size, only a window of one can settle the last blocks.
 		undecided := got.size < 0 && got.window > 1 && errors.As(err, new(unsuited))
 		if !undecided && (err != nil || !bytes.Equal(out.Bytes(), rest)) {
@@ -113,11 +116,14 @@ func TestAWrapIsNeverGuessedWrong(t *testing.T) {
 // midSession returns a session that has begun, and acknowledges to itself.
 func midSession(t testing.TB, got options, w io.Writer) *session {
 	r := Request{Server: netip.MustParseAddrPort("127.0.0.1:69"), Begin: func(int64) (io.Writer, error) { return w, nil }}
-	sock, err := r.listen(t.Context())
+	sock, err := r.open(t.Context())
 	must(t, err)
 	s := newSession(r, sock, got)
 	s.got = got
-	must(t, s.begin(netip.AddrPortFrom(r.Server.Addr(), netip.MustParseAddrPort(sock.LocalAddr().String()).Port())))
+	own, err := unix.Getsockname(sock.fd)
+	must(t, err)
+	sock.from = &unix.SockaddrInet4{Addr: r.Server.Addr().As4(), Port: own.(*unix.SockaddrInet4).Port}
+	must(t, s.begin())
 	return s
 }
 
@@ -141,13 +147,13 @@ func TestLessIsAskedForWhenAServerCannotCope(t *testing.T) {
 		"silence":       {server{answer: refuse("blksize", 0, []byte{})}, ""},
 		"a wild grant":  {server{answer: refuse("blksize", 0, []byte("\x00\x06blksize\x0099999\x00"))}, "which was not asked for"},
 		"a narrow path": {server{copies: func(_ int64, got options) int { return min(1500/got.block, 1) }}, "do not arrive"},
-		"a short queue": {server{block: 512, copies: func(n int64, got options) int {
-			return min(smallWindow/got.window+rand.IntN(2)*int(1-min(n/100, 1)), 1)
+		"heavy loss": {server{block: 512, copies: func(_ int64, got options) int {
+			return min(smallWindow/got.window+rand.IntN(2), 1)
 		}}, "windows of"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			c.file = noise(t, 100000)
+			c.file = noise(t, 200000)
 			patience := time.Minute
 			if name == "silence" || name == "a narrow path" {
 				patience = time.Second
@@ -170,13 +176,13 @@ func TestFaultsAreNamed(t *testing.T) {
 		"error 0: No such file":     {server{answer: always(errorPacket(codeOther, "No such file"))}, fs.ErrNotExist},
 		`error 2: \x1b`:             {server{answer: always(errorPacket(codeDenied, "\x1b"))}, fs.ErrPermission},
 		"no answer":                 {server{answer: always([]byte{})}, errSilent},
-		"not of the 100001 bytes":   {server{extra: 1}, nil},
-		"not of the 99999 bytes":    {server{extra: -1}, nil},
+		"not of the 200001 bytes":   {server{extra: 1}, nil},
+		"not of the 199999 bytes":   {server{extra: -1}, nil},
 		"the transfer stalled for ": {server{block: 512, copies: func(n int64, _ options) int { return int(1 - min(n/100, 1)) }}, nil},
 	} {
 		t.Run(why, func(t *testing.T) {
 			t.Parallel()
-			c.file = noise(t, 100000)
+			c.file = noise(t, 200000)
 			if _, _, err := c.get(t, 500*time.Millisecond); err == nil || !strings.Contains(err.Error(), why) || c.is != nil && !errors.Is(err, c.is) {
 				t.Errorf("got %v", err)
 			}
@@ -194,13 +200,16 @@ func TestCancelling(t *testing.T) {
 
 func TestNothingIsAllocatedPerBlock(t *testing.T) {
 	s := midSession(t, options{block: 512, window: 1, size: -1}, io.Discard)
-	defer func() { must(t, s.sock.Close()) }()
+	defer func() { must(t, s.sock.close()) }()
 	packet, buf := append([]byte{0, opData, 0, 0}, make([]byte, 512)...), make([]byte, 600)
 	var err error
 	allocations := testing.AllocsPerRun(200, func() {
 		packet[3]++
-		if err = s.receive(packet, s.peer); err == nil {
-			_, _, err = s.sock.ReadFromUDPAddrPort(buf) // the acknowledgement
+		if err = s.receive(packet); err == nil {
+			_, err = s.sock.read(t.Context(), buf, time.Now().Add(time.Minute), true) // the acknowledgement
+		}
+		if _, idle := s.sock.read(t.Context(), buf, time.Now().Add(50*time.Microsecond), true); err == nil && !errors.Is(idle, os.ErrDeadlineExceeded) {
+			err = fmt.Errorf("an idle read gave %w", idle)
 		}
 	})
 	if allocations != 0 || err != nil || s.blocks != 201 {
@@ -237,9 +246,9 @@ func FuzzPackets(f *testing.F) {
 	f.Fuzz(func(t *testing.T, packets []byte) {
 		var out bytes.Buffer
 		s := midSession(t, options{block: 8, window: 2, size: 9}, &out)
-		defer func() { must(t, s.sock.Close()) }()
+		defer func() { must(t, s.sock.close()) }()
 		for packet := range bytes.SplitSeq(packets, []byte("|")) {
-			if s.done || s.receive(packet, s.peer) != nil {
+			if s.done || s.receive(packet) != nil {
 				return
 			}
 			if s.done && out.Len() != 9 {

@@ -111,5 +111,9 @@ func (s *Signature) Verify(f *payload.File, sum []byte) error {
 	if s.parsed.Algorithm == minisign.HashEdDSA {
 		return check(sum)
 	}
+	// The format is not signed, so a file's hash could pass for a file.
+	if f.Size() == blake2b.Size {
+		return &Error{s.Key(), "a file of 64 bytes cannot be signed in minisign's legacy format"}
+	}
 	return f.View(check) // the legacy format signs the file itself
 }

@@ -143,6 +143,8 @@ func TestMinisign(t *testing.T) {
 		refused(t, checkMinisign(p, content+"\n", signature), "does not match")
 		refused(t, checkMinisign(p, content, bytes.Replace(signature, []byte("\ntrusted comment: "), []byte("\ntrusted comment: x"), 1)), "was altered")
 	}
+	d.run("openssl dgst -blake2b512 -binary -out hash file; minisign -Sl -s site.key -m hash")
+	refused(t, checkMinisign(p, string(d.read("hash")), d.read("hash.minisig")), "64 bytes")
 	d.key("stranger")
 	d.run("minisign -S -s stranger.key -m file")
 	refused(t, checkMinisign(p, content, d.read("file.minisig")), "this image trusts only")

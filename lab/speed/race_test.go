@@ -112,7 +112,7 @@ func newTrack(b *testing.B, size int64) *track {
 	b.Cleanup(func() { must(b, os.RemoveAll(dir)) })
 	t := &track{B: b, dir: dir, size: size}
 	t.head, t.node = netns.Pair(b)
-	t.node.AddAddr(netns.Interface, "192.0.2.2/24")
+
 	f, err := os.Create(filepath.Join(dir, "file"))
 	must(b, err)
 	t.sum, err = sumOf(io.TeeReader(io.LimitReader(rand.NewChaCha8([32]byte{}), size), f))
@@ -148,6 +148,7 @@ func (t *track) aria2(name string, args ...string) *contestant {
 
 // race runs the contestants in turn, so that a slow spell falls on all alike.
 func (t *track) race(rounds int, all ...*contestant) {
+	t.node.AddAddr(netns.Interface, "192.0.2.2/24")
 	for round := range rounds {
 		for i := range all {
 			t.run(all[(i+round)%len(all)], round == 0)
