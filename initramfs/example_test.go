@@ -54,8 +54,8 @@ func ExampleBuild() {
 	}
 	// Output:
 	// Linux 6.12.0 with [mlx5]
-	// ibboot /init
 	// settings /etc/ibboot/site.json
+	// ibboot /init
 	// modules /lib/modules/6.12.0/modules.builtin
 }
 

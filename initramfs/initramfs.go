@@ -103,7 +103,9 @@ func Build(ctx context.Context, w io.Writer, spec Spec) (*Report, error) {
 		return nil, err
 	}
 	b := &builder{Spec: spec, format: format}
-	for _, add := range []func() error{b.addProgram, b.addSite, b.addShell, b.addModules, b.addFiles} {
+	// The kernel runs an image that it could unpack only in part, so the keys
+	// come before the program that would boot anything without them.
+	for _, add := range []func() error{b.addSite, b.addProgram, b.addShell, b.addModules, b.addFiles} {
 		if err := errors.Join(ctx.Err(), add()); err != nil {
 			return nil, err
 		}

@@ -43,6 +43,8 @@ func TestSiteSettings(t *testing.T) {
 		same(t, "scripts by HTTPS", config.HTTPSScripts, true)
 	}
 
+	same(t, "the first part", build(t, spec).Parts[0].Files[0].Path, "/"+site.Path)
+
 	swapped := spec
 	swapped.CA = spec.Keys
 	refused(t, swapped, "key.pub: no certificate")
