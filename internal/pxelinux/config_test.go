@@ -122,6 +122,7 @@ func TestMistakesAndLimits(t *testing.T) {
 	for _, c := range []struct{ config, want string }{
 		{"", "default: no LABEL or DEFAULT says what to boot"},
 		{"<html>\n<h1>Oops</h1>\n", "default: no LABEL or DEFAULT"},
+		{"#!ipxe\nlabel a\nkernel k\n", "default: this is an iPXE script"},
 		{"default menu.c32\n", "default: no LABEL or DEFAULT"},
 		{"\x7fELF\x00", "line 1: a NUL byte"},
 		{"\ndefault instal\nlabel install\nlabel local\n", `line 2: there is no LABEL "instal"; the nearest is "install"`},

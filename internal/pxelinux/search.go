@@ -11,6 +11,7 @@ import (
 
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/sniff"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
@@ -98,6 +99,10 @@ func read(f *payload.File, u *url.URL) (source, error) {
 	name := fetch.Redact(u)
 	if f.Size() > maxConfig {
 		return source{}, &payload.TooLargeError{What: name, Size: f.Size(), Limit: maxConfig, Reason: "a config may have"}
+	}
+	// Its kernel and initrd lines would parse, and boot without their arguments.
+	if sniff.Identify(f, f.Size()) == sniff.IPXEScript {
+		return source{}, &Error{File: name, Err: errors.New("this is an iPXE script, not a pxelinux config")}
 	}
 	b, err := io.ReadAll(f.Reader())
 	if err != nil {
