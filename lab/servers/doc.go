@@ -1,0 +1,3 @@
+// Package servers tests downloads against real nginx, atftpd and dnsmasq, in
+// network namespaces. It holds only tests.
+package servers
