@@ -35,12 +35,13 @@ $(sort $(foreach dir,build $(OUT),$(dir)/ibboot $(dir)/mkibboot)): $(ASKGO)
 	GOARCH=$(if $(filter build,$(@D)),$(HOSTARCH),$(ARCH)) $(GOBUILD) -o $@.new ./cmd/$(@F)
 	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
 
-# With inlining left on, the busybox shares Go's build cache with the programs.
+# With inlining and without -a, the busybox uses Go's build cache.
 $(OUT)/ibboot-rescue: initramfs/rescue.txt go.mod
 	@mkdir -p $(@D)
 	$(GOBUILD) -o build/makebb github.com/u-root/gobusybox/src/cmd/makebb
-	log=$$(GOARCH=$(ARCH) GOROOT=$$($(GO) env GOROOT) build/makebb -go-enable-inlining -go-build-tags goshliner \
-		-o $@ $$(sed 's,^,github.com/u-root/u-root/cmds/core/,' $<)) || { echo "$$log"; exit 1; }
+	log=$$(GOARCH=$(ARCH) GOROOT=$$($(GO) env GOROOT) build/makebb -o $@ \
+		-go-enable-inlining -go-extra-args=-a=false -go-build-tags goshliner \
+		$$(sed 's,^,github.com/u-root/u-root/cmds/core/,' $<)) || { echo "$$log"; exit 1; }
 
 # Remove this folder to move on to Debian's latest kernel.
 $(OUT)/kernel:
