@@ -57,11 +57,11 @@ func (m *machine) executeOne(img *image) (next *image, err error) {
 	}
 	img.program, img.running = true, true
 	defer func() { img.running = false }()
-	switch kind := img.kind(); {
-	case kind == sniff.IPXEScript:
+	switch img.kind() {
+	case sniff.IPXEScript:
 		m.pace.credit -= fruitlessCost
 		return m.runScript(img)
-	case kind == sniff.Kernel:
+	case sniff.Kernel:
 		return nil, m.boot(img)
 	}
 	return nil, m.stage(func() error {

@@ -106,7 +106,12 @@ func (m *machine) eachImage(c call, do func(*image) error) error {
 	return nil
 }
 
-func (m *machine) imgfree(c call) error { return m.eachImage(c, m.free) }
+func (m *machine) imgfree(c call) error {
+	return m.eachImage(c, func(img *image) error {
+		m.pace.credit -= fruitlessCost
+		return m.free(img)
+	})
+}
 
 func (m *machine) imgstat(c call) error {
 	return m.eachImage(c, func(img *image) error {

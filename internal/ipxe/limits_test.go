@@ -53,7 +53,7 @@ var endless = []string{
 	":l kernel vmlinuz\ninitrd a\ninitrd gone || goto l",
 	":l dhcp\ngoto l",
 	":l imgfetch a\nimgfree\ngoto l",
-	":l inc i\nimgfetch a?${i}\nimgfree\nimgfetch gone || goto l",
+	":l inc i\nimgfetch a?${i}\nimgfree\ngoto l",
 	"chain boot.ipxe",
 	"inc i\nchain boot.ipxe?retry=${i}\n# the end\n",
 	"chain --replace --autofree boot.ipxe\necho",

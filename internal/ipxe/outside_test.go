@@ -110,7 +110,7 @@ func TestNoValueChangesTheShapeOfABoot(t *testing.T) {
 		}
 		booted++
 		args := strings.Fields(r.cmdline)
-		if len(args) != 3 || args[2] != "z" || strings.ContainsAny(r.cmdline, "\"\xa0") {
+		if len(args) != 3 || args[2] != "z" || strings.Contains(r.cmdline, `"`) || strings.Contains(r.cmdline, "\xa0") {
 			t.Errorf("%q gives the command line %q", value, r.cmdline)
 		}
 		if query, err := url.ParseQuery(r.requests[1].URL.RawQuery); err != nil || len(query) != 2 || query.Get("z") != "1" {

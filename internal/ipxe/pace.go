@@ -9,8 +9,9 @@ import (
 
 const (
 	// A run may spend requestCredit before it is slowed, and each pause earns it
-	// creditPerPause more. A request costs 1, or fruitlessCost if it fails or
-	// only brings another script. That catches loops whose URL keeps changing.
+	// creditPerPause more. A request costs 1, or fruitlessCost if it fails,
+	// is freed again or only brings another script. That catches loops whose URL
+	// keeps changing.
 	requestCredit  = 1024
 	fruitlessCost  = 20
 	creditPerPause = 4 * fruitlessCost

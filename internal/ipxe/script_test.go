@@ -48,6 +48,7 @@ func TestLanguage(t *testing.T) {
 		{"labels are a script's own", ":outer\nchain jump || echo caught", "caught"},
 		{"--replace does not return", "chain --replace zero\necho no", ""},
 		{"show", "set x:int8 5\nshow x\nshow y || echo unset", "x:int8 = 5|unset"},
+		{"imgstat", "initrd a secret=1\nimgstat\nimgfree", "a: 1 bytes, text"},
 		{"colours are dropped and controls escaped", "set e:hex 1b\necho ${e:string}[1;31mred${e:string}[2J", `red\x1b[2J`},
 		{"commands with nothing to act on", "console --x 1024 --y 768\ncolour --rgb 0xffffff 1\ncpair -f 1 0\nsync\nshim x.efi", ""},
 	} {
