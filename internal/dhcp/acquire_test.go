@@ -230,7 +230,7 @@ func TestNoLeaseSaysWhy(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			_, err := Acquire(within(t, time.Minute), n.config())
-			if _, ok := errors.AsType[*NoLeaseError](err); !ok || !errors.Is(err, context.DeadlineExceeded) || !strings.Contains(err.Error(), want) {
+			if !errors.As(err, new(*NoLeaseError)) || !errors.Is(err, context.DeadlineExceeded) || !strings.Contains(err.Error(), want) {
 				t.Errorf("got %v, want %q", err, want)
 			}
 		})
