@@ -90,7 +90,7 @@ func (t *transaction) acquire() (*Lease, error) {
 			return false
 		}
 		if best.consider(a.lease); best.address == nil {
-			if best.proxy != nil {
+			if best.proxy != nil && time.Since(t.began) >= betterOfferWait {
 				t.status.Problem = "only the ProxyDHCP server " + best.proxy.Server.String() + " answers, and it gives no addresses"
 			}
 			return false

@@ -71,6 +71,8 @@ func TestChoiceAmongOffers(t *testing.T) {
 	pool := server{addr: other, gives: netip.MustParseAddr("192.0.2.200")}
 	slow := headServer()
 	slow.delay = 3 * time.Second
+	slowPool := pool
+	slowPool.delay = slow.delay
 	proxy := server{addr: head, file: "proxy.ipxe", options: dhcpv4.Options{optVendorClass: []byte(pxeClient)}}
 	lateProxy := proxy
 	lateProxy.delay = time.Second
@@ -85,6 +87,7 @@ func TestChoiceAmongOffers(t *testing.T) {
 		"a pool alone will do":                  {[]server{pool}, false, other, "", betterOfferWait},
 		"no wait when the file is known":        {[]server{pool, slow}, true, other, "", 0},
 		"a proxy before the pool":               {[]server{proxy, pool}, false, other, "proxy.ipxe", 0},
+		"a proxy before a slow pool":            {[]server{proxy, slowPool}, false, other, "proxy.ipxe", 6 * time.Second},
 		"a proxy after the pool":                {[]server{pool, lateProxy}, false, other, "proxy.ipxe", time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -92,6 +95,11 @@ func TestChoiceAmongOffers(t *testing.T) {
 				n := serving(c.servers...)
 				cfg := n.config()
 				cfg.AnyOffer = c.anyOffer
+				cfg.Unanswered = func(s Status) {
+					if s.Problem != "" || s.Elapsed > slow.delay {
+						t.Errorf("a false alarm: %v", s)
+					}
+				}
 				lease := mustAcquire(t, cfg)
 				if file, _ := lease.Boot(); lease.Server != c.from || file != c.file || time.Since(n.began) != c.took {
 					t.Errorf("got %v and %q after %v", lease, file, time.Since(n.began))

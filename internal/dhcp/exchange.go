@@ -154,7 +154,8 @@ func (t *transaction) exchange(message func() ([]byte, netip.AddrPort), settles 
 			return settled, err
 		}
 		t.status.Elapsed, t.status.Others = time.Since(t.began), t.othersBefore+t.socket.others()
-		if t.Unanswered != nil && wait != dadPoll {
+		// Only an exchange that follows some answer has a time limit.
+		if t.Unanswered != nil && wait != dadPoll && t.giveUp.IsZero() {
 			t.Unanswered(t.status)
 		}
 	}
