@@ -105,7 +105,12 @@ func (t *terminal) runShell() error {
 		return err
 	}
 	t.console.printf("rescue shell: try ibboot status, ibboot boot -dry-run or dmesg; exit goes on with the boot")
-	shell, err := os.StartProcess(shellPath, []string{"sh"}, &os.ProcAttr{
+	// A u-root busybox goes by the name that it is called by, and has no "sh".
+	name, err := os.Readlink(shellPath)
+	if err != nil {
+		name = shellPath
+	}
+	shell, err := os.StartProcess(shellPath, []string{name}, &os.ProcAttr{
 		Env:   []string{"PATH=/bin:/bbin", "HOME=/", "TERM=vt100"},
 		Files: []*os.File{os.Stdin, os.Stdout, os.Stderr},
 		// With the terminal as its own, Ctrl-C reaches the shell and not the boot.
