@@ -113,6 +113,18 @@ func (l Line) stamped() string {
 	return l.Time.Format("04:05.00 ") + text.Escape(l.Text)
 }
 
+// Await waits for a packet from [ibswitch.Fabric.Next]. What names it.
+func (g *Guest) Await(what string, next <-chan ibswitch.Packet) ibswitch.Packet {
+	g.t.Helper()
+	select {
+	case packet := <-next:
+		return packet
+	case <-time.After(g.Timeout):
+		g.t.Fatalf("%s: waiting for %s: not seen in %v", g.name, what, g.Timeout)
+		return ibswitch.Packet{}
+	}
+}
+
 // PowerOff cuts the guest's power.
 func (g *Guest) PowerOff() {
 	if err := g.process.Kill(); err != nil && !errors.Is(err, os.ErrProcessDone) {

@@ -42,4 +42,4 @@ bench: lab-ready
 	$(LABTEST) -p=1 -run='^$$' -bench='$(BENCH)' -benchtime=1x $(LABS)
 
 soak: lab-ready
-	$(LABTEST) -v ./lab -run='^TestSoak$$' -timeout=0 -boots=$(BOOTS) $(if $(SEED),-seed=$(SEED))
+	$(LABTEST) -v ./lab -run='^TestSoak$$' -timeout=0 -boots=$(BOOTS) -seed=$(or $(SEED),$(shell date +%s))

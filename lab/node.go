@@ -53,7 +53,10 @@ func ImageFlags(t T, m Machine) []string {
 	if m.Ports > 0 || m.NIC == "" {
 		modules = append(modules, "virtio_pci", Adapter(t))
 	}
-	flags := []string{"-modules", Debian(t).Modules, "-drivers", "none", "-shell=false", "-add-module", strings.Join(modules, ",")}
+	flags := []string{"-modules", Debian(t).Modules, "-shell=false", "-add-module", strings.Join(modules, ",")}
+	if !slices.Contains(m.Image, "-drivers") {
+		flags = append(flags, "-drivers", "none")
+	}
 	return append(flags, m.Image...)
 }
 

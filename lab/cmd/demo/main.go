@@ -1,0 +1,47 @@
+// Command demo boots a diskless node over the lab's InfiniBand fabric, and shows
+// its console.
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/ibboot/ibboot/lab"
+	"github.com/ibboot/ibboot/lab/internal/wire"
+)
+
+func main() {
+	if !lab.Run(demo) {
+		fmt.Println("\nFAIL: the node did not boot. The reason and the consoles are above.")
+		os.Exit(1)
+	}
+	fmt.Println("\nPASS: a diskless node booted Debian's kernel over InfiniBand.")
+}
+
+func demo(t lab.T) {
+	f := lab.New(t)
+	say("Starting a head node with dnsmasq and nginx, but no subnet manager yet.")
+	head := f.Head(lab.Servers{Without: []lab.Service{lab.OpenSM}, Publish: lab.DebianBoot(t)})
+
+	say("Powering on a diskless node. This is its serial console:")
+	node := f.Node(lab.Machine{Name: "node", Watch: show})
+	node.Fault("no-sm")
+
+	say("Starting OpenSM on the head.")
+	head.Start(lab.OpenSM)
+	node.Wait("starting the kernel")
+
+	say("Debian's kernel is starting, which is slow without hardware virtualisation.")
+	report := node.Boots(lab.DebianCmdline)
+	say("The second kernel is up, with the script's command line and the right payload:")
+	fmt.Printf("    command line: %s\n    payload:      sha256 %s\n", report.Cmdline, report.Payload["data"])
+}
+
+func say(step string) { fmt.Printf("\n==> %s\n", step) }
+
+func show(line lab.Line) {
+	if line.Text != "" && !strings.HasPrefix(line.Text, wire.ReportPrefix) {
+		fmt.Println("    " + line.Text)
+	}
+}

@@ -1,0 +1,105 @@
+package lab_test
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/ibboot/ibboot/lab"
+	"github.com/ibboot/ibboot/lab/ibswitch"
+)
+
+var (
+	soakBoots = flag.Int("boots", 1, "how many times TestSoak boots")
+	soakSeed  = flag.Uint64("seed", 1, "what TestSoak draws its faults from")
+)
+
+func TestSoak(t *testing.T) {
+	t.Parallel()
+	t.Logf("%d boots from seed %d", *soakBoots, *soakSeed)
+	for n := range uint64(*soakBoots) {
+		t.Run(fmt.Sprint(n+1), func(t *testing.T) {
+			t.Parallel()
+			s := soak{t: t, Fabric: lab.New(t), rand: rand.New(rand.NewPCG(*soakSeed, n))}
+			s.boot()
+		})
+	}
+}
+
+// A soak is one boot that meets a random fault at each of three moments.
+type soak struct {
+	*lab.Fabric
+	t    *testing.T
+	rand *rand.Rand
+	head *lab.Head
+	node *lab.Guest
+}
+
+func (s *soak) boot() {
+	url := []string{lab.HeadURL, "tftp://" + lab.HeadIP}[s.rand.IntN(2)] + "/boot.ipxe"
+	mode := []string{"datagram", "connected"}[s.rand.IntN(2)]
+	midway := 64<<10 + s.rand.IntN(len(lab.Target(s.t))+len(lab.Initrd(s.t, nil))-128<<10)
+	s.t.Logf("%s in %s mode", url, mode)
+
+	s.head = s.Head(lab.Servers{DNSMasq: lab.Pool + "dhcp-boot=" + url})
+	s.head.Run("ip link set ib0 down && echo " + mode + " >/sys/class/net/ib0/mode && ip link set ib0 up")
+	s.node = s.Node(lab.Machine{Args: "ibboot.mode=" + mode})
+
+	// The boot is held at each moment until its fault is in place, so that it
+	// cannot slip past however slow the lab is.
+	from, to := ibswitch.From(s.node.Adapter), ibswitch.To(s.node.Adapter)
+	isIP := func(p ibswitch.Packet) bool { return p.IP() != nil }
+	asked, releaseDHCP := s.hold(func() ibswitch.Match { return ibswitch.And(from, ibswitch.DHCP) })
+	fetching, releaseFiles := s.hold(func() ibswitch.Match { return ibswitch.After(midway, ibswitch.And(to, isIP)) })
+
+	s.suffer("at power-on", func() { s.node.Wait(`\] ibboot `) })
+	s.node.Await("DHCP", asked)
+	s.suffer("during DHCP", releaseDHCP)
+	s.node.Await("the download", fetching)
+	s.suffer(fmt.Sprint("at byte ", midway), releaseFiles)
+	s.node.Boots(lab.Cmdline)
+	s.node.Never(`the boot ended`)
+}
+
+// hold loses matching packets until release, and tells of the first.
+func (s *soak) hold(match func() ibswitch.Match) (first <-chan ibswitch.Packet, release func()) {
+	return s.Next(match()), s.Cut(match())
+}
+
+// suffer causes a fault, lets the boot run into it, and mends it a while later.
+func (s *soak) suffer(when string, runInto func()) {
+	fault := soakFaults[s.rand.IntN(len(soakFaults))]
+	lasts := time.Duration(200+s.rand.IntN(3800)) * time.Millisecond
+	s.t.Logf("%s: %s for %v", when, fault.name, lasts)
+	mend := fault.cause(s)
+	runInto()
+	time.Sleep(lasts)
+	mend()
+}
+
+var soakFaults = []struct {
+	name  string
+	cause func(*soak) (mend func())
+}{
+	{"the node's cable is out", func(s *soak) func() { return pull(s.node.Cable(1)) }},
+	{"the head's cable is out", func(s *soak) func() { return pull(s.head.Cable(1)) }},
+	{"OpenSM is dead", func(s *soak) func() { return s.kill(lab.OpenSM) }},
+	{"dnsmasq is dead", func(s *soak) func() { return s.kill(lab.DNSMasq) }},
+	{"nginx is dead", func(s *soak) func() { return s.kill(lab.Nginx) }},
+	{"all packets are lost", func(s *soak) func() { return s.Cut(ibswitch.All) }},
+	{"10% of packets are lost", func(s *soak) func() { return s.Drop(ibswitch.All, 0.1, s.rand.Uint64()) }},
+	{"half of the MADs are lost", func(s *soak) func() { return s.Drop(ibswitch.MADs, 0.5, s.rand.Uint64()) }},
+	{"packets are 300 ms late", func(s *soak) func() { return s.Delay(ibswitch.All, 300*time.Millisecond) }},
+}
+
+func pull(cable *ibswitch.Cable) (plug func()) {
+	cable.Pull()
+	return cable.Plug
+}
+
+func (s *soak) kill(service lab.Service) (restart func()) {
+	s.head.Stop(service)
+	return func() { s.head.Start(service) }
+}
