@@ -32,7 +32,7 @@ func (k *link) raiseIPoIB(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	k.name, k.addr, k.lower = k.ipoib.Name, k.ipoib.Addr, k.ipoib.Close
+	k.adopt(k.ipoib.Name, k.ipoib.Addr, k.ipoib.Close)
 
 	// Scripts may ask where the node is cabled. This overlaps the kernel's join.
 	k.facts.Port, k.facts.Neighbour = info, k.neighbour(ctx)

@@ -73,10 +73,11 @@ func (k *link) raiseEthernet(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	k.name, k.addr = state.Name, state.Addr
-	if k.lower, err = netif.Up(k.name); err != nil {
+	lower, err := netif.Up(state.Name)
+	if err != nil {
 		return err
 	}
+	k.adopt(state.Name, state.Addr, lower)
 	if err := k.waitCarrier(ctx); err != nil || k.client == nil {
 		return err
 	}
@@ -84,6 +85,14 @@ func (k *link) raiseEthernet(ctx context.Context) error {
 		k.log.printf("active: GUID %v, RoCE on %s (source %s)", k.facts.Port.GUID, k.name, k.facts.Port.Source)
 	}
 	return err
+}
+
+// adopt takes charge of an interface that has just been raised. Downloads are
+// bound to one interface, so the other ports must not attract their packets.
+func (k *link) adopt(name string, addr net.HardwareAddr, lower func() error) {
+	restoreARP, err := netif.OwnARP(name)
+	k.log.warn(err)
+	k.name, k.addr, k.lower = name, addr, func() error { return errors.Join(lower(), restoreARP()) }
 }
 
 // waitCarrier returns once the interface can carry traffic, and until then
