@@ -69,7 +69,15 @@ func Fabric(f Facts) *Fault {
 	return nil
 }
 
+// A virtual function has no cable of its own, and is Down until its host says
+// otherwise.
+const setUpVirtual = "this is a virtual function: on its host, give it a node and a port GUID and set its policy to follow"
+
 func noLink(port smc.Info) *Fault {
+	if port.Virtual && port.LinkLayer == smc.InfiniBand {
+		return fault(NoLink, fmt.Sprintf("waiting for a link: the port is Down (%s), GUID %v", port.Physical, port.GUID),
+			setUpVirtual, "then check the host's own port and its cable")
+	}
 	if port.Physical == smc.Disabled {
 		return fault(NoLink, "waiting for a link: the port is Down and Disabled",
 			"check the cable, then enable the port (ibportstate) or see why its driver switched it off (dmesg)")
@@ -90,7 +98,7 @@ func noSM(f Facts) *Fault {
 		cause += fmt.Sprintf("; the cable reaches %v", f.Neighbour)
 	}
 	if f.Port.Virtual && f.Port.GUID == 0 {
-		return fault(NoSM, cause, "this is a virtual function: on its host, give it a node and a port GUID and set its policy to follow")
+		return fault(NoSM, cause, setUpVirtual)
 	}
 	return fault(NoSM, cause, "start a subnet manager (opensm) on this fabric; if one runs, check its log and that it can reach that switch")
 }
@@ -114,13 +122,24 @@ func Keys(keys []smc.PKey) string {
 }
 
 func groupMismatch(key smc.PKey, g smc.Group, port smc.Info) *Fault {
-	f := fault(GroupMismatch, fmt.Sprintf("the broadcast group of partition %v needs %g Gb/s and MTU %d; the port has %g Gb/s and MTU %d",
-		key, g.Gbps, g.MTU, g.PortGbps, g.PortMTU))
+	f := fault(GroupMismatch, fmt.Sprintf("the broadcast group of partition %v needs %s; the port has %s",
+		key, rateAndMTU(g.Gbps, g.MTU), rateAndMTU(g.PortGbps, g.PortMTU)))
 	if g.Gbps > g.PortGbps && port.Degraded() {
 		f.Next = append(f.Next, fmt.Sprintf("the link trained at %v but supports %v: reseat or replace the cable", port.Rate, port.SupportedRate))
 	}
 	f.Next = append(f.Next, "lower rate= or mtu= for the partition in partitions.conf, and restart the subnet manager")
 	return f
+}
+
+// rateAndMTU leaves out a figure that is unknown.
+func rateAndMTU(gbps float64, mtu int) string {
+	switch {
+	case gbps == 0:
+		return fmt.Sprintf("MTU %d", mtu)
+	case mtu == 0:
+		return fmt.Sprintf("%g Gb/s", gbps)
+	}
+	return fmt.Sprintf("%g Gb/s and MTU %d", gbps, mtu)
 }
 
 // Joining describes a port that has no carrier although nothing is known to be
