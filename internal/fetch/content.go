@@ -8,13 +8,15 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/ibboot/ibboot/internal/payload"
 )
 
 const bufferSize = 256 << 10
 
 // content is what has arrived of one version of a file. It is filled in pieces,
-// in place, while a goroutine hashes as much as is there without a gap.
+// in place, while each hash follows as far as there is no gap.
 type content struct {
 	draft   *payload.Draft
 	bytes   []byte // the draft, mapped, if the size is known
@@ -27,8 +29,8 @@ type content struct {
 	pieces []*piece
 
 	hashes  []hash.Hash
-	arrived chan struct{}
-	hashed  chan error
+	arrived []chan struct{} // wakes each hash's goroutine
+	hashing errgroup.Group
 	dropped atomic.Bool
 }
 
@@ -46,10 +48,7 @@ func newContent(size int64, hashes []hash.Hash, m *meter) (*content, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &content{
-		draft: draft, size: size, meter: m, pieces: []*piece{{end: math.MaxInt64}},
-		hashes: hashes, arrived: make(chan struct{}, 1), hashed: make(chan error, 1),
-	}
+	c := &content{draft: draft, size: size, meter: m, pieces: []*piece{{end: math.MaxInt64}}, hashes: hashes}
 	if size >= 0 {
 		if c.bytes, err = draft.Map(size); err != nil {
 			return nil, errors.Join(err, draft.Close())
@@ -57,10 +56,10 @@ func newContent(size int64, hashes []hash.Hash, m *meter) (*content, error) {
 		c.pieces[0].end = size
 	}
 	m.restart(size)
-	if len(hashes) > 0 {
-		go func() { c.hashed <- c.hash() }()
-	} else {
-		c.hashed <- nil
+	for _, h := range hashes {
+		arrived := make(chan struct{}, 1)
+		c.arrived = append(c.arrived, arrived)
+		c.hashing.Go(func() error { return c.hash(h, arrived) })
 	}
 	return c, nil
 }
@@ -116,9 +115,11 @@ func (c *content) resumable() bool { return c.version.validator() != "" && c.met
 func (c *content) advance(p *piece, n int) {
 	p.next.Add(int64(n))
 	c.meter.held.Add(int64(n))
-	select {
-	case c.arrived <- struct{}{}:
-	default:
+	for _, arrived := range c.arrived {
+		select {
+		case arrived <- struct{}{}:
+		default:
+		}
 	}
 }
 
@@ -149,14 +150,14 @@ func (c *content) receive(p *piece, r io.Reader, end int64) error {
 	return nil
 }
 
-func (c *content) hash() error {
+func (c *content) hash(h hash.Hash, arrived <-chan struct{}) error {
 	var buf []byte
 	if c.size < 0 {
 		buf = make([]byte, bufferSize)
 	}
 	var done int64
 	for more := true; more; {
-		_, more = <-c.arrived
+		_, more = <-arrived
 		for end := c.prefix(); done < end && !c.dropped.Load(); {
 			n := min(end-done, bufferSize)
 			if c.size >= 0 {
@@ -164,13 +165,18 @@ func (c *content) hash() error {
 			} else if _, err := c.draft.ReadAt(buf[:n], done); err != nil {
 				return err
 			}
-			for _, h := range c.hashes {
-				h.Write(buf[:n])
-			}
+			h.Write(buf[:n])
 			done += n
 		}
 	}
 	return nil
+}
+
+func (c *content) endHashes() error {
+	for _, arrived := range c.arrived {
+		close(arrived)
+	}
+	return c.hashing.Wait()
 }
 
 // finish returns the file, and the sum of each hash.
@@ -178,8 +184,7 @@ func (c *content) finish() (*payload.File, [][]byte, error) {
 	if c.size >= 0 && c.prefix() != c.size {
 		return nil, nil, errors.Join(errCut, c.discard())
 	}
-	close(c.arrived)
-	if err := <-c.hashed; err != nil {
+	if err := c.endHashes(); err != nil {
 		return nil, nil, errors.Join(err, c.draft.Close())
 	}
 	var sums [][]byte
@@ -192,6 +197,5 @@ func (c *content) finish() (*payload.File, [][]byte, error) {
 
 func (c *content) discard() error {
 	c.dropped.Store(true)
-	close(c.arrived)
-	return errors.Join(<-c.hashed, c.draft.Close())
+	return errors.Join(c.endHashes(), c.draft.Close())
 }

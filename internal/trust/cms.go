@@ -15,7 +15,8 @@ import (
 	"github.com/ibboot/ibboot/internal/text"
 )
 
-const maxCMS = 1 << 20
+// maxCMS holds a long chain, and bounds what nesting can cost the BER reader.
+const maxCMS = 64 << 10
 
 // VerifyCMS checks a detached CMS signature as iPXE's imgverify does: each
 // signer, or each of the given name, must have signed f with a code-signing

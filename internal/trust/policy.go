@@ -114,8 +114,8 @@ func parseCertificates(file []byte) ([]*x509.Certificate, error) {
 // tidy undoes what editors and pasting add: marks, indents and blank lines.
 func tidy(file []byte) []byte {
 	var out []byte
-	for line := range strings.Lines(text.Clean(file)) {
-		if line = strings.Trim(line, " \t\n\u00a0\ufeff"); line != "" {
+	for line := range strings.Lines(strings.ReplaceAll(text.Clean(file), "\u00a0", " ")) {
+		if line = strings.Trim(line, " \t\n\ufeff"); line != "" {
 			out = append(append(out, line...), '\n')
 		}
 	}

@@ -180,6 +180,8 @@ func TestCMS(t *testing.T) {
 	refused(t, checkCMS(p, content, d.signCMS("signer", ""), "", now), "does not vouch")
 	refused(t, checkCMS(p, content, d.signCMS("stranger", ""), "", now), "does not vouch")
 	refused(t, checkCMS(p, content, d.signCMS("web", ""), "", now), "lacks the usages")
+	refused(t, checkCMS(p, content, bytes.Repeat([]byte{0x30, 0x80}, maxCMS/2), "", now), "not in CMS form")
+	refused(t, checkCMS(p, content, make([]byte, maxCMS+1), "", now), "over the limit")
 	signature := d.signCMS("rsa", "-noattr")
 	refused(t, checkCMS(nil, content, signature, "", now), "no CA is built into")
 	if err := checkCMS(p, content, signature, "", time.Unix(0, 0)); !errors.As(err, new(*DateError)) {
@@ -213,7 +215,7 @@ func asSaved(file []byte) (forms [][]byte) {
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	d := newDesk(t)
 	key := d.key("site")
-	for _, form := range append(asSaved(d.read("site.pub")), []byte(key)) {
+	for _, form := range append(asSaved(d.read("site.pub")), []byte(key), []byte("untrusted\u00a0comment:\n"+key)) {
 		if got, err := ParseKey(form); got != key || err != nil {
 			t.Errorf("%q gave %q: %v", form, got, err)
 		}
