@@ -88,6 +88,8 @@ if [ -n "$child" ]; then
 	# A child receives through its parent's queues.
 	read -r flags <$net/$parent/flags
 	echo $((flags | 1)) >$net/$parent/flags
+	# NetworkManager makes its own child, and would not touch this one.
+	[ ! -x /usr/sbin/NetworkManager ] || exit 0
 	[ -e $net/$name ] || echo $child >$net/$parent/create_child
 fi
 [ -z "$mode" ] || echo $mode >$net/$name/mode

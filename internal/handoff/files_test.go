@@ -45,13 +45,14 @@ func TestLinkScript(t *testing.T) {
 	link := testLink()
 	link.Connected, link.MTU = true, 9000
 	inPartition(&link)
-	script := strings.NewReplacer("/sys/class/net", ".", "/etc/", "./", "ip link", "echo >ip link").Replace(file(t, link, "/ibboot/link"))
+	script := strings.NewReplacer("/sys/class/net", ".", "/etc/", "./", "/usr/sbin/", "./", "ip link", "echo >ip link").Replace(file(t, link, "/ibboot/link"))
 	for _, c := range []struct{ before, args, file, want string }{
 		{"", "prepare", "ib1/create_child", "0x8010"},
 		{"", "prepare", "ib1/flags", "4099"},
 		{"mkdir ib1.8010", "prepare", "ib1.8010/mode", "connected"},
 		{"mkdir ib1.8010", "prepare", "ib1.8010/mtu", "9000"},
 		{"mkdir ib1.8010", "prepare", "ib1/create_child", ""},
+		{"ln -s /bin/sh NetworkManager", "prepare", "ib1/create_child", ""},
 		{"echo kept >dhclient.conf", "prepare", "dhclient.conf", "kept\ninterface \"ib1.8010\" { send dhcp-client-identifier 20:01:02; }"},
 		{"mkdir ib0; echo 2 | tee ib0/ifindex >ib0/iflink", "claim ib0", "ip", "link set ib1 name ib1x"},
 		{"mkdir ib0; echo 3 >ib0/ifindex; echo 2 >ib0/iflink", "claim ib0", "ip", ""},
