@@ -71,6 +71,7 @@ func (r *record[T]) all() []T {
 type node struct {
 	*Client
 	t     *testing.T
+	err   error // of the last fetch that failed
 	lines record[string]
 }
 
@@ -113,13 +114,13 @@ func (n *node) gets(address string, want []byte, r ...Request) *payload.File {
 }
 
 // fails checks that address yields no file, and an error that says why.
-func (n *node) fails(address, why string, r ...Request) error {
+func (n *node) fails(address, why string, r ...Request) {
 	n.t.Helper()
 	f, err := n.try(address, append(r, Request{})[0])
 	if f != nil || !is[*Error](err) || !strings.Contains(err.Error(), why) {
 		n.t.Fatalf("got the error %v, want one that says %q", err, why)
 	}
-	return err
+	n.err = err
 }
 
 // A handler is told how many requests came before.
@@ -225,8 +226,8 @@ func TestConnectionsAreKeptAlive(t *testing.T) {
 		[]handler{static([]byte("a")), files(nil), chunked([]byte("b")), static([]byte("c"))}[i](i, w, r)
 	})
 	n.gets(s.URL, []byte("a"))
-	if err := n.fails(s.URL, "404 Not Found"); !errors.Is(err, ErrNotFound) {
-		t.Errorf("%v is not ErrNotFound", err)
+	if n.fails(s.URL, "404 Not Found"); !errors.Is(n.err, ErrNotFound) {
+		t.Errorf("%v is not ErrNotFound", n.err)
 	}
 	n.gets(s.URL, []byte("b"))
 	if r := s.requests.all(); r[0].RemoteAddr != r[2].RemoteAddr {

@@ -55,7 +55,7 @@ func TestWhatNetHTTPWritesIsReadWholeOrNotAtAll(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for i := range 40 {
 		want := noise(t, 1+random.IntN(60), byte(i))
-		r := http.Response{StatusCode: 200, ProtoMajor: 1, ProtoMinor: 1, ContentLength: int64(len(want))}
+		r := http.Response{StatusCode: http.StatusOK, ProtoMajor: 1, ProtoMinor: 1, ContentLength: int64(len(want))}
 		r.Body = io.NopCloser(iotest.OneByteReader(bytes.NewReader(want)))
 		if i%2 == 0 {
 			r.ContentLength, r.TransferEncoding = -1, []string{"chunked"}

@@ -45,8 +45,8 @@ func newSigner(t *testing.T) (sign func([]byte) []byte, c site.Config) {
 func (n *node) distrusts(address, why string, r ...Request) {
 	n.t.Helper()
 	// A search for configs goes on past a missing file, but not a bad one.
-	if err := n.fails(address, why, r...); !is[*trust.Error](err) || errors.Is(err, ErrNotFound) {
-		n.t.Errorf("%v is of the wrong kind", err)
+	if n.fails(address, why, r...); !is[*trust.Error](n.err) || errors.Is(n.err, ErrNotFound) {
+		n.t.Errorf("%v is of the wrong kind", n.err)
 	}
 }
 
@@ -55,8 +55,8 @@ func TestHTTPS(t *testing.T) {
 	s, c := serveTLS(t, inTurn(breaking(static(content), 1000), static(content)))
 	n.fails(s.URL, "the site's CA is not built in")
 	n.Trust, n.Now = policy(t, c), func() time.Time { return time.Unix(-1, 0) }
-	if err := n.fails(s.URL, "the clock reads 1969-12-31"); !is[*trust.DateError](err) {
-		t.Errorf("%v is not a DateError", err)
+	if n.fails(s.URL, "the clock reads 1969-12-31"); !is[*trust.DateError](n.err) {
+		t.Errorf("%v is not a DateError", n.err)
 	}
 	n.Now = nil
 	n.fails(strings.Replace(s.URL, "127.0.0.1", "localhost", 1), "not localhost")

@@ -56,7 +56,7 @@ func newRoom(t *testing.T) *room {
 	r.head.Cable(netns.Interface, node, netns.Interface)
 	r.head.AddAddr(netns.Interface, netns.HeadAddr+"/24", netns.HeadAddr6+"/64", "fe80::1/64")
 	node.AddAddr(netns.Interface, "192.0.2.2/24", "2001:db8::2/64", "fe80::2/64")
-	r.Interface, r.Client.Logf = netns.Interface, t.Logf
+	r.Interface, r.Logf = netns.Interface, t.Logf
 	t.Cleanup(func() { must(t, r.Close()) })
 	return r
 }
@@ -141,7 +141,7 @@ func TestNginxRestartsDuringADownload(t *testing.T) {
 	defer moving()
 	var log strings.Builder
 	var logging sync.Mutex
-	r.Client.Logf = func(format string, args ...any) {
+	r.Logf = func(format string, args ...any) {
 		logging.Lock()
 		defer logging.Unlock()
 		if fmt.Fprintf(&log, format+"\n", args...); strings.Contains(log.String(), "s left") {
