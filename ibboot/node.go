@@ -3,6 +3,7 @@ package ibboot
 import (
 	"encoding/hex"
 	"os"
+	"path/filepath"
 	"runtime"
 	"strconv"
 	"strings"
@@ -35,6 +36,10 @@ func describeNode(k *link, others []*port) ipxe.Node {
 }
 
 func describePort(p smc.Port) ipxe.Link {
+	if p.Device == "" { // a plain Ethernet interface, of which smc knows nothing
+		device := "/sys/class/net/" + p.Interface + "/device"
+		p.PCI, p.Driver = linkedName(device), linkedName(device+"/driver")
+	}
 	link := ipxe.Link{Driver: p.Driver, PCI: p.PCI, Vendor: pciID(p.PCI, "vendor"), Device: pciID(p.PCI, "device")}
 	if p.LinkLayer == smc.InfiniBand {
 		link.GUID, link.MAC = uint64(p.GUID), dhcp.InfiniBand(uint64(p.GUID), "", nil).MAC
@@ -85,6 +90,15 @@ func describeReply(r *dhcp.Reply, ipv6 bool) ipxe.Reply {
 		}
 	}
 	return reply
+}
+
+// linkedName returns the name that a link in sysfs leads to, or "".
+func linkedName(path string) string {
+	target, err := os.Readlink(path)
+	if err != nil {
+		return ""
+	}
+	return filepath.Base(target)
 }
 
 // pciID returns zero if there is none to read.

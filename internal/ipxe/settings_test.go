@@ -93,7 +93,7 @@ func TestTypes(t *testing.T) {
 		{"hexraw", "c0000201", "ipv4", "192.0.2.1"},
 		{"hex", "01", "ipv4", ""},
 		{"ipv6", "2001:DB8:0::1", "ipv6", "2001:db8::1"},
-		{"string", "a b/c:d", "uristring", "a%20b%2Fc%3Ad"},
+		{"string", "a b/c:d+", "uristring", "a%20b%2Fc%3Ad%2B"},
 		{"uristring", "a%20b", "string", "a b"},
 		{"string", "hi", "base64", "aGk="},
 		{"base64", "aGk=", "hex", "68:69"},
