@@ -20,7 +20,8 @@ LABS = $(filter-out %/ibswitch,$(shell $(GO) list -f '{{if or .TestGoFiles .XTes
 
 lab-packages: kernel
 	@release=$$(basename "$$(readlink build/modules)"); \
-	$(INSTALL_PACKAGES) linux-headers-$$release linux-source-$$(echo $$release | cut -d. -f1,2)
+	$(INSTALL_PACKAGES) linux-headers-$$release linux-source-$$(echo $$release | cut -d. -f1,2) || \
+	{ echo "If Debian has withdrawn Linux $$release, run 'make clean' to move on to its latest." >&2; exit 1; }
 
 lab-ready: lab-packages programs
 	$(GO) run -trimpath ./lab/cmd/prepare
