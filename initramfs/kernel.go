@@ -8,9 +8,6 @@ import (
 	"strings"
 )
 
-// kernelNeeds are the kernel's options that no boot can do without.
-var kernelNeeds = []string{"CONFIG_KEXEC_FILE", "CONFIG_DEVTMPFS"}
-
 // checkKernel reads the kernel's configuration, where a distribution has put it
 // near the modules. A kernel that cannot unpack its image only panics.
 func (b *builder) checkKernel(moduleDir string) error {
@@ -22,7 +19,11 @@ func (b *builder) checkKernel(moduleDir string) error {
 			continue
 		}
 		lines := strings.Fields(string(config))
-		for _, option := range kernelNeeds {
+		needs := []string{"CONFIG_DEVTMPFS", "CONFIG_KEXEC_FILE"}
+		if b.report.Arch == "arm64" && slices.Contains(lines, "CONFIG_KEXEC=y") {
+			needs = needs[:1] // there the older call will do
+		}
+		for _, option := range needs {
 			if !slices.Contains(lines, option+"=y") {
 				b.warn("ibboot needs %s, which %s does not set", option, file)
 			}

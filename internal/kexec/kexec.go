@@ -57,6 +57,9 @@ type machine struct {
 func thisMachine() machine {
 	m := anyMachine(runtime.GOARCH)
 	m.free, m.fileLoad = payload.Available, kexec.FileLoad
+	if runtime.GOARCH == "arm64" {
+		m.fileLoad = loadARM64
+	}
 	var name unix.Utsname
 	if unix.Uname(&name) == nil {
 		m.release = parseVersion(unix.ByteSliceToString(name.Release[:]))
