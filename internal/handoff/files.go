@@ -32,8 +32,12 @@ const (
 
 // files returns the additions for dracut and initramfs-tools alike, since
 // telling which is in use would mean unpacking the initrd. Everything in them
-// is a number or has passed a pattern.
-func (l Link) files() []File {
+// is a number or has passed a pattern. Patient lengthens dracut's wait for carrier.
+func (l Link) files(patient bool) []File {
+	script, settings := linkScript, networkManager
+	if patient {
+		script, settings = strings.Replace(script, "@wait", waitScript, 1), settings+waitSettings
+	}
 	mode, child := "", ""
 	if l.Connected {
 		mode = "connected"
@@ -51,12 +55,12 @@ func (l Link) files() []File {
 	}
 	fill := strings.NewReplacer("@guid", hexWith(l.guid(), ":"), "@parent", l.Parent, "@name", l.name(),
 		"@child", child, "@mode", mode, "@mtu", fmt.Sprint(max(l.MTU, 0)), "@id", id,
-		"@modules", strings.Join(l.modules(), " "), "@program", ProgramPath).Replace
+		"@modules", strings.Join(l.modules(), " "), "@program", ProgramPath, "@wait", "").Replace
 	return []File{
 		{Path: "/etc/udev/rules.d/60-ibboot.rules", Mkdir: -1, Text: fill(udevRules)},
-		{Path: "/etc/NetworkManager/conf.d/60-ibboot.conf", Mkdir: -1, Text: fill(networkManager)},
+		{Path: "/etc/NetworkManager/conf.d/60-ibboot.conf", Mkdir: -1, Text: fill(settings)},
 		{Path: "/conf/conf.d/zz-ibboot", Text: fill(initramfsTools)},
-		{Path: "/ibboot/link", Mode: 0o755, Mkdir: -1, Text: fill(linkScript)},
+		{Path: "/ibboot/link", Mode: 0o755, Mkdir: -1, Text: fill(script)},
 		{Path: IdentityPath, Text: identity + "\n"},
 	}
 }
@@ -82,7 +86,7 @@ fi
 if [ -f /etc/dhclient.conf ]; then
 	echo "interface \"$name\" { send dhcp-client-identifier $id; }" >>/etc/dhclient.conf
 fi
-# The kernel announces an interface before it has made all of its files.
+@wait# The kernel announces an interface before it has made all of its files.
 for try in 1 2 3 4 5; do [ -e $net/$parent/create_child ] || sleep 1; done
 if [ -n "$child" ]; then
 	# A child receives through its parent's queues.
@@ -112,6 +116,19 @@ const networkManager = `# From ibboot: the identity under which this node got it
 match-device=interface-name:@name
 ipv4.dhcp-client-id=@id
 `
+
+// After kexec the link retrains and needs the subnet manager again, which can
+// take longer than dracut's ten seconds. As a kernel argument, a longer wait
+// would also apply to every port that has no cable.
+const (
+	waitScript = `[ ! -d /etc/cmdline.d ] || echo rd.net.timeout.carrier=120 >/etc/cmdline.d/ibboot.conf
+`
+	waitSettings = `
+[device-ibboot]
+match-device=interface-name:@parent,interface-name:@name
+carrier-wait-timeout=120000
+`
+)
 
 // Initrds returns r's files as parts to put after the last initrd, and with them
 // the program at the given path, unless that is empty. The caller closes each

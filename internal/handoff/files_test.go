@@ -1,6 +1,7 @@
 package handoff
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -11,7 +12,7 @@ import (
 
 func file(t *testing.T, link Link, path string) string {
 	t.Helper()
-	for _, f := range link.files() {
+	for _, f := range link.files(true) {
 		if f.Path == path {
 			return f.Text
 		}
@@ -24,7 +25,7 @@ func TestIdentityFiles(t *testing.T) {
 	link := testLink()
 	inPartition(&link)
 	const match = "match-device=interface-name:ib1.8010\nipv4.dhcp-client-id=20:01:02\n"
-	if got := file(t, link, "/etc/NetworkManager/conf.d/60-ibboot.conf"); !strings.HasSuffix(got, match) {
+	if got := file(t, link, "/etc/NetworkManager/conf.d/60-ibboot.conf"); !strings.Contains(got, match) {
 		t.Errorf("NetworkManager gets %q", got)
 	}
 	for rfc4390, want := range map[bool]string{false: "ib1.8010 20:01:02 7c:fe:90:29:26:52\n", true: "ib1.8010 20:01:02\n"} {
@@ -53,6 +54,7 @@ func TestLinkScript(t *testing.T) {
 		{"mkdir ib1.8010", "prepare", "ib1.8010/mtu", "9000"},
 		{"mkdir ib1.8010", "prepare", "ib1/create_child", ""},
 		{"ln -s /bin/sh NetworkManager", "prepare", "ib1/create_child", ""},
+		{"mkdir cmdline.d", "prepare", "cmdline.d/ibboot.conf", "rd.net.timeout.carrier=120"},
 		{"echo kept >dhclient.conf", "prepare", "dhclient.conf", "kept\ninterface \"ib1.8010\" { send dhcp-client-identifier 20:01:02; }"},
 		{"mkdir ib0; echo 2 | tee ib0/ifindex >ib0/iflink", "claim ib0", "ip", "link set ib1 name ib1x"},
 		{"mkdir ib0; echo 3 >ib0/ifindex; echo 2 >ib0/iflink", "claim ib0", "ip", ""},
@@ -63,6 +65,14 @@ func TestLinkScript(t *testing.T) {
 		cmd.Dir = t.TempDir()
 		if got, err := cmd.Output(); err != nil || strings.TrimSpace(string(got)) != c.want {
 			t.Errorf("%+v: got %q, %v", c, got, err)
+		}
+	}
+}
+
+func TestTheScriptsCarrierTimeoutWins(t *testing.T) {
+	for cmdline, want := range map[string]int{stock: 2, stock + " rd.net.timeout.carrier=5": 0} {
+		if got := strings.Count(fmt.Sprint(Plan(cmdline, Auto, testLink()).Files), "=120"); got != want {
+			t.Errorf("%q: the files set %d timeouts, want %d", cmdline, got, want)
 		}
 	}
 }

@@ -62,10 +62,6 @@ type Result struct {
 	Changes []string
 }
 
-// carrierSeconds is how long dracut is told to wait for the link, which
-// retrains after kexec and then needs the subnet manager again.
-const carrierSeconds = 120
-
 var (
 	// An interface's name leaves room for a child's suffix.
 	interfaceName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{0,9}$`)
@@ -115,7 +111,6 @@ func (e *editor) infiniBand(mode Mode, link Link) []File {
 		return nil
 	}
 	e.insert("rd.driver.pre=" + strings.Join(link.modules(), ","))
-	e.add(fmt.Sprintf("rd.net.timeout.carrier=%d", carrierSeconds))
 	if elsewhere && !here {
 		e.note("left the choice of interface to the script")
 		return nil
@@ -135,7 +130,8 @@ func (e *editor) infiniBand(mode Mode, link Link) []File {
 		e.add("ib.pkey=" + name)
 	}
 	e.note(fmt.Sprintf("added files to the initrd that make port 0x%016x into %s", link.GUID, name))
-	return link.files()
+	_, ownTimeout := e.value("rd.net.timeout.carrier")
+	return link.files(!ownTimeout)
 }
 
 // passAddress adds the link's address as a static ip=, if it may.

@@ -13,7 +13,7 @@ import (
 const (
 	stock    = "BOOTIF=01-7c-fe-90-29-26-52"
 	repaired = "BOOTIF=20-7c-fe-90-03-00-29-26-52"
-	drivers  = " rd.driver.pre=mlx5_ib,ib_ipoib rd.net.timeout.carrier=120"
+	drivers  = " rd.driver.pre=mlx5_ib,ib_ipoib"
 	common   = " rd.bootif=0" + drivers
 	onIB0    = " ip=:::::ib0:dhcp bootdev=ib0"
 	fixed    = "ip=192.0.2.17::192.0.2.1:255.255.255.0:n17:"
@@ -49,8 +49,8 @@ func TestPlan(t *testing.T) {
 		{"arguments for init", Auto, nil, stock + " -- ip=x", repaired + common + onIB0 + " -- ip=x", true},
 		{"a quote left open", Auto, nil, stock + ` a="b c`, repaired + common + onIB0 + ` a="b c`, true},
 		{"ip= in quotes is no argument", Auto, nil, `a="x ip=dhcp"`, `a="x ip=dhcp"`, false},
-		{"the script's own settings", Auto, nil, stock + " rd.bootif=1 rd.net.timeout.carrier=5 rd.driver.pre=x",
-			repaired + " rd.bootif=1 rd.net.timeout.carrier=5 rd.driver.pre=x rd.driver.pre=mlx5_ib,ib_ipoib" + onIB0, true},
+		{"the script's own settings", Auto, nil, stock + " rd.bootif=1 rd.driver.pre=x",
+			repaired + " rd.bootif=1 rd.driver.pre=x rd.driver.pre=mlx5_ib,ib_ipoib" + onIB0, true},
 		{"an NFS root", Auto, nil, "root=/dev/nfs", "root=/dev/nfs" + drivers + onIB0, true},
 		{"rd.neednet", Auto, nil, "rd.neednet=1", "rd.neednet=1" + drivers + onIB0, true},
 		{"ifname=", Auto, nil, "ifname=ibfab:7c:fe:90:29:26:52 ip=ibfab:dhcp", "ifname=ibfab:7c:fe:90:29:26:52 ip=ibfab:dhcp" + drivers, true},
@@ -100,7 +100,7 @@ func TestChanges(t *testing.T) {
 	}
 }
 
-var ownArgument = regexp.MustCompile(`^(BOOTIF|ip|bootdev|ib\.pkey|rd\.(bootif|driver\.pre|net\.timeout\.carrier))=[]\w.,:[-]+$`)
+var ownArgument = regexp.MustCompile(`^(BOOTIF|ip|bootdev|ib\.pkey|rd\.(bootif|driver\.pre))=[]\w.,:[-]+$`)
 
 // checkPlan checks what must hold whatever the script and the network say.
 func checkPlan(t *testing.T, cmdline, outside string, mode Mode) {
