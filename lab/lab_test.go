@@ -1,6 +1,7 @@
 package lab_test
 
 import (
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -27,4 +28,24 @@ func contains(t *testing.T, text string, parts ...string) {
 			t.Errorf("%q is missing from:\n%s", part, text)
 		}
 	}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// runIn runs a command in dir, as a user would, and returns all that it printed.
+func runIn(t *testing.T, dir string, command ...string) string {
+	t.Helper()
+	cmd := exec.Command(command[0], command[1:]...)
+	cmd.Dir = dir
+	cmd.Env = append(cmd.Environ(), "MAKEFLAGS=", "MAKELEVEL=", "SUDO_USER=")
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s", cmd, err, out)
+	}
+	return string(out)
 }

@@ -26,8 +26,8 @@ func TestRunningSystem(t *testing.T) {
 	}
 	head := f.Head(lab.Servers{Without: []lab.Service{lab.OpenSM}, Partitions: partitions, OpenSM: "sm_priority 9\nsm_sl 1"})
 	shell := f.Shell(lab.Machine{Ports: 2})
-	step := func(name string, check func(*testing.T, *lab.Shell)) {
-		t.Run(name, func(t *testing.T) { check(t, shell.For(t)) })
+	step := func(name string, test func(*testing.T, *lab.Shell)) {
+		t.Run(name, func(t *testing.T) { test(t, shell.For(t)) })
 	}
 
 	shell.Cable(2).Pull()

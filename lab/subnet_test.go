@@ -7,9 +7,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"net/netip"
-	"slices"
 	"testing"
-	"time"
 
 	"github.com/ibboot/ibboot/lab"
 	"github.com/ibboot/ibboot/lab/ibswitch"
@@ -81,14 +79,4 @@ func dhcpFor(g *lab.Guest, port int) ibswitch.Match {
 // over its cable.
 func recordSMPs(f *lab.Fabric, g *lab.Guest) (stop func() []ibswitch.Packet) {
 	return f.Record(ibswitch.And(ibswitch.From(g.Adapter), ibswitch.SMPs, isRequest))
-}
-
-// awaitPacket waits until a guest's traffic holds a packet that matches.
-func awaitPacket(t *testing.T, f *lab.Fabric, g *lab.Guest, what string, matches ...ibswitch.Match) {
-	t.Helper()
-	select {
-	case <-f.Next(ibswitch.And(slices.Insert(matches, 0, ibswitch.Involving(g.Adapter))...)):
-	case <-time.After(g.Timeout):
-		t.Fatalf("%s: no %s in %v", g.Machine.Name, what, g.Timeout)
-	}
 }

@@ -209,3 +209,22 @@ func FuzzFrame(f *testing.F) {
 		})
 	})
 }
+
+func TestThrottle(t *testing.T) {
+	inFabric(t, func(t *testing.T, f *Fabric) {
+		a, b, _ := star(t, f, plug)
+		stop := f.Throttle(To(b.Node), 10000)
+		for range 30 {
+			a.send(udp(2, 1, 1000))
+		}
+		b.wantCount(1)
+		time.Sleep(500 * time.Millisecond)
+		b.wantCount(5)
+		time.Sleep(time.Minute)
+		b.wantCount(5) // the rest found the queue full
+		stop()
+		a.send(udp(2, 1, 1000))
+		a.send(udp(2, 1, 1000))
+		b.wantCount(2)
+	})
+}

@@ -98,6 +98,23 @@ func (f *Fabric) Delay(m Match, d time.Duration) (stop func()) {
 	})
 }
 
+// Throttle lets matching packets through at so many bytes of payload a second,
+// until stop. One that would have to wait for over a second is lost.
+func (f *Fabric) Throttle(m Match, rate int) (stop func()) {
+	var free time.Time // when the packets so far will have passed
+	return f.addRule(func(p *Packet) (time.Duration, bool) {
+		if !m(*p) {
+			return 0, false
+		}
+		wait := max(free.Sub(p.Time), 0)
+		if wait > time.Second {
+			return 0, true
+		}
+		free = p.Time.Add(wait + time.Duration(len(p.Payload()))*time.Second/time.Duration(rate))
+		return wait, false
+	})
+}
+
 // Rewrite lets edit change the payload of a copy of each matching packet, and
 // delivers the copy, until stop. Like a Match, edit must not call the fabric.
 func (f *Fabric) Rewrite(m Match, edit func(Packet)) (stop func()) {

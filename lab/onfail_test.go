@@ -1,0 +1,66 @@
+package lab_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/ibboot/ibboot/lab"
+)
+
+func TestRescueShell(t *testing.T) {
+	t.Parallel()
+	f := lab.New(t)
+	node := f.Node(lab.Machine{Image: []string{"-shell"}, Args: "ibboot.on-fail=shell"})
+	head := f.Head(lab.Servers{Publish: lab.Files{"boot.ipxe": "#!ipxe\nkernel missing\nboot\n"}})
+
+	node.Fault("fetch-failed")
+	node.Prompt(`\$ `)
+	node.Type("ibboot status\n")
+	node.Wait(fmt.Sprintf("%#016x", node.Machine.PortGUID(1)))
+
+	// PID 1 outlives the death of every other process.
+	node.Prompt(`\$ `)
+	node.Type("/bin/kill -9 -1\n")
+	node.Wait(`the boot ended by signal \(killed\); starting again`)
+	node.Fault("fetch-failed")
+
+	head.Publish(lab.Files{"boot.ipxe": lab.Script})
+	node.Prompt(`\$ `)
+	node.Type("exit\n")
+	node.Boots(lab.Cmdline)
+}
+
+func TestBadOptionThenPowerOff(t *testing.T) {
+	t.Parallel()
+	node := lab.New(t).Node(lab.Machine{Args: "ibboot.pkye=0x8010 ibboot.on-fail=poweroff", Reboots: true})
+
+	node.Wait(`bad kernel argument: .*pkye.*pkey`)
+	node.Wait(`reboot: Power down`)
+	node.WaitExit()
+}
+
+func TestTimeoutThenReboot(t *testing.T) {
+	t.Parallel()
+	node := lab.New(t).Node(lab.Machine{Args: "ibboot.timeout=1 ibboot.on-fail=reboot"})
+
+	node.Wait(`giving up: timed out after 1s`)
+	node.Wait(`reboot: Restarting system`)
+	node.WaitExit()
+}
+
+// The adapter garbles its answers to the node's own SMPs, but not to OpenSM's.
+func TestMalformedMADs(t *testing.T) {
+	t.Parallel()
+	for name, adapter := range map[string]string{"attribute": "corrupt=1", "data": "corrupt=2"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := lab.New(t)
+			node := f.Node(lab.Machine{Adapter: adapter})
+			f.Head(lab.Servers{})
+
+			node.Wait(fmt.Sprintf(`active: GUID %#016x, .*\(source sysfs; .*malformed`, node.Machine.PortGUID(1)))
+			node.Wait(`lease 192\.0\.2\.`)
+			node.Never(`the boot ended`)
+		})
+	}
+}

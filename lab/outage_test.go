@@ -1,0 +1,103 @@
+package lab_test
+
+import (
+	"fmt"
+	"strconv"
+	"testing"
+
+	"github.com/ibboot/ibboot/lab"
+	"github.com/ibboot/ibboot/lab/ibswitch"
+)
+
+// slowDownload makes a node's download last for minutes, until stop, and waits
+// for it to be under way.
+func slowDownload(f *lab.Fabric, node *lab.Guest) (stop func()) {
+	unthrottle := f.Throttle(ibswitch.And(ibswitch.To(node.Adapter), isTCP), 16<<10)
+	awaitData(f, node, ibswitch.All)
+	return func() {
+		node.Never("loading the kernel")
+		unthrottle()
+	}
+}
+
+// awaitData waits for several packets of a node's download that also match m.
+func awaitData(f *lab.Fabric, node *lab.Guest, m ibswitch.Match) {
+	node.Await("the download", f.Next(ibswitch.After(10<<10, ibswitch.And(ibswitch.To(node.Adapter), isTCP, m))))
+}
+
+// One failover finds three nodes at three stages.
+func TestSubnetManagerFailover(t *testing.T) {
+	t.Parallel()
+	const polling = "sminfo_polling_timeout 1000\npolling_retry_number 2\n"
+	f := lab.New(t)
+	master := f.Head(lab.Servers{OpenSM: polling + "sm_priority 10\n"})
+	master.WaitCarrier("ib0")
+	standby := f.Head(lab.Servers{OpenSM: polling + "sm_priority 5\n", Without: []lab.Service{lab.DNSMasq, lab.Nginx}})
+	standby.Wait(`Entering STANDBY state`)
+	standby.WaitCarrier("ib0")
+	standbyLID, err := strconv.ParseUint(standby.Run("printf %d $(cat /sys/class/infiniband/*/ports/1/lid)"), 10, 16)
+	check(t, err)
+
+	joining, leasing, downloading := f.Node(lab.Machine{Name: "joining"}), f.Node(lab.Machine{Name: "leasing"}), f.Node(lab.Machine{Name: "downloading"})
+	f.Cut(ibswitch.And(ibswitch.From(joining.Adapter), ibswitch.To(master.Adapter), isSAQuery))
+	releaseDHCP := f.Cut(ibswitch.And(ibswitch.From(leasing.Adapter), ibswitch.DHCP))
+	releaseDownload := slowDownload(f, downloading)
+	leasing.Wait(`ib0 is up`)
+	joining.Wait(`no-sm: .*the port is Active, but the one at LID 1 does not answer`)
+
+	rejoined := f.Next(ibswitch.And(ibswitch.From(downloading.Adapter), isSAQuery,
+		func(p ibswitch.Packet) bool { return p.DLID() == uint16(standbyLID) }))
+	master.Stop(lab.OpenSM)
+	standby.Wait(`Entering MASTER state`)
+	standby.Wait(`SUBNET UP`)
+	awaitData(f, downloading, ibswitch.All)
+	releaseDHCP()
+	releaseDownload()
+	for _, node := range []*lab.Guest{joining, leasing, downloading} {
+		node.Boots(lab.Cmdline)
+		node.Never("fetch-failed")
+	}
+	if len(rejoined) == 0 {
+		t.Error("the downloading node never turned to the new subnet manager")
+	}
+}
+
+func TestDownloadOutlivesItsLink(t *testing.T) {
+	t.Parallel()
+	f := lab.New(t)
+	head := f.Head(lab.Servers{})
+	node := f.Node(lab.Machine{})
+	release := slowDownload(f, node)
+
+	node.Cable(1).Pull()
+	node.Wait(`ib0 lost its carrier`)
+	node.Fault("no-link")
+	node.Cable(1).Plug()
+	node.Wait(`ib0 has carrier again`)
+	awaitData(f, node, ibswitch.All)
+
+	node.Cable(1).Train(ibswitch.Width4x, ibswitch.QDR) // a bounce
+	awaitData(f, node, ibswitch.All)
+
+	const newLID = 0x77
+	head.Stop(lab.OpenSM)
+	head.Write(lab.Files{"/var/cache/opensm/guid2lid": fmt.Sprintf("%s %#04x %#04[2]x\n\n", portGUID(node, 1), newLID)})
+	head.Start(lab.OpenSM)
+	awaitData(f, node, func(p ibswitch.Packet) bool { return p.DLID() == newLID })
+
+	release()
+	node.Boots(lab.Cmdline)
+	node.Never("fetch-failed")
+}
+
+func TestLossyFabric(t *testing.T) {
+	t.Parallel()
+	f := lab.New(t)
+	f.Head(lab.Servers{}).WaitCarrier("ib0")
+
+	f.Drop(ibswitch.MADs, 0.1, 1)
+	// A lease takes so few packets that chance might spare them all.
+	seen := 0
+	f.Cut(ibswitch.And(ibswitch.DHCP, func(ibswitch.Packet) bool { seen++; return seen%10 == 2 }))
+	f.Node(lab.Machine{}).Boots(lab.Cmdline)
+}
