@@ -1,0 +1,147 @@
+package lab_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/ibboot/ibboot/internal/kmod"
+	"github.com/ibboot/ibboot/lab"
+)
+
+// deployArgs are for a kernel that firmware starts, out of the lab's reach.
+const deployArgs = lab.FastBoot + " ibsoft.guid=0x0002c90300de0010"
+
+// buildImage runs mkibboot for m and returns the path of its output, which
+// has the given name in a new folder.
+func buildImage(t *testing.T, name string, m lab.Machine, flags ...string) string {
+	t.Helper()
+	output := filepath.Join(t.TempDir(), name)
+	check(t, os.MkdirAll(filepath.Dir(output), 0o755))
+	mkibboot := []string{lab.Program(t, "./cmd/mkibboot"), "-ibboot", lab.Program(t, "./cmd/ibboot"), "-o", output}
+	runIn(t, "", slices.Concat(mkibboot, lab.ImageFlags(t, m), flags)...)
+	return output
+}
+
+// uefiFirmware gives QEMU the firmware and a fresh copy of its variables.
+func uefiFirmware(t *testing.T, code, variables string) []string {
+	return []string{
+		"-drive", "if=pflash,format=raw,readonly=on,file=" + code,
+		"-drive", "if=pflash,format=raw,file=" + lab.TempFile(t, lab.ReadFile(t, variables)),
+	}
+}
+
+// uefiMachine starts from the media under OVMF.
+func uefiMachine(t *testing.T, media ...[]string) lab.Machine {
+	firmware := uefiFirmware(t, "/usr/share/OVMF/OVMF_CODE_4M.fd", "/usr/share/OVMF/OVMF_VARS_4M.fd")
+	return lab.Machine{Memory: 512, Reboots: true, QEMU: append(firmware, slices.Concat(media...)...)}
+}
+
+// uefiDisk is the first boot entry: a disk whose ESP holds ibboot as one executable.
+func uefiDisk(t *testing.T, flags ...string) []string {
+	executable := buildImage(t, "EFI/BOOT/BOOTX64.EFI", lab.Machine{}, append(flags, "-cmdline", deployArgs)...)
+	return []string{
+		"-drive", "if=none,id=esp,format=raw,readonly=on,file=fat:" + filepath.Join(executable, "../../.."),
+		"-device", "virtio-blk-pci,drive=esp,bootindex=0",
+	}
+}
+
+// uefiDisc is the second boot entry: a drive with the ISO in it.
+func uefiDisc(iso string) []string {
+	return []string{
+		"-drive", "if=none,id=disc,format=raw,readonly=on,file=" + iso,
+		"-device", "virtio-scsi-pci", "-device", "scsi-cd,drive=disc,bootindex=1",
+	}
+}
+
+func TestUEFI(t *testing.T) {
+	t.Parallel()
+	f := lab.New(t)
+	f.Head(lab.Servers{Publish: lab.Files{"local.ipxe": "#!ipxe\nexit\n"}})
+
+	t.Run("executable with built-in defaults", func(t *testing.T) {
+		node := f.For(t).Start(uefiMachine(t, uefiDisk(t, "-set", "append=site=built-in")))
+		contains(t, node.Boots(lab.Cmdline).Cmdline, "site=built-in")
+	})
+	t.Run("local-boot goes on to the ISO", func(t *testing.T) {
+		disk := uefiDisk(t, "-set", "url="+lab.HeadURL+"/local.ipxe")
+		iso := buildImage(t, "ibboot.iso", lab.Machine{}, "-compress", "gzip", "-cmdline", deployArgs)
+		node := f.For(t).Start(uefiMachine(t, disk, uefiDisc(iso)))
+		node.Wait(`BdsDxe: starting Boot.*Misc Device`)
+		node.Wait(`local-boot`)
+		contains(t, node.Wait(`BdsDxe: starting`).Text, "CD-ROM")
+		node.Boots(lab.Cmdline)
+	})
+}
+
+// Both the Ethernet card's ROM and ibboot are sent to the same script.
+func TestChainFromEthernetPXE(t *testing.T) {
+	t.Parallel()
+	const loader = "kernel ibboot/vmlinuz " + deployArgs + "\ninitrd ibboot/initramfs.img\nboot\n"
+	f := lab.New(t)
+	head := f.Head(lab.Servers{Machine: lab.Machine{NIC: lab.E1000, Ports: 1}, Publish: lab.Files{
+		"ibboot/vmlinuz":       lab.ReadFile(t, lab.Debian(t).Image),
+		"ibboot/initramfs.img": lab.ReadFile(t, buildImage(t, "image", lab.Machine{}, "-compress", "xz")),
+		"system.ipxe":          lab.Script,
+		"boot.ipxe":            "#!ipxe\n" + loader,
+	}})
+	node := f.Start(lab.Machine{NIC: lab.E1000 + ",romfile=pxe-e1000.rom,bootindex=0", Ports: 1, Memory: 512})
+	node.Wait(`no-bootfile: the server handed ibboot its own image`)
+	node.Never(`starting the kernel`)
+
+	head.Publish(lab.Files{"boot.ipxe": "#!ipxe\niseq ${version} ibboot && chain system.ipxe ||\n" + loader})
+	node.Boots(lab.Cmdline)
+	if leases := node.Lines(`lease 192\.0\.2\.`); len(leases) == 0 {
+		t.Error("the node did not boot over InfiniBand")
+	}
+}
+
+func TestStockURoot(t *testing.T) {
+	t.Parallel()
+	image, always := filepath.Join(t.TempDir(), "u-root.cpio"), lab.TempFile(t, "virtio_pci\nibsoft\n")
+	command := []string{
+		"go", "tool", "u-root", "-o", image, "-uinitcmd", "ibboot boot -init", "-defaultsh", "",
+		"-go-enable-inlining", "-go-extra-args=-a=false", // to use Go's build cache
+		"-files", always + ":" + kmod.AlwaysDir + "/lab.conf",
+	}
+	// A LinuxBoot kernel would have these built in.
+	kernel := lab.Debian(t)
+	index, err := kmod.Open(kernel.Modules)
+	check(t, err)
+	_, err = index.Add(lab.Adapter(t))
+	check(t, err)
+	modules := kmod.Walker{Index: index, Warn: func(err error) { t.Error(err) }, Visit: func(m *kmod.Module) error {
+		command = append(command, "-files", fmt.Sprintf("%s:lib/modules/%s/%s", index.File(m), kernel.Release, filepath.Base(m.Path)))
+		return nil
+	}}
+	for _, name := range append([]string{"virtio_pci", "ibsoft"}, kmod.Common...) {
+		check(t, modules.Walk(name))
+	}
+	runIn(t, lab.Root(t, ""), append(command, "github.com/u-root/u-root/cmds/core/init", "./cmd/ibboot")...)
+
+	f := lab.New(t)
+	node := f.Node(lab.Machine{Initrd: image, Args: "ibboot.append=from=uinit"})
+	f.Head(lab.Servers{})
+	node.Wait(`Welcome to u-root`)
+	contains(t, node.Boots(lab.Cmdline).Cmdline, "from=uinit")
+}
+
+func TestSmallestImage(t *testing.T) {
+	t.Parallel()
+	const limit = 4 << 20
+	var images [2]string
+	for i := range images {
+		dir := t.TempDir()
+		t.Log(runIn(t, dir, lab.Program(t, "./cmd/mkibboot"), "-ibboot", lab.Program(t, "./cmd/ibboot"),
+			"-modules", lab.Debian(t).Modules, "-drivers", "mlx5", "-shell=false", "-compress", "xz", "-o", "image"))
+		images[i] = lab.ReadFile(t, filepath.Join(dir, "image"))
+	}
+	if size := len(images[0]); size > limit {
+		t.Errorf("the image has %d bytes, %d too many", size, size-limit)
+	}
+	if images[0] != images[1] {
+		t.Error("two builds differ")
+	}
+}

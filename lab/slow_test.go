@@ -1,0 +1,83 @@
+//go:build slow
+
+package lab_test
+
+import (
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/ibboot/ibboot/internal/sniff/sample"
+	"github.com/ibboot/ibboot/lab"
+)
+
+// The software adapter is built only for amd64 and is not signed, so these
+// nodes use soft-RoCE.
+var slowHead = lab.Machine{NIC: lab.E1000, Memory: 512}
+
+func TestARM64(t *testing.T) {
+	kernel := lab.Root(t, "build/arm64/vmlinuz")
+	var packed bytes.Buffer
+	w, err := gzip.NewWriterLevel(&packed, gzip.BestSpeed)
+	check(t, err)
+	_, err = w.Write([]byte(lab.ReadFile(t, kernel)))
+	check(t, errors.Join(err, w.Close()))
+
+	args := strings.Replace(lab.FastBoot, "ttyS0", "ttyAMA0", 1)
+	f := lab.New(t)
+	head := f.Head(lab.Servers{Machine: slowHead, Publish: lab.Files{
+		"boot.ipxe":    "#!ipxe\nkernel kernel-${buildarch} " + args + "\ninitrd initrd\nboot\n",
+		"kernel-arm64": packed.String(),
+		"initrd":       lab.InitrdFor(t, "arm64", nil),
+	}})
+	mkibboot := func(name string, flags ...string) string {
+		output := filepath.Join(t.TempDir(), name)
+		runIn(t, lab.Root(t, ""), append([]string{"build/mkibboot", "-ibboot", "build/arm64/ibboot",
+			"-drivers", "rxe", "-add-module", "virtio_pci,virtio_net", "-set", "rxe=eth0", "-o", output}, flags...)...)
+		return output
+	}
+	node := lab.Machine{Arch: "arm64", NIC: lab.Virtio, Memory: 768}
+
+	t.Run("initramfs into a gzip kernel", func(t *testing.T) {
+		node := node
+		node.Kernel, node.Initrd = kernel, mkibboot("image")
+		f.For(t).Start(node).Boots(args)
+	})
+	t.Run("ISO into a zboot kernel", func(t *testing.T) {
+		head.For(t).Publish(lab.Files{"kernel-arm64": string(sample.Zboot("gzip", packed.Bytes()))})
+		iso := mkibboot("ibboot.iso", "-cmdline", args, "-stub", "build/arm64/stub/usr/lib/systemd/boot/efi/linuxaa64.efi.stub")
+		node := node
+		node.QEMU = append(uefiFirmware(t, "/usr/share/AAVMF/AAVMF_CODE.fd", "/usr/share/AAVMF/AAVMF_VARS.fd"), uefiDisc(iso)...)
+		f.For(t).Start(node).Boots(args)
+	})
+}
+
+// The firmware trusts OVMF's published test key. The signed executable is on a
+// USB stick, which tries the ISO's partition table.
+func TestSecureBoot(t *testing.T) {
+	const key = "/usr/share/ovmf/PkKek-1-snakeoil"
+	node := lab.Machine{NIC: lab.E1000, Memory: 512}
+	dir := filepath.Dir(buildImage(t, "ibboot.efi", node, "-add-module", "rdma_rxe,crc32_generic", "-set", "rxe=eth0", "-cmdline", lab.FastBoot))
+	runIn(t, dir, "openssl", "pkey", "-in", key+".key", "-passin", "pass:snakeoil", "-out", "db.key")
+	runIn(t, dir, "sbsign", "--key", "db.key", "--cert", key+".pem", "--output", "signed.efi", "ibboot.efi")
+	runIn(t, dir, lab.Program(t, "./cmd/mkibboot"), "-uki", "signed.efi", "-o", "stick.iso")
+
+	f := lab.New(t)
+	head := f.Head(lab.Servers{Machine: slowHead})
+	node.QEMU = slices.Concat(
+		[]string{"-machine", "q35,smm=on", "-global", "driver=cfi.pflash01,property=secure,value=on"},
+		uefiFirmware(t, "/usr/share/OVMF/OVMF_CODE_4M.snakeoil.fd", "/usr/share/OVMF/OVMF_VARS_4M.snakeoil.fd"),
+		[]string{"-drive", "if=none,id=stick,format=raw,file=" + filepath.Join(dir, "stick.iso")},
+		[]string{"-device", "qemu-xhci", "-device", "usb-storage,drive=stick,bootindex=0"},
+	)
+	guest := f.Start(node)
+	contains(t, guest.Fault("kexec-refused"), "sign") // nobody signed the lab's second kernel
+
+	head.Publish(lab.Files{"debian": lab.ReadFile(t, lab.Debian(t).Image)})
+	head.Publish(lab.Files{"boot.ipxe": "#!ipxe\nkernel debian " + lab.FastBoot + "\ninitrd initrd\nboot\n"})
+	guest.Boots(lab.FastBoot)
+}
