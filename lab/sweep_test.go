@@ -126,4 +126,7 @@ func BenchmarkSweep(b *testing.B) {
 			b.ReportMetric(times[i][rounds/2]/times[0][rounds/2], c.name+"/rate-based")
 		}
 	}
+	if gain := times[1][rounds/2] / times[0][rounds/2]; gain < 2 {
+		b.Errorf("the rate makes the sweep %.1f times as fast as the window alone; the goal is 2", gain)
+	}
 }
