@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ibboot/ibboot/internal/diag"
+	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/ipxe"
 	"github.com/ibboot/ibboot/internal/kexec"
 	"github.com/ibboot/ibboot/internal/pxelinux"
@@ -60,9 +61,10 @@ func (l *Loader) bootFrom(ctx context.Context, k *link, others []*port, hurried 
 		}
 		return result, nil
 	case ctx.Err() == nil:
-		return nil, k.log.tell(diag.Failure(err))
+		return nil, k.log.failure(err)
 	}
-	return nil, k.log.interrupt(diag.Failure(err))
+	k.log.interrupt(diag.Failure(err))
+	return nil, k.log.waitingFor()
 }
 
 // followLease boots the lease's file. Where that is a loader made for another
@@ -95,7 +97,7 @@ func (b *boot) followLease(ctx context.Context) (*Result, error) {
 		b.noteLease()
 		if other := b.bootFile(); other != "" && other != file {
 			result, err = b.run(ctx, other)
-			if _, isLoader := errors.AsType[*otherLoader](err); !isLoader {
+			if !errs.Has[*otherLoader](err) {
 				break
 			}
 		}

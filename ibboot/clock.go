@@ -2,13 +2,13 @@ package ibboot
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/netip"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/retry"
 	"github.com/ibboot/ibboot/internal/sntp"
 	"github.com/ibboot/ibboot/internal/trust"
@@ -48,7 +48,7 @@ func (c *clock) set(ctx context.Context, server string) error {
 // runs check again.
 func (c *clock) mend(ctx context.Context, check func() error) error {
 	err := check()
-	if _, dated := errors.AsType[*trust.DateError](err); !dated {
+	if !errs.Has[*trust.DateError](err) {
 		return err
 	}
 	for _, server := range c.servers {

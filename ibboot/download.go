@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/ibboot/ibboot/internal/diag"
+	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/ipxe"
 	"github.com/ibboot/ibboot/internal/payload"
@@ -126,7 +127,7 @@ func (d *downloader) getForScript(ctx context.Context, r ipxe.Request) (*payload
 		request.Header = append(request.Header, p)
 	}
 	file, err := d.get(ctx, r.URL, request, r.Timeout)
-	if _, untrusted := errors.AsType[*trust.Error](err); untrusted {
+	if errs.Has[*trust.Error](err) {
 		// Spoiling one file must not steer a signed script into its fallback.
 		return nil, ipxe.Abort(err)
 	}
@@ -137,7 +138,7 @@ func (d *downloader) getForScript(ctx context.Context, r ipxe.Request) (*payload
 // since it is only recognised and never run.
 func (d *downloader) getBootFile(ctx context.Context, u *url.URL) (*payload.File, error) {
 	file, err := d.get(ctx, u, fetch.Request{}, 0)
-	if _, untrusted := errors.AsType[*trust.Error](err); !untrusted {
+	if !errs.Has[*trust.Error](err) {
 		return file, err
 	}
 	head, peekErr := d.Peek(ctx, u, largestLoader)

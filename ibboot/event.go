@@ -110,11 +110,14 @@ func (l *log) fault(f *diag.Fault) *Fault {
 	return fault
 }
 
-// tell reports a fault that has ended an attempt.
-func (l *log) tell(f *diag.Fault) *Fault {
-	fault := l.fault(f)
-	l.journal.add(fault.Event())
-	return fault
+// tell reports a fault that is not a wait.
+func (l *log) tell(f *diag.Fault) { l.journal.add(l.fault(f).Event()) }
+
+// failure tells of an error that has ended a port's attempt, and returns its fault.
+func (l *log) failure(err error) *Fault {
+	f := diag.Failure(err)
+	l.tell(f)
+	return l.fault(f)
 }
 
 // wait notes what the port is waiting for, and tells of it if that is news.
@@ -135,13 +138,12 @@ func (l *log) waitAbout(f *diag.Fault, gist string) {
 
 // interrupt notes what the port was doing when time ran out, unless it was
 // waiting for something, which says more.
-func (l *log) interrupt(f *diag.Fault) *Fault {
+func (l *log) interrupt(f *diag.Fault) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.waiting == nil {
 		l.waiting = l.fault(f)
 	}
-	return l.waiting
 }
 
 // moveOn ends the wait.

@@ -157,7 +157,7 @@ func (r *race) start(ctx context.Context, e *entrant) {
 func (r *race) arrive(a arrival) {
 	a.connecting, a.entrant.link, a.leasedAt = false, a.link, time.Now()
 	if a.err != nil && !errors.Is(a.err, errStopped) {
-		r.fail(a.entrant, a.log.tell(diag.Failure(a.err)))
+		r.fail(a.entrant, a.log.failure(a.err))
 	}
 }
 

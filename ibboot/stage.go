@@ -4,13 +4,13 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"io"
 	"slices"
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/dhcp"
 	"github.com/ibboot/ibboot/internal/diag"
+	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/handoff"
 	"github.com/ibboot/ibboot/internal/kexec"
@@ -56,8 +56,7 @@ func (b *boot) stage(ctx context.Context, entry payload.Entry) (*Result, error) 
 
 // aboutKernel names the kernel in an error that concerns it.
 func aboutKernel(entry payload.Entry, err error) error {
-	_, wrong := errors.AsType[*kexec.NotKernelError](err)
-	if _, refused := errors.AsType[*kexec.RefusedError](err); wrong || refused {
+	if errs.Has[*kexec.NotKernelError](err) || errs.Has[*kexec.RefusedError](err) {
 		return located(entry.Kernel.URL, err)
 	}
 	return err

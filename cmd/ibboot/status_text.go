@@ -25,7 +25,7 @@ func formatStatus(all []portStatus) string {
 type rows struct{ strings.Builder }
 
 func (b *rows) add(name, format string, args ...any) {
-	fmt.Fprintf(b, "  %-10s %s\n", name, text.Escape(fmt.Sprintf(format, args...)))
+	fmt.Fprintf(&b.Builder, "  %-10s %s\n", name, text.Escape(fmt.Sprintf(format, args...)))
 }
 
 func (b *rows) port(s portStatus) {

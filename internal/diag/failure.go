@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/ipxe"
 	"github.com/ibboot/ibboot/internal/kexec"
@@ -51,21 +52,21 @@ func classify(err error) (code string, next []string) {
 	switch {
 	case errors.Is(err, payload.ErrLocalBoot):
 		return advise(LocalBoot, "if this node should boot from the network, set it to do so on the server, and check that the server knows its identity")
-	case is[*trust.DateError](err):
+	case errs.Has[*trust.DateError](err):
 		return advise(FetchFailed, "if the clock is wrong, name a time server in DHCP (option 42); otherwise renew the certificate")
-	case is[*fetch.DigestError](err):
+	case errs.Has[*fetch.DigestError](err):
 		return advise(BadSignature, "put the right file on the server, or the right #sha256= in its URL")
-	case is[*trust.Error](err), errors.Is(err, payload.ErrScriptOnly), errors.Is(err, ipxe.ErrUntrusted):
+	case errs.Has[*trust.Error](err), errors.Is(err, payload.ErrScriptOnly), errors.Is(err, ipxe.ErrUntrusted):
 		return advise(BadSignature, "sign the file with a key or under the CA that is built into this image, and serve the signature beside it (docs/security.md)")
 	case errors.Is(err, ipxe.ErrOutsideValue):
 		return advise(BadSignature, "write the value into the signed script itself (docs/security.md)")
 	case errors.Is(err, fetch.ErrNotFound), errors.Is(err, pxelinux.ErrNoConfig):
 		return advise(FetchFailed, "check the path on the server, and that it knows this node; ibboot plan shows what a node asks for")
-	case is[*fetch.Error](err):
+	case errs.Has[*fetch.Error](err):
 		return advise(FetchFailed, "check that the server is running and in reach of this network, and look in its log")
-	case is[*ipxe.Error](err), is[*pxelinux.Error](err):
+	case errs.Has[*ipxe.Error](err), errs.Has[*pxelinux.Error](err):
 		return advise(BadScript, "correct that line, and try the result with ibboot plan (docs/scripts.md)")
-	case is[*ipoib.PKeyError](err):
+	case errs.Has[*ipoib.PKeyError](err):
 		return advise(PKeyMissing, "add the port to the partition in the subnet manager's partitions.conf")
 	case errors.Is(err, ipoib.ErrNoGUID):
 		return advise(NoAdapter, "on its host, give the virtual function a node and a port GUID")
@@ -87,9 +88,4 @@ func notKernelAdvice(kind sniff.Kind) string {
 		return "copy the kernel to the server again"
 	}
 	return "point the config at a Linux kernel for this machine's architecture"
-}
-
-func is[E error](err error) bool {
-	_, ok := errors.AsType[E](err)
-	return ok
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/text"
 	"github.com/ibboot/ibboot/internal/tftp"
@@ -63,11 +64,6 @@ func (e final) Unwrap() error { return e.error }
 
 func finalf(format string, args ...any) error { return final{fmt.Errorf(format, args...)} }
 
-func is[E error](err error) bool {
-	_, ok := errors.AsType[E](err)
-	return ok
-}
-
 // mayPass reports whether the same request could succeed later.
 func mayPass(err error) bool {
 	if status, ok := errors.AsType[*StatusError](err); ok {
@@ -76,7 +72,7 @@ func mayPass(err error) bool {
 	if refusal, ok := errors.AsType[*tftp.ServerError](err); ok {
 		return !refusal.Is(fs.ErrNotExist) && !refusal.Is(fs.ErrPermission)
 	}
-	return !is[final](err) && !is[*payload.TooLargeError](err) && !is[*DigestError](err) && !is[*trust.Error](err)
+	return !errs.Has[final](err) && !errs.Has[*payload.TooLargeError](err) && !errs.Has[*DigestError](err) && !errs.Has[*trust.Error](err)
 }
 
 func retryAfter(err error) time.Duration {

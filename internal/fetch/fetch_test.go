@@ -20,6 +20,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/payload"
 )
 
@@ -117,7 +118,7 @@ func (n *node) gets(address string, want []byte, r ...Request) *payload.File {
 func (n *node) fails(address, why string, r ...Request) {
 	n.t.Helper()
 	f, err := n.try(address, append(r, Request{})[0])
-	if f != nil || !is[*Error](err) || !strings.Contains(err.Error(), why) {
+	if f != nil || !errs.Has[*Error](err) || !strings.Contains(err.Error(), why) {
 		n.t.Fatalf("got the error %v, want one that says %q", err, why)
 	}
 	n.err = err

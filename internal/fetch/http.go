@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/ibboot/ibboot/internal/errs"
 )
 
 var (
@@ -87,7 +89,7 @@ func (t *transfer) getHTTP(ctx context.Context) (err error) {
 		return t.fill(ctx, r, p, end)
 	}
 	c.release(p)
-	if is[*StatusError](err) && mayPass(err) {
+	if errs.Has[*StatusError](err) && mayPass(err) {
 		return errors.Join(err, r.skip())
 	}
 	t.inOrder = t.inOrder || !errors.Is(err, errChanged)
@@ -201,7 +203,7 @@ func (t *transfer) fill(ctx context.Context, r *response, p *piece, end int64) e
 			fault = other
 		}
 	}
-	if !mayPass(fault) && is[*StatusError](fault) {
+	if !mayPass(fault) && errs.Has[*StatusError](fault) {
 		// A redirect's target may have lapsed. The source has the last word.
 		return errors.New(fault.Error())
 	}

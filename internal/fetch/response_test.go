@@ -12,6 +12,7 @@ import (
 	"testing"
 	"testing/iotest"
 
+	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
@@ -45,7 +46,7 @@ func TestLooseResponsesAreRead(t *testing.T) {
 
 func TestEndlessHeadersAreRefused(t *testing.T) {
 	for _, repeated := range []string{"a", "a: b\r\n", "\r\nHTTP/1.1 100 Continue\r\n"} {
-		if _, _, err := readResponse([]byte("HTTP/1.1 100 Continue\r\n" + strings.Repeat(repeated, maxHead))); !is[final](err) {
+		if _, _, err := readResponse([]byte("HTTP/1.1 100 Continue\r\n" + strings.Repeat(repeated, maxHead))); !errs.Has[final](err) {
 			t.Errorf("endless %q gave %v", repeated, err)
 		}
 	}

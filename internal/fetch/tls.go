@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/trust"
 )
 
@@ -35,13 +36,13 @@ func (t *transfer) encrypt(ctx context.Context, c *conn, u *url.URL) error {
 		return nil
 	case date != nil:
 		return final{date}
-	case (is[x509.UnknownAuthorityError](err) || is[x509.SystemRootsError](err)) && t.Trust.Roots() == nil:
+	case (errs.Has[x509.UnknownAuthorityError](err) || errs.Has[x509.SystemRootsError](err)) && t.Trust.Roots() == nil:
 		return finalf("no known CA vouches for the server, and the site's CA is not built in: %w", err)
-	case is[x509.UnknownAuthorityError](err):
+	case errs.Has[x509.UnknownAuthorityError](err):
 		return finalf("the site's CA does not vouch for the server: %w", err)
-	case is[*tls.CertificateVerificationError](err):
+	case errs.Has[*tls.CertificateVerificationError](err):
 		return final{err}
-	case is[tls.RecordHeaderError](err):
+	case errs.Has[tls.RecordHeaderError](err):
 		return finalf("the server does not speak TLS on port %s", portOf(u))
 	}
 	return fmt.Errorf("TLS handshake: %w", cut(err))

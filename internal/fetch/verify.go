@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/trust"
 )
@@ -72,7 +73,7 @@ func (t *transfer) verify(ctx context.Context, f *payload.File, sums [][]byte) e
 		return nil
 	}
 	if err := t.fetchSignature(ctx); err != nil {
-		if f.ScriptOnly = byHTTPS && is[*trust.Error](err); f.ScriptOnly {
+		if f.ScriptOnly = byHTTPS && errs.Has[*trust.Error](err); f.ScriptOnly {
 			return nil
 		}
 		return err

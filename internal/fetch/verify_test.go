@@ -15,6 +15,7 @@ import (
 	"aead.dev/minisign"
 	"golang.org/x/sys/unix"
 
+	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/site"
 	"github.com/ibboot/ibboot/internal/trust"
 )
@@ -45,7 +46,7 @@ func newSigner(t *testing.T) (sign func([]byte) []byte, c site.Config) {
 func (n *node) distrusts(address, why string, r ...Request) {
 	n.t.Helper()
 	// A search for configs goes on past a missing file, but not a bad one.
-	if n.fails(address, why, r...); !is[*trust.Error](n.err) || errors.Is(n.err, ErrNotFound) {
+	if n.fails(address, why, r...); !errs.Has[*trust.Error](n.err) || errors.Is(n.err, ErrNotFound) {
 		n.t.Errorf("%v is of the wrong kind", n.err)
 	}
 }
@@ -55,7 +56,7 @@ func TestHTTPS(t *testing.T) {
 	s, c := serveTLS(t, inTurn(breaking(static(content), 1000), static(content)))
 	n.fails(s.URL, "the site's CA is not built in")
 	n.Trust, n.Now = policy(t, c), func() time.Time { return time.Unix(-1, 0) }
-	if n.fails(s.URL, "the clock reads 1969-12-31"); !is[*trust.DateError](n.err) {
+	if n.fails(s.URL, "the clock reads 1969-12-31"); !errs.Has[*trust.DateError](n.err) {
 		t.Errorf("%v is not a DateError", n.err)
 	}
 	n.Now = nil

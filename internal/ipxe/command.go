@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
@@ -129,7 +130,7 @@ func (m *machine) dispatch(words []word) error {
 	if err == nil {
 		err = c.run(m, call)
 	}
-	if err == nil || is[*Error](err) || is[exitStatus](err) || is[*StopError](err) || errors.Is(err, ErrLoop) {
+	if err == nil || errs.Has[*Error](err) || errs.Has[exitStatus](err) || errs.Has[*StopError](err) || errors.Is(err, ErrLoop) {
 		return err
 	}
 	return fmt.Errorf("%s: %w", name, err)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
@@ -57,12 +58,7 @@ func (a *abort) Unwrap() error { return a.error }
 
 func abortf(format string, args ...any) error { return Abort(fmt.Errorf(format, args...)) }
 
-func aborted(err error) bool { return is[*abort](err) }
-
-func is[T error](err error) bool {
-	var target T
-	return errors.As(err, &target)
-}
+func aborted(err error) bool { return errs.Has[*abort](err) }
 
 var (
 	// errStaged unwinds every script once a kernel is staged.

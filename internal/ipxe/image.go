@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/payload"
 )
 
@@ -115,7 +116,7 @@ func (m *machine) fetch(r Request, c call) (*image, error) {
 	img := &image{url: r.URL, name: baseName(r.URL), source: m.source(c, r.URL.String(), r.Form)}
 	err := m.request(fingerprint(r.URL.String(), r.Form), func() (err error) {
 		img.file, err = m.Host.Fetch(m.ctx, r)
-		if held := len(m.images); is[*payload.TooLargeError](err) {
+		if held := len(m.images); errs.Has[*payload.TooLargeError](err) {
 			// There may be room once the copy that this one replaces is gone.
 			if err = errors.Join(err, m.freeCopy(img.source)); len(m.images) < held {
 				img.file, err = m.Host.Fetch(m.ctx, r)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/text"
 )
@@ -93,10 +94,10 @@ func (m *machine) outcome(err error) error {
 		return err
 	}
 	// Ironic, for one, leaves by a prompt that nobody answers.
-	if is[exitStatus](err) || errors.Is(err, errTimeout) {
+	if errs.Has[exitStatus](err) || errors.Is(err, errTimeout) {
 		located.Err = fmt.Errorf("%w: %w", located.Err, payload.ErrLocalBoot)
 	}
-	gaveUp := errors.Is(err, payload.ErrLocalBoot) || errors.Is(err, errNo) || errors.Is(err, ErrLoop) || is[*StopError](err) || m.ctx.Err() != nil
+	gaveUp := errors.Is(err, payload.ErrLocalBoot) || errors.Is(err, errNo) || errors.Is(err, ErrLoop) || errs.Has[*StopError](err) || m.ctx.Err() != nil
 	// In "kernel URL || goto missing", the download is what needs mending.
 	if c := m.caught; c != nil && (gaveUp || c.File == located.File && c.Line == located.Line) {
 		located.Caught = c

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/text"
@@ -112,7 +113,7 @@ func (s *script) where() string {
 
 // locate adds the running line to an error, unless an inner script has.
 func (s *script) locate(err error) error {
-	if is[*Error](err) {
+	if errs.Has[*Error](err) {
 		return err
 	}
 	return &Error{File: s.name, Line: s.line, Err: err}
@@ -179,7 +180,7 @@ func (m *machine) runLine(s *script, l line) error {
 // interrupted keeps what a command was doing when ctx ended.
 func interrupted(ctx context.Context, status error) error {
 	switch cause := context.Cause(ctx); {
-	case status == nil || is[exitStatus](status):
+	case status == nil || errs.Has[exitStatus](status):
 		return cause
 	case errors.Is(status, cause):
 		return status
@@ -203,7 +204,7 @@ func cutCommand(tokens []string) (command []string, operator string, rest []stri
 
 // catch reports a failure that the script goes on from.
 func (m *machine) catch(s *script, status error) {
-	if status != nil && !errors.Is(status, errNo) && !is[exitStatus](status) {
+	if status != nil && !errors.Is(status, errNo) && !errs.Has[exitStatus](status) {
 		errors.As(s.locate(status), &m.caught)
 		m.printf("%v", m.caught)
 	}

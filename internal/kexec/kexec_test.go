@@ -15,6 +15,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/sys/unix"
 
+	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/sniff"
 	"github.com/ibboot/ibboot/internal/sniff/sample"
@@ -168,7 +169,7 @@ func wantTooLarge(t *testing.T, err error, says string) {
 	t.Helper()
 	if says == "" {
 		must(t, err)
-	} else if _, ok := errors.AsType[*payload.TooLargeError](err); !ok || !strings.Contains(err.Error(), says) {
+	} else if !errs.Has[*payload.TooLargeError](err) || !strings.Contains(err.Error(), says) {
 		t.Errorf("got %v, want too large with %q", err, says)
 	}
 }
@@ -181,7 +182,7 @@ func TestCommandLine(t *testing.T) {
 	wantTooLarge(t, check("amd64", sample.BzImage(), strings.Repeat("x", 2017)), "2016 bytes")
 	wantTooLarge(t, check("arm64", sample.Image(), strings.Repeat("x", 2047)), "")
 	wantTooLarge(t, check("arm64", sample.Image(), strings.Repeat("x", 2048)), "2047 bytes")
-	if _, ok := errors.AsType[*RefusedError](check("amd64", sample.BzImage(), "a\x00b")); !ok {
+	if !errs.Has[*RefusedError](check("amd64", sample.BzImage(), "a\x00b")) {
 		t.Error("a NUL was not refused")
 	}
 }

@@ -2,13 +2,13 @@ package kexec
 
 import (
 	"bytes"
-	"errors"
 	"math/rand/v2"
 	"os"
 	"runtime"
 	"slices"
 	"testing"
 
+	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/sniff"
 	"github.com/ibboot/ibboot/internal/sniff/sample"
@@ -30,8 +30,8 @@ func loadOnARM(t *testing.T, kernel []byte) (loaded []byte) {
 	must(t, err)
 	err = m.load(t.Context(), payload.Entry{Kernel: f}, nil)
 	must(t, f.Close())
-	_, notKernel := errors.AsType[*NotKernelError](err)
-	_, tooLarge := errors.AsType[*payload.TooLargeError](err)
+	notKernel := errs.Has[*NotKernelError](err)
+	tooLarge := errs.Has[*payload.TooLargeError](err)
 	if (notKernel || tooLarge) == (loaded != nil) {
 		t.Fatalf("loaded %d bytes, with the error %v", len(loaded), err)
 	}

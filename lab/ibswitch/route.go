@@ -9,7 +9,7 @@ func (f *Fabric) transmit(out *Port, p Packet, crossed int) {
 	switch {
 	case in == nil, crossed > maxHops: // half-written tables can hold a loop
 		f.arrive(nil, p)
-	case !SMPs(p) && !(out.carriesData() && in.carriesData()):
+	case !SMPs(p) && (!out.carriesData() || !in.carriesData()):
 		f.arrive(nil, p)
 	case in.node.socket != nil:
 		f.arrive(in, p)
