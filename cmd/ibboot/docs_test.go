@@ -1,0 +1,77 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/ibboot/ibboot/cmd/internal/options"
+	"github.com/ibboot/ibboot/internal/diag"
+)
+
+const root = "../.."
+
+func readPage(t *testing.T, path string) string {
+	page, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(page)
+}
+
+func pages(t *testing.T) []string {
+	docs, err := filepath.Glob(root + "/docs/*.md")
+	if err != nil || len(docs) == 0 {
+		t.Fatal("no docs: ", err)
+	}
+	return append(docs, root+"/README.md")
+}
+
+// captures returns what the pattern's one group matches, each time.
+func captures(pattern, text string) (found []string) {
+	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
+		found = append(found, match[1])
+	}
+	return found
+}
+
+func TestDocsListEveryOption(t *testing.T) {
+	_, section, _ := strings.Cut(readPage(t, root+"/docs/options.md"), "\n## Options\n")
+	section, _, _ = strings.Cut(section, "\n## ")
+	if listed := captures("(?m)^\\| `([^`]+)` \\|", section); !slices.Equal(listed, options.Names()) {
+		t.Errorf("docs/options.md lists\n%q, and the code has\n%q", listed, options.Names())
+	}
+}
+
+func TestDocsHaveASectionForEveryFaultCode(t *testing.T) {
+	if sections := captures("(?m)^## `([^`]+)`$", readPage(t, root+"/docs/troubleshooting.md")); !slices.Equal(sections, diag.Codes) {
+		t.Errorf("docs/troubleshooting.md has\n%q, and the code has\n%q", sections, diag.Codes)
+	}
+}
+
+func TestDocsUseOnlyOptionsThatExist(t *testing.T) {
+	for _, path := range pages(t) {
+		for _, name := range captures(`\bibboot\.([a-z-]+)=`, readPage(t, path)) {
+			if !slices.Contains(options.Names(), name) {
+				t.Errorf("%s uses ibboot.%s", path, name)
+			}
+		}
+	}
+}
+
+func TestDocsAreLinkedAndLinksLeadSomewhere(t *testing.T) {
+	readme := readPage(t, root+"/README.md")
+	for _, path := range pages(t) {
+		if name := filepath.Base(path); name != "README.md" && !strings.Contains(readme, "(docs/"+name+")") {
+			t.Errorf("the README does not link to docs/%s", name)
+		}
+		for _, target := range captures(`\]\(([^)#:]+)[)#]`, readPage(t, path)) {
+			if _, err := os.Stat(filepath.Join(filepath.Dir(path), target)); err != nil {
+				t.Errorf("%s: %v", path, err)
+			}
+		}
+	}
+}
