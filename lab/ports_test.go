@@ -76,14 +76,14 @@ func TestAdapters(t *testing.T) {
 	t.Run("connected mode and queue sizes", func(t *testing.T) {
 		t.Parallel()
 		node := f.For(t).Node(lab.Machine{
-			Args: "ibboot.mode=connected ib_ipoib.recv_queue_size=512 ib_ipoib.send_queue_size=64 ibboot.url=" + inspectionURL,
+			Args: "ibboot.mode=connected ib_ipoib.recv_queue_size=512 ib_ipoib.send_queue_size=256 ibboot.url=" + inspectionURL,
 			Files: inspection(t, `cd /sys/module/ib_ipoib/parameters
 				echo found: $(cat recv_queue_size send_queue_size /sys/class/net/ib0/mode /sys/class/net/ib0/mtu)`),
 		})
 		large := f.Next(ibswitch.And(ibswitch.To(node.Adapter), ibswitch.Packet.Connected,
 			func(p ibswitch.Packet) bool { return len(p.IP()) > 4096 }))
 		node.Wait(`ib0 is up in connected mode`)
-		contains(t, inspect(node), "512 64 connected 65520")
+		contains(t, inspect(node), "512 256 connected 65520")
 		node.Boots(lab.Cmdline)
 		if len(large) == 0 {
 			t.Error("no packet was larger than a datagram can be")
