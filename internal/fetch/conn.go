@@ -12,13 +12,20 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
 	maxLine = 16 << 10
 	// maxIdle is small, since a server keeps each connection for every node.
 	maxIdle = 2
+	// parallelWindow is the receive buffer of each parallel connection. Left to
+	// the kernel, each grows as if it had the path to itself, and together they
+	// only lengthen its queues.
+	parallelWindow = 512 << 10
 )
 
 // A conn is a connection to a server or to the proxy.
@@ -138,12 +145,12 @@ func (c *Client) routeTo(u *url.URL) string {
 	return fmt.Sprint(serverOf(u), " ", c.Interface, " ", c.Proxy)
 }
 
-func (t *transfer) connect(ctx context.Context, u *url.URL) (*conn, error) {
+func (t *transfer) connect(ctx context.Context, u *url.URL, parallel bool) (*conn, error) {
 	next := cmp.Or(t.Proxy, u)
 	if t.Proxy != nil && t.Proxy.Scheme != "http" {
 		return nil, finalf("the proxy %s is not an http: URL", Redact(t.Proxy))
 	}
-	tcp, err := t.dial(ctx, next)
+	tcp, err := t.dial(ctx, next, parallel)
 	if err != nil && t.Proxy != nil {
 		return nil, fmt.Errorf("proxy: %w", err)
 	} else if err != nil {
@@ -160,9 +167,14 @@ func (t *transfer) connect(ctx context.Context, u *url.URL) (*conn, error) {
 	return c, nil
 }
 
-func (t *transfer) dial(ctx context.Context, u *url.URL) (*net.TCPConn, error) {
+func (t *transfer) dial(ctx context.Context, u *url.URL, parallel bool) (*net.TCPConn, error) {
 	servers, err := t.addresses(ctx, u.Hostname(), portOf(u))
 	dialer := net.Dialer{Control: t.bind, Timeout: t.tuned().stall, KeepAlive: -1}
+	if parallel {
+		dialer.Control = func(network, address string, raw syscall.RawConn) error {
+			return errors.Join(t.bind(network, address, raw), fixWindow(raw))
+		}
+	}
 	for _, server := range servers {
 		c, failure := dialer.DialContext(ctx, "tcp", server.String())
 		if failure == nil {
@@ -174,4 +186,16 @@ func (t *transfer) dial(ctx context.Context, u *url.URL) (*net.TCPConn, error) {
 		err = errors.Join(err, plainly(server, failure))
 	}
 	return nil, err
+}
+
+// fixWindow must come before the handshake. It takes root, and others keep the
+// kernel's choice.
+func fixWindow(raw syscall.RawConn) (err error) {
+	failed := raw.Control(func(fd uintptr) {
+		err = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, parallelWindow)
+	})
+	if errors.Is(err, unix.EPERM) {
+		return failed
+	}
+	return errors.Join(failed, err)
 }

@@ -216,7 +216,7 @@ func (t *transfer) work(ctx context.Context, r *response, p *piece, end int64) (
 	c := t.content
 	for ; p != nil; p, r = c.claim(-1), nil {
 		if r == nil {
-			if r, err = t.do(ctx, call{url: t.reached, header: c.rangeOf(p)}); err != nil {
+			if r, err = t.do(ctx, call{url: t.reached, header: c.rangeOf(p), parallel: true}); err != nil {
 				c.release(p)
 				return err
 			}

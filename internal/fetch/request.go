@@ -23,6 +23,8 @@ type call struct {
 	url    *url.URL
 	post   bool
 	header []Param
+	// parallel is for a range that runs beside others.
+	parallel bool
 }
 
 // A response is the answer to a call. It must be closed.
@@ -60,7 +62,7 @@ func (t *transfer) follow(ctx context.Context, extra []Param) (*response, error)
 	t.secure = true
 	for range maxRedirects + 1 {
 		t.reached, t.secure = u, t.secure && u.Scheme == "https"
-		r, err := t.do(ctx, call{u, post, extra})
+		r, err := t.do(ctx, call{url: u, post: post, header: extra})
 		if err != nil && u != t.source {
 			return nil, fmt.Errorf("redirected to %s: %w", Redact(u), err)
 		}
@@ -109,7 +111,7 @@ func (t *transfer) do(ctx context.Context, c call) (*response, error) {
 			return r, err
 		}
 	}
-	fresh, err := t.connect(ctx, c.url)
+	fresh, err := t.connect(ctx, c.url, c.parallel)
 	if err != nil {
 		return nil, err
 	}
