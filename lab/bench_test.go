@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	benchRounds = flag.Int("rounds", 5, "how often the boot benchmarks run each loader")
+	benchRounds = flag.Int("rounds", 7, "how often the boot benchmarks run each loader")
 	benchMiB    = flag.Int("initrd-mib", 128, "the size of the boot benchmarks' initrd")
 )
 
@@ -123,13 +123,11 @@ func benchActivates(p ibswitch.Packet) bool {
 // BenchmarkInfiniBandBoot sets ibboot beside lab/cmd/bare. Each is cabled only
 // once it is waiting, so that neither is timed while it loads its drivers.
 func BenchmarkInfiniBandBoot(b *testing.B) {
-	f := lab.New(b)
-	benchHead(b, f, "").WaitCarrier("ib0")
 	bare := benchMachine("", fmt.Sprintf("-- %[1]s/kernel %[1]s/large %s", lab.HeadURL, benchCmdline))
 	bare.Files = lab.Files{"init": lab.ReadFile(b, lab.Program(b, "./lab/cmd/bare"))}
 
 	times := benchTimes{}
-	run := func(loader, waiting string, node *lab.Guest) {
+	run := func(f *lab.Fabric, loader, waiting string, node *lab.Guest) {
 		node.Cable(1).Pull()
 		node.Wait(waiting)
 		active := f.Next(ibswitch.And(ibswitch.To(node.Adapter), benchActivates))
@@ -140,8 +138,12 @@ func BenchmarkInfiniBandBoot(b *testing.B) {
 		node.PowerOff()
 	}
 	for range *benchRounds {
-		run("ibboot", `no-link: `, f.Node(benchMachine("", "")))
-		run("bare", `bare: waiting`, f.Peer(bare))
+		f := lab.New(b) // a switch has too few ports for every round's guests
+		head := benchHead(b, f, "")
+		head.WaitCarrier("ib0")
+		run(f, "ibboot", `no-link: `, f.Node(benchMachine("", "")))
+		run(f, "bare", `bare: waiting`, f.Peer(bare))
+		head.PowerOff()
 	}
 
 	fmt.Printf("InfiniBand, %d MiB initrd; medians of %d:\n", *benchMiB, *benchRounds)
