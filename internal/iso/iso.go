@@ -37,10 +37,12 @@ func Build(ctx context.Context, executable []byte, arch string) (image []byte, e
 		{"mformat", "-i", "esp", "-C", "-t", cylinders, "-h", "64", "-s", "32", "-N", "1BB00700", "-v", "IBBOOT", "::"},
 		{"mmd", "-i", "esp", "::EFI", "::EFI/BOOT"},
 		{"mcopy", "-i", "esp", "program", "::EFI/BOOT/" + removablePaths[arch]},
-		// The El Torito entry and the partition table point at the same bytes.
+		// The El Torito entry and the partition table point at the same bytes. The
+		// entry cannot state a size from 32 MiB, and firmware then reads to the
+		// volume's end, which lies past the partition only with -partition_offset.
 		{"xorriso", "-no_rc", "-report_about", "sorry", "-as", "mkisofs", "-o", "disc", "-V", "IBBOOT", "-no-pad",
 			"-append_partition", "2", "0xef", "esp", "-e", "--interval:appended_partition_2:all::", "-no-emul-boot",
-			"-partition_cyl_align", "all", "-uid", "0", "-gid", "0"},
+			"-partition_offset", "16", "-partition_cyl_align", "all", "-uid", "0", "-gid", "0"},
 	} {
 		if err := run(ctx, dir, command); err != nil {
 			return nil, err

@@ -14,7 +14,7 @@ import (
 
 func TestBothWaysLeadToTheProgram(t *testing.T) {
 	le := binary.LittleEndian
-	for arch, size := range map[string]int{"arm64": 1<<20 - 1, "amd64": 17 << 20} {
+	for arch, size := range map[string]int{"arm64": 1<<20 - 1, "amd64": 33 << 20} {
 		program := bytes.Repeat([]byte{0xa5}, size)
 		disc, err := Build(t.Context(), program, arch)
 		if err != nil {
@@ -25,6 +25,10 @@ func TestBothWaysLeadToTheProgram(t *testing.T) {
 		asCD, asStick := le.Uint32(catalogue[40:])*sector, le.Uint32(disc[secondPartition+8:])*512
 		if catalogue[1] != efi || disc[secondPartition+4] != efi || asCD != asStick {
 			t.Fatalf("El Torito has platform %#x at %d, the partition table type %#x at %d", catalogue[1], asCD, disc[secondPartition+4], asStick)
+		}
+		const primaryVolume = 16
+		if end := le.Uint32(disc[primaryVolume*sector+80:]) * sector; end < asCD+uint32(size) {
+			t.Errorf("%s: the volume ends at %d, before the program does", arch, end)
 		}
 		file := filepath.Join(t.TempDir(), "disc")
 		if err := os.WriteFile(file, disc, 0o644); err != nil {
