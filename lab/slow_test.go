@@ -75,9 +75,16 @@ func TestSecureBoot(t *testing.T) {
 		[]string{"-device", "qemu-xhci", "-device", "usb-storage,drive=stick,bootindex=0"},
 	)
 	guest := f.Start(node)
-	contains(t, guest.Fault("kexec-refused"), "sign") // nobody signed the lab's second kernel
+	contains(t, guest.Fault("kexec-refused"), "the new kernel is not signed")
 
+	// Without shim, the running kernel trusts only the firmware's keys.
 	head.Publish(lab.Files{"debian": lab.ReadFile(t, lab.Debian(t).Image)})
 	head.Publish(lab.Files{"boot.ipxe": "#!ipxe\nkernel debian " + lab.FastBoot + "\ninitrd initrd\nboot\n"})
+	guest.Wait(`kexec-refused: .*does not know the key`)
+
+	runIn(t, dir, "cp", lab.Debian(t).Image, "debian")
+	runIn(t, dir, "sbattach", "--remove", "debian")
+	runIn(t, dir, "sbsign", "--key", "db.key", "--cert", key+".pem", "--output", "resigned", "debian")
+	head.Publish(lab.Files{"debian": lab.ReadFile(t, filepath.Join(dir, "resigned"))})
 	guest.Boots(lab.FastBoot)
 }

@@ -85,11 +85,14 @@ func explain(err error, kernel sniff.Info, p policy) *RefusedError {
 			return refused(lockdown+"not signed with a key that it trusts", sign+", enrol the signer's key, or turn Secure Boot off")
 		}
 		return refused(lockdown+"not signed", sign+", or turn Secure Boot off")
-	case unix.ENODATA:
+	case unix.ENODATA, unix.ELIBBAD:
+		if kernel.Signed {
+			return refused(enforced+"it cannot read the new kernel's signature", sign)
+		}
 		return refused(enforced+"the new kernel is not signed", sign)
 	case unix.ENOKEY:
 		return refused(enforced+"it does not know the key that signed the new one", sign+", or enrol the signer's key")
-	case unix.EKEYREJECTED, unix.EKEYREVOKED, unix.EKEYEXPIRED, unix.EBADMSG, unix.ELIBBAD, unix.ENOPKG:
+	case unix.EKEYREJECTED, unix.EKEYREVOKED, unix.EKEYEXPIRED, unix.EBADMSG, unix.ENOPKG:
 		return refused(enforced+"the new kernel's signature is damaged, revoked or of a kind that it cannot check", sign)
 	case unix.EACCES:
 		return refused("the running kernel's security policy (IMA, or a security module) forbids loading these files", readLog)

@@ -251,6 +251,8 @@ func TestRefusalsInWords(t *testing.T) {
 		{unix.EPERM, false, policy{}, "lockdown, as under Secure Boot, and the new kernel is not signed ("},
 		{unix.EPERM, true, policy{}, "not signed with a key that it trusts"},
 		{unix.ENODATA, false, policy{}, "is not signed"},
+		{unix.ELIBBAD, false, policy{}, "is not signed"},
+		{unix.ELIBBAD, true, policy{}, "cannot read"},
 		{unix.ENOKEY, true, policy{}, "does not know the key"},
 		{unix.EKEYREJECTED, true, policy{}, "signature is damaged"},
 		{unix.ENOSYS, false, policy{}, "no kexec_file_load"},
