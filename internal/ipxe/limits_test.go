@@ -122,3 +122,12 @@ func TestALoopThatSleepsKeepsItsOwnPace(t *testing.T) {
 		equal(t, "time", time.Since(start), 20*time.Second)
 	})
 }
+
+func TestALoopThatCountsDoesNotFloodTheConsole(t *testing.T) {
+	for _, script := range []string{":l inc i\necho try ${i}\ngoto l", ":l inc i\nmisspelt || goto l"} {
+		r := newRig(nil)
+		if err := r.run(t, script); !errors.Is(err, ErrLoop) || len(r.log) > 5000 {
+			t.Errorf("%q printed %d lines: %v", script, len(r.log), err)
+		}
+	}
+}

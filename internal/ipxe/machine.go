@@ -118,6 +118,9 @@ func (m *machine) base() *url.URL {
 // printf logs one line.
 func (m *machine) printf(format string, args ...any) {
 	m.flush()
+	if m.script != nil && len(m.script.jumps) > 0 {
+		m.pace.work += printCost
+	}
 	if m.Logf != nil {
 		m.Logf("%s", printable(fmt.Sprintf(format, args...)))
 	}

@@ -19,6 +19,8 @@ const (
 	// freeWork is about 200,000 short lines, and workPerPause about 1,000.
 	freeWork     = 32 << 20
 	workPerPause = 160 << 10
+	// printCost is for each line that a loop prints, as a serial console is slow.
+	printCost = 8 << 10
 
 	// planPauses lets a plan see the end of a loop that counts ten attempts.
 	planPauses = 12
