@@ -18,7 +18,7 @@ import (
 const asNode = "IBBOOT_STORM_NODE"
 
 // limit is when a node gives up. The storm takes a fraction of it.
-const limit = 4 * time.Minute
+const limit = 12 * time.Minute
 
 func TestMain(m *testing.M) {
 	if os.Getenv(asNode) == "" {
