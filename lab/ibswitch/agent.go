@@ -35,7 +35,7 @@ type agent struct {
 	tables     map[block]*[64]byte
 	flooding   bool   // a multicast packet is on its way out
 	trapTID    uint64 // of the latest trap
-	trapWanted bool   // until the subnet manager has heard of the change
+	trapWanted bool   // until the subnet manager represses it
 }
 
 func (f *Fabric) addManaged(name string, guid uint64, nodeType byte, ports int) *Node {
@@ -106,7 +106,8 @@ func (a *agent) sendByLID(p Packet) {
 }
 
 // reportLinkChange notes that a port went up or down, and sends trap 128 until
-// the subnet manager represses it or reads the news by itself.
+// the subnet manager represses it. Clearing PortStateChange is not enough: late
+// in a sweep, OpenSM clears it without looking at the ports again.
 func (a *agent) reportLinkChange() {
 	a.switchInfo[switchLifeState] |= portStateChanged
 	a.trapWanted = true

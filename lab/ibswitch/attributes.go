@@ -74,7 +74,6 @@ func (a *agent) setSwitchInfo(data *[64]byte) {
 	changed := a.switchInfo[switchLifeState] &^ data[switchLifeState] & portStateChanged
 	copy(a.switchInfo[switchUnicastTop:switchLifeState], data[switchUnicastTop:])
 	a.switchInfo[switchLifeState] = data[switchLifeState]&0xf8 | changed
-	a.trapWanted = a.trapWanted && changed != 0
 }
 
 // A block names 64 bytes of one of a node's tables.

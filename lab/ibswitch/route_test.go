@@ -114,15 +114,15 @@ func TestLinkTrapRepeatsUntilRepressed(t *testing.T) {
 		if trap == nil || trap.Method() != 5 || !bytes.Equal(trap[64:76], []byte{0x81, 0, 0, 2, 0, 128, 0, switchLID, 0, 0, 0, switchLID}) {
 			t.Fatalf("the trap is % .76x", trap)
 		}
+		if sm.do(methodGet, attrSwitchInfo, 0, nil)[11] != 0x04 || sm.do(methodSet, attrSwitchInfo, 0, []byte{7: switchLID, 11: 0x04})[11] != 0 {
+			t.Error("PortStateChange should stay set until it is written")
+		}
 		time.Sleep(trapInterval)
 		sm.wantCount(1)
 		trap[3] = 7
 		sm.send(newSMP(nil, 1, switchLID, trap))
 		time.Sleep(time.Minute)
 		sm.wantFrames()
-		if sm.do(methodGet, attrSwitchInfo, 0, nil)[11] != 0x04 || sm.do(methodSet, attrSwitchInfo, 0, []byte{11: 0x04})[11] != 0 {
-			t.Error("PortStateChange should stay set until it is written")
-		}
 	})
 }
 
