@@ -13,6 +13,8 @@ import (
 
 	"github.com/insomniacslk/dhcp/dhcpv4"
 	"golang.org/x/sys/unix"
+
+	"github.com/ibboot/ibboot/internal/errs"
 )
 
 func TestEveryMessageSaysWhoAsks(t *testing.T) {
@@ -238,7 +240,7 @@ func TestNoLeaseSaysWhy(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			_, err := Acquire(within(t, time.Minute), n.config())
-			if !errors.As(err, new(*NoLeaseError)) || !errors.Is(err, context.DeadlineExceeded) || !strings.Contains(err.Error(), want) {
+			if !errs.Has[*NoLeaseError](err) || !errors.Is(err, context.DeadlineExceeded) || !strings.Contains(err.Error(), want) {
 				t.Errorf("got %v, want %q", err, want)
 			}
 		})

@@ -11,6 +11,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/retry"
 )
 
@@ -70,7 +71,7 @@ func (s *session) run(ctx context.Context) error {
 			err = s.timeout()
 		}
 	}
-	if err != nil && s.sock.connected && !errors.As(err, new(*ServerError)) {
+	if err != nil && s.sock.connected && !errs.Has[*ServerError](err) {
 		err = errors.Join(err, s.sock.send(errorPacket(codeOptions, "the client stops here")))
 	}
 	return err

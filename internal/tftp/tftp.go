@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/retry"
 )
 
@@ -76,7 +77,7 @@ func Get(ctx context.Context, r Request) error {
 		}
 	}
 	for _, ask := range asks[1:] {
-		if !errors.As(err, new(unsuited)) || ctx.Err() != nil {
+		if !errs.Has[unsuited](err) || ctx.Err() != nil {
 			break
 		}
 		if r.Logf != nil {
@@ -92,7 +93,7 @@ func (r Request) answersPlainly(ctx context.Context) bool {
 	r.Patience /= 5
 	r.Begin = func(int64) (io.Writer, error) { return nil, errProbed }
 	err := r.try(ctx, options{})
-	return errors.Is(err, errProbed) || errors.As(err, new(*ServerError))
+	return errors.Is(err, errProbed) || errs.Has[*ServerError](err)
 }
 
 // try runs one transfer on a socket of its own, so that nothing left over from

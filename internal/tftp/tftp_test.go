@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/ibboot/ibboot/internal/errs"
 )
 
 func ignoreOptions(asked map[string]int) []byte {
@@ -106,7 +108,7 @@ func TestAWrapIsNeverGuessedWrong(t *testing.T) {
 		}
 		must(t, s.sock.close())
 		// Without a size, only a window of one can settle the last blocks.
-		undecided := got.size < 0 && got.window > 1 && errors.As(err, new(unsuited))
+		undecided := got.size < 0 && got.window > 1 && errs.Has[unsuited](err)
 		if !undecided && (err != nil || !bytes.Equal(out.Bytes(), rest)) {
 			t.Fatalf("got %d of the last %d bytes with %+v, wrapping to %d: %v", out.Len(), len(rest), got, sender.wrapTo, err)
 		}

@@ -14,6 +14,7 @@ import (
 	"time"
 	"unicode/utf16"
 
+	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/site"
 )
@@ -119,7 +120,7 @@ func checkCMS(p *Policy, file string, signature []byte, signer string, now time.
 
 func refused(t testing.TB, err error, why string) {
 	t.Helper()
-	if !errors.As(err, new(*Error)) || !strings.Contains(err.Error(), why) {
+	if !errs.Has[*Error](err) || !strings.Contains(err.Error(), why) {
 		t.Errorf("got %v, want a refusal that says %q", err, why)
 	}
 }
@@ -184,7 +185,7 @@ func TestCMS(t *testing.T) {
 	refused(t, checkCMS(p, content, make([]byte, maxCMS+1), "", now), "over the limit")
 	signature := d.signCMS("rsa", "-noattr")
 	refused(t, checkCMS(nil, content, signature, "", now), "no CA is built into")
-	if err := checkCMS(p, content, signature, "", time.Unix(0, 0)); !errors.As(err, new(*DateError)) {
+	if err := checkCMS(p, content, signature, "", time.Unix(0, 0)); !errs.Has[*DateError](err) {
 		t.Errorf("in 1970, got %v", err)
 	}
 	random := rand.New(rand.NewPCG(1, 2))
