@@ -9,6 +9,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/ibboot/ibboot/internal/rawfd"
 )
 
 const udpHeader = 8
@@ -103,24 +105,13 @@ func openSocket(device string, family, kind, protocol int, prepare func(fd int) 
 	return kernelSocket{os.NewFile(uintptr(fd), device)}, nil
 }
 
-func (s kernelSocket) control(f func(fd int) error) (err error) {
-	raw, err := s.SyscallConn()
-	if err != nil {
-		return err
-	}
-	if failed := raw.Control(func(fd uintptr) { err = f(int(fd)) }); failed != nil {
-		return failed
-	}
-	return err
-}
-
 // send never blocks: a full queue loses the datagram, as the network might.
 func (s kernelSocket) send(b []byte, to netip.AddrPort) error {
 	var peer unix.Sockaddr = &unix.SockaddrInet6{Addr: to.Addr().As16(), Port: int(to.Port())}
 	if to.Addr().Is4() {
 		peer = &unix.SockaddrInet4{Addr: to.Addr().As4(), Port: int(to.Port())}
 	}
-	return s.control(func(fd int) error { return unix.Sendto(fd, b, 0, peer) })
+	return rawfd.Use(s, func(fd int) error { return unix.Sendto(fd, b, 0, peer) })
 }
 
 func (s kernelSocket) receive(b []byte) (n int, from netip.Addr, err error) {
@@ -148,7 +139,7 @@ func (s kernelSocket) receive(b []byte) (n int, from netip.Addr, err error) {
 func (s kernelSocket) others() int {
 	var info [unix.SK_MEMINFO_VARS]uint32
 	size := uint32(unsafe.Sizeof(info))
-	err := s.control(func(fd int) error {
+	err := rawfd.Use(s, func(fd int) error {
 		_, _, errno := unix.Syscall6(unix.SYS_GETSOCKOPT, uintptr(fd), unix.SOL_SOCKET, unix.SO_MEMINFO,
 			uintptr(unsafe.Pointer(&info)), uintptr(unsafe.Pointer(&size)), 0)
 		if errno != 0 {

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/ibboot/ibboot/internal/rawfd"
 )
 
 const (
@@ -190,12 +192,12 @@ func (t *transfer) dial(ctx context.Context, u *url.URL, parallel bool) (*net.TC
 
 // fixWindow must come before the handshake. It takes root, and others keep the
 // kernel's choice.
-func fixWindow(raw syscall.RawConn) (err error) {
-	failed := raw.Control(func(fd uintptr) {
-		err = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, parallelWindow)
+func fixWindow(raw syscall.RawConn) error {
+	err := rawfd.Control(raw, func(fd int) error {
+		return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, parallelWindow)
 	})
 	if errors.Is(err, unix.EPERM) {
-		return failed
+		return nil
 	}
-	return errors.Join(failed, err)
+	return err
 }

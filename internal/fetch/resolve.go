@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/ibboot/ibboot/internal/rawfd"
 )
 
 const nameServerWait = 3 * time.Second
@@ -22,9 +24,7 @@ func (c *Client) bind(_, _ string, raw syscall.RawConn) error {
 	if c.Interface == "" {
 		return nil
 	}
-	var bindErr error
-	err := raw.Control(func(fd uintptr) { bindErr = unix.BindToDevice(int(fd), c.Interface) })
-	if err = errors.Join(err, bindErr); err != nil {
+	if err := rawfd.Control(raw, func(fd int) error { return unix.BindToDevice(fd, c.Interface) }); err != nil {
 		return fmt.Errorf("binding to %s: %w", c.Interface, err)
 	}
 	return nil

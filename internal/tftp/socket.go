@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/ibboot/ibboot/internal/rawfd"
 )
 
 // A socket is a UDP socket outside Go's poller, which would wake a thread for
@@ -34,16 +36,6 @@ func familyOf(server netip.AddrPort) family {
 	return family{"udp6", unix.IPPROTO_IPV6, unix.IPV6_MTU, unix.IPV6_RECVERR, 40 + 8}
 }
 
-func control(conn any, use func(fd int) error) error {
-	raw, err := conn.(syscall.Conn).SyscallConn()
-	if err != nil {
-		return err
-	}
-	var useErr error
-	err = raw.Control(func(fd uintptr) { useErr = use(int(fd)) })
-	return errors.Join(err, useErr)
-}
-
 // route returns the server's address, and the most that the way there carries
 // in one packet. Connecting a UDP socket finds the route and sends nothing.
 func (r Request) route(ctx context.Context) (server unix.Sockaddr, block int, err error) {
@@ -53,7 +45,7 @@ func (r Request) route(ctx context.Context) (server unix.Sockaddr, block int, er
 		return nil, 0, err
 	}
 	var mtu int
-	err = control(conn, func(fd int) (err error) {
+	err = rawfd.Use(conn.(syscall.Conn), func(fd int) (err error) {
 		if server, err = unix.Getpeername(fd); err == nil {
 			mtu, err = unix.GetsockoptInt(fd, f.level, f.mtu)
 		}
@@ -68,7 +60,7 @@ func (r Request) open(ctx context.Context) (*socket, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = control(conn, func(fd int) error {
+	err = rawfd.Use(conn.(syscall.Conn), func(fd int) error {
 		// ICMP errors then tell at once that no server is there.
 		if err := unix.SetsockoptInt(fd, s.level, s.recvErr, 1); err != nil {
 			return err

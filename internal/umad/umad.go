@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ibboot/ibboot/internal/mad"
+	"github.com/ibboot/ibboot/internal/rawfd"
 )
 
 var (
@@ -137,13 +138,10 @@ func (c *Conn) agent(class mad.Class) (uint32, error) {
 		class, version uint8
 		_              [30]byte
 	}{queuePair: queuePair(class), class: uint8(class), version: class.Version()}
-	raw, err := c.file.SyscallConn()
-	if err != nil {
-		return 0, err
-	}
 	var errno unix.Errno
-	err = raw.Control(func(fd uintptr) {
-		_, _, errno = unix.Syscall(unix.SYS_IOCTL, fd, registerAgent2, uintptr(unsafe.Pointer(&request)))
+	err := rawfd.Use(c.file, func(fd int) error {
+		_, _, errno = unix.Syscall(unix.SYS_IOCTL, uintptr(fd), registerAgent2, uintptr(unsafe.Pointer(&request)))
+		return nil
 	})
 	switch {
 	case err != nil:
