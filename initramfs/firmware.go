@@ -1,0 +1,54 @@
+package initramfs
+
+import (
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/ibboot/ibboot/internal/kmod"
+)
+
+// undeclaredFirmware is what a driver falls back on without saying so.
+var undeclaredFirmware = map[string][]string{
+	"hfi1": {"hfi1_dc8051_d.fw", "hfi1_fabric_d.fw", "hfi1_sbus_d.fw", "hfi1_pcie_d.fw", "hfi1_platform.dat"},
+}
+
+func (b *builder) copyFirmware(moduleDir string, modules []*kmod.Module) error {
+	b.begin("firmware")
+	dir := b.Firmware
+	switch {
+	case dir != "" && !isFolder(dir):
+		return fmt.Errorf("the firmware folder %s is not a folder", dir)
+	case dir == "" && isFolder(moduleDir, "../../firmware"):
+		dir = filepath.Join(moduleDir, "../../firmware")
+	case dir == "":
+		dir = "/lib/firmware"
+	}
+	copied := map[string]bool{}
+	for _, m := range modules {
+		var missing []string
+		for _, name := range slices.Concat(m.Firmware, undeclaredFirmware[m.Name]) {
+			source := kmod.FindFirmware(dir, b.report.Release, name)
+			if source == "" && slices.Contains(m.Firmware, name) {
+				missing = append(missing, name)
+			}
+			if source == "" || copied[name] {
+				continue
+			}
+			content, err := kmod.ReadFile(source)
+			if err == nil {
+				err = b.file(path.Join("lib/firmware", name), content, 0o644)
+			}
+			if err != nil {
+				return err
+			}
+			copied[name] = true
+		}
+		if missing != nil {
+			b.warn("%s may need firmware that is not in %s: %s", m.Name, dir, strings.Join(missing, ", "))
+		}
+	}
+	return nil
+}
