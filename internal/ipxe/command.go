@@ -142,6 +142,9 @@ func unknownCommand(name string) error {
 			return fmt.Errorf("%s: %w", name, unsupported(why))
 		}
 	}
+	if err := text.CheckVisible(name); err != nil {
+		return fmt.Errorf("there is no such command: %w", err)
+	}
 	return fmt.Errorf("there is no command %s; the nearest is %s", brief(name), text.Nearest(name, commandNames()))
 }
 

@@ -61,6 +61,8 @@ func TestErrorsNameTheirLineAndCause(t *testing.T) {
 	for script, want := range map[string]string{
 		"\nkernal vmlinuz":                 "boot.ipxe line 3: there is no command \"kernal\"; the nearest is kernel",
 		"echo \\\nx\ngoto strat\n:start":   `line 4: goto: there is no label "strat"; the nearest is "start"`,
+		"kernel\u00a0vmlinuz":              `line 2: there is no such command: "kernel\u00a0vmlinuz" holds the invisible character U+00A0`,
+		"\u200bboot":                       "the invisible character U+200B",
 		"sleep 30s":                        `sleep: "30s" is not a whole number`,
 		"chain --nmae x a":                 `unknown option "--nmae"; usage: chain [--timeout VALUE]`,
 		"chain --name":                     "--name needs a value",

@@ -163,6 +163,15 @@ func TestLog(t *testing.T) {
 	}
 }
 
+func TestTheFirstDirectiveLostToAnInvisibleCharacterIsTold(t *testing.T) {
+	s := serve("#\u00a0a comment\nmenu title Caf\u00e9\u00a0menu\nAPPEND\u00a0quiet\nINITRD\u00a0i\n" + two)
+	_, err := s.boot(t, Start{})
+	want := "warning: " + defaultFile + ` line 3: "append\u00a0quiet" holds the invisible character U+00A0, so retype it; such lines are passed over`
+	if err != nil || len(s.log) != 3 || s.log[1] != want {
+		t.Errorf("got %q, %v", s.log, err)
+	}
+}
+
 func FuzzResolve(f *testing.F) {
 	for _, c := range configs {
 		f.Add(c.config, "")

@@ -43,6 +43,7 @@ type parser struct {
 	menu
 	current  *label // the label being defined, or global
 	submenus int
+	warned   bool // of an invisible character
 }
 
 func (l *loader) parse(ctx context.Context, s source) (*menu, error) {
@@ -125,6 +126,12 @@ func (p *parser) directive(at place, keyword, rest string) error {
 		p.submenus, p.current = p.submenus+1, &p.global
 	case "menu end":
 		p.submenus, p.current = max(p.submenus-1, 0), &p.global
+	default:
+		// Only the first is told, since a pasted file has one on every line.
+		if err := text.CheckVisible(keyword); err != nil && keyword[0] != '#' && !p.warned {
+			p.Logf("warning: %v", at.errorf("%w; such lines are passed over", err))
+			p.warned = true
+		}
 	}
 	return nil
 }

@@ -45,6 +45,17 @@ func Clean(file []byte) string {
 	return strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(s)
 }
 
+// CheckVisible refuses a word with a character that an editor shows as a space
+// or not at all. Text pasted from a web page often has them.
+func CheckVisible(word string) error {
+	for _, r := range word {
+		if r >= utf8.RuneSelf && !unicode.IsPrint(r) {
+			return fmt.Errorf("%.80q holds the invisible character %U, so retype it", word, r)
+		}
+	}
+	return nil
+}
+
 func fromUTF16(file []byte, order binary.ByteOrder) string {
 	units := make([]uint16, len(file)/2)
 	for i := range units {
