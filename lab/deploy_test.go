@@ -76,6 +76,32 @@ func TestUEFI(t *testing.T) {
 	})
 }
 
+// OVMF drives only a virtio card, which rules out the software adapter, so this
+// node goes on by soft-RoCE.
+func TestUEFIHTTPBoot(t *testing.T) {
+	t.Parallel()
+	const offerToFirmware = "dhcp-vendorclass=set:firmware,HTTPClient\n" +
+		"dhcp-option-force=tag:firmware,60,HTTPClient\n" +
+		"dhcp-boot=tag:firmware," + lab.HeadURL + "/ibboot.efi\n"
+	executable := buildImage(t, "ibboot.efi", lab.Machine{NIC: lab.Virtio},
+		"-add-module", "rdma_rxe,crc32_generic", "-set", "rxe=eth0", "-cmdline", lab.FastBoot)
+	f := lab.New(t)
+	f.Head(lab.Servers{
+		Machine: lab.Machine{NIC: lab.E1000},
+		DNSMasq: lab.Pool + lab.BootScript + offerToFirmware,
+		Publish: lab.Files{"ibboot.efi": lab.ReadFile(t, executable)},
+	})
+	// The firmware would try PXE first.
+	machine := uefiMachine(t, []string{
+		"-fw_cfg", "name=opt/org.tianocore/IPv4PXESupport,string=n",
+		"-fw_cfg", "name=opt/org.tianocore/IPv6PXESupport,string=n",
+	})
+	machine.NIC = lab.Virtio + ",bootindex=0"
+	node := f.Start(machine)
+	node.Wait(`BdsDxe: starting Boot.*HTTPv4`)
+	node.Boots(lab.Cmdline)
+}
+
 // Both the Ethernet card's ROM and ibboot are sent to the same script.
 func TestChainFromEthernetPXE(t *testing.T) {
 	t.Parallel()
