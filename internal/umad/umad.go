@@ -138,18 +138,18 @@ func (c *Conn) agent(class mad.Class) (uint32, error) {
 		class, version uint8
 		_              [30]byte
 	}{queuePair: queuePair(class), class: uint8(class), version: class.Version()}
-	var errno unix.Errno
 	err := rawfd.Use(c.file, func(fd int) error {
-		_, _, errno = unix.Syscall(unix.SYS_IOCTL, uintptr(fd), registerAgent2, uintptr(unsafe.Pointer(&request)))
-		return nil
+		switch _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), registerAgent2, uintptr(unsafe.Pointer(&request))); errno {
+		case 0:
+			return nil
+		case unix.EPROTONOSUPPORT:
+			return ErrUnsupported
+		default:
+			return fmt.Errorf("registering with %s: %w", c.file.Name(), errno)
+		}
 	})
-	switch {
-	case err != nil:
+	if err != nil {
 		return 0, err
-	case errno == unix.EPROTONOSUPPORT:
-		return 0, ErrUnsupported
-	case errno != 0:
-		return 0, fmt.Errorf("registering with %s: %w", c.file.Name(), errno)
 	}
 	c.agents[class] = request.id
 	return request.id, nil
