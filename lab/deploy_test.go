@@ -14,6 +14,9 @@ import (
 // deployArgs are for a kernel that firmware starts, out of the lab's reach.
 const deployArgs = lab.FastBoot + " ibsoft.guid=0x0002c90300de0010"
 
+// overSoftRoCE are mkibboot's flags for a node that boots through its Ethernet card.
+var overSoftRoCE = []string{"-drivers", "rxe", "-set", "rxe=eth0"}
+
 // buildImage runs mkibboot for m and returns the path of its output, which
 // has the given name in a new folder.
 func buildImage(t *testing.T, name string, m lab.Machine, flags ...string) string {
@@ -83,8 +86,7 @@ func TestUEFIHTTPBoot(t *testing.T) {
 	const offerToFirmware = "dhcp-vendorclass=set:firmware,HTTPClient\n" +
 		"dhcp-option-force=tag:firmware,60,HTTPClient\n" +
 		"dhcp-boot=tag:firmware," + lab.HeadURL + "/ibboot.efi\n"
-	executable := buildImage(t, "ibboot.efi", lab.Machine{NIC: lab.Virtio},
-		"-add-module", "rdma_rxe,crc32_generic", "-set", "rxe=eth0", "-cmdline", lab.FastBoot)
+	executable := buildImage(t, "ibboot.efi", lab.Machine{NIC: lab.Virtio, Image: overSoftRoCE}, "-cmdline", lab.FastBoot)
 	f := lab.New(t)
 	f.Head(lab.Servers{
 		Machine: lab.Machine{NIC: lab.E1000},

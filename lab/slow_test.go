@@ -60,8 +60,8 @@ func TestARM64(t *testing.T) {
 // USB stick, which tries the ISO's partition table.
 func TestSecureBoot(t *testing.T) {
 	const key = "/usr/share/ovmf/PkKek-1-snakeoil"
-	node := lab.Machine{NIC: lab.E1000, Memory: 512}
-	dir := filepath.Dir(buildImage(t, "ibboot.efi", node, "-add-module", "rdma_rxe,crc32_generic", "-set", "rxe=eth0", "-cmdline", lab.FastBoot))
+	node := lab.Machine{NIC: lab.E1000, Memory: 512, Image: overSoftRoCE}
+	dir := filepath.Dir(buildImage(t, "ibboot.efi", node, "-cmdline", lab.FastBoot))
 	runIn(t, dir, "openssl", "pkey", "-in", key+".key", "-passin", "pass:snakeoil", "-out", "db.key")
 	runIn(t, dir, "sbsign", "--key", "db.key", "--cert", key+".pem", "--output", "signed.efi", "ibboot.efi")
 	runIn(t, dir, lab.Program(t, "./cmd/mkibboot"), "-uki", "signed.efi", "-o", "stick.iso")
