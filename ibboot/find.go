@@ -91,15 +91,15 @@ func choose(cfg Config, present []smc.Port) (chosen []ports.Choice) {
 }
 
 func (f *finder) explain(present []smc.Port, errs []error) *diag.Fault {
-	var missing []string
+	var missing []*diag.Fault
 	if f.modules != nil {
 		for _, adapter := range f.modules.Missing() {
-			missing = append(missing, adapter.String())
+			missing = append(missing, &diag.Fault{Cause: adapter.String(), Next: []string{adapter.Next}})
 		}
 	}
 	for _, err := range errs {
 		if err != nil {
-			missing = append(missing, err.Error())
+			missing = append(missing, diag.Failure(err))
 		}
 	}
 	return diag.Adapter(f.cfg.Ports, present, missing)

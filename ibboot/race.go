@@ -71,6 +71,11 @@ func (r *race) run(ctx context.Context) (*Result, error) {
 	result := r.hold(racing)
 	cancel()
 	r.undoLosers()
+	if r.finder.modules != nil {
+		for _, doing := range r.finder.modules.Busy() {
+			r.finder.log.printf("the kernel is still %s; a jump or a reboot waits for that, up to two minutes", doing)
+		}
+	}
 	if result == nil {
 		return nil, r.faults(ctx)
 	}

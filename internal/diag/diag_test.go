@@ -70,7 +70,7 @@ func TestAdapter(t *testing.T) {
 	present := []smc.Port{{Device: "mlx5_0", Number: 1, LinkLayer: smc.InfiniBand, GUID: guid}}
 	expect(t, Adapter(nil, nil, nil), NoAdapter, "no RDMA port")
 	expect(t, Adapter([]string{"mlx5_1"}, present, nil), NoAdapter, "mlx5_1", "mlx5_0/1", "port option")
-	expect(t, Adapter(nil, nil, []string{"0000:3b:00.0 needs hfi1"}), NoAdapter, "needs hfi1", "-drivers")
+	expect(t, Adapter(nil, nil, []*Fault{fault("", "0000:3b:00.0 needs hfi1", "use -drivers")}), NoAdapter, "needs hfi1", "-drivers")
 }
 
 func TestDHCPFaultsSayWhatWasSent(t *testing.T) {

@@ -3,6 +3,7 @@ package diag
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/ibboot/ibboot/smc"
@@ -18,9 +19,9 @@ type Facts struct {
 }
 
 // Adapter explains why there is no port to try. Wanted is the port option,
-// present the ports that it passed over, and missing the adapters that have no
-// working driver.
-func Adapter(wanted []string, present []smc.Port, missing []string) *Fault {
+// present the ports that it passed over, and obstacles what is wrong with each
+// adapter that offers none.
+func Adapter(wanted []string, present []smc.Port, obstacles []*Fault) *Fault {
 	f := fault(NoAdapter, "there is no RDMA port")
 	if len(wanted) > 0 {
 		f.Cause = "no port matches " + strings.Join(wanted, ",")
@@ -31,9 +32,13 @@ func Adapter(wanted []string, present []smc.Port, missing []string) *Fault {
 	if len(present) > 0 && len(wanted) > 0 {
 		f.Next = append(f.Next, "correct the port option, or leave it out to try every port")
 	}
-	if len(missing) > 0 {
-		f.Cause += "; " + strings.Join(missing, "; ")
-		f.Next = append(f.Next, "build the image from this kernel's modules, with the adapter's family in mkibboot -drivers and its firmware installed")
+	for _, obstacle := range obstacles {
+		f.Cause += "; " + obstacle.Cause
+		for _, next := range obstacle.Next {
+			if !slices.Contains(f.Next, next) {
+				f.Next = append(f.Next, next)
+			}
+		}
 	}
 	if f.Next == nil {
 		f.Next = []string{"check that the adapter is seated and enabled in the firmware set-up, and that its driver is loaded"}

@@ -24,15 +24,18 @@ type Loader struct {
 	args    []string
 	logf    func(format string, args ...any)
 	insert  func(module []byte, parameters string) error
+	bind    func(driver, address string) error
 
-	mu       sync.Mutex
-	walker   Walker
-	unusable error // why the image's modules cannot be used at all
-	started  bool  // the always-loaded modules are in the queue
-	queue    []string
-	seen     map[string]bool
-	devices  []pciDevice
-	failed   map[string]error
+	mu        sync.Mutex
+	walker    Walker
+	unusable  error // why the image's modules cannot be used at all
+	started   bool  // the always-loaded modules are in the queue
+	queue     []string
+	seen      map[string]bool
+	devices   []pciDevice
+	failed    map[string]error
+	probes    map[string]*call // by PCI address
+	abandoned []*call
 }
 
 // NewLoader returns a Loader that takes module parameters and
@@ -51,9 +54,10 @@ func newLoader(root, release string, args []string, logf func(string, ...any)) *
 	}
 	l := &Loader{
 		root: root, release: release, args: args, logf: logf, insert: unix.InitModule,
-		seen: map[string]bool{}, failed: map[string]error{},
+		seen: map[string]bool{}, failed: map[string]error{}, probes: map[string]*call{},
 	}
-	l.walker = Walker{Visit: l.visit, Warn: func(err error) {
+	l.bind = l.bindInSysfs
+	l.walker = Walker{Warn: func(err error) {
 		if !errors.Is(err, unix.ENODEV) { // a module for another CPU
 			logf("optional module %v", err)
 		}
@@ -89,10 +93,11 @@ func (l *Loader) open() (*Index, error) {
 // Load loads the modules that are always wanted and the drivers of the adapters
 // that are present. Call it again for devices that appear late: that is cheap
 // when there are none. Each failure is returned once, and stops nothing else.
+// Load does not wait long for a driver that is stuck, nor once ctx has ended.
 func (l *Loader) Load(ctx context.Context) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	var errs []error
+	errs := []error{l.collect()}
 	if !l.started {
 		l.started = true
 		names, err := l.always()
@@ -110,9 +115,9 @@ func (l *Loader) Load(ctx context.Context) error {
 		if err := ctx.Err(); err != nil {
 			return errors.Join(append(errs, fmt.Errorf("loading %s: %w", l.queue[0], err))...)
 		}
-		errs = append(errs, l.load(l.queue[0]))
+		errs = append(errs, l.load(ctx, l.queue[0]))
 	}
-	return errors.Join(append(errs, l.loadCommon())...)
+	return errors.Join(append(errs, l.loadCommon(ctx), l.bindAll(ctx))...)
 }
 
 // LoadSoftRoCE loads what is needed to make a soft-RoCE device.
@@ -141,16 +146,16 @@ func (l *Loader) Probe(ctx context.Context, name string) error {
 	if err := ctx.Err(); err != nil {
 		return fmt.Errorf("loading %s: %w", name, err)
 	}
-	return l.load(name)
+	return l.load(ctx, name)
 }
 
 // loadCommon loads IPoIB and umad once some driver has brought in the RDMA core.
-func (l *Loader) loadCommon() error {
+func (l *Loader) loadCommon(ctx context.Context) error {
 	if !exists(l.path("sys/class/infiniband")) {
 		return nil
 	}
 	untried := slices.DeleteFunc(l.available(Common), func(name string) bool { return l.failed[name] != nil })
-	return l.load(untried...)
+	return l.load(ctx, untried...)
 }
 
 // available leaves out the modules that the image lacks. They may be built in,
@@ -159,7 +164,8 @@ func (l *Loader) available(names []string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !l.walker.Index.Has(name) })
 }
 
-func (l *Loader) load(names ...string) error {
+func (l *Loader) load(ctx context.Context, names ...string) error {
+	l.walker.Visit = func(m *Module) error { return l.visit(ctx, m) }
 	var errs []error
 	for _, name := range names {
 		err := l.walker.Walk(name)
@@ -230,7 +236,7 @@ func (l *Loader) drives(f Family, d pciDevice) bool {
 	return m.answersTo(d.modalias)
 }
 
-func (l *Loader) visit(m *Module) error {
+func (l *Loader) visit(ctx context.Context, m *Module) error {
 	if m.Builtin() || exists(l.path("sys/module", m.Name, "initstate")) {
 		return nil
 	}
@@ -245,7 +251,14 @@ func (l *Loader) visit(m *Module) error {
 	if parameters != "" {
 		l.logf("loading %s with %s", m.Name, text.Escape(parameters))
 	}
-	return explain(l.insert(data, parameters))
+	insert := func() error {
+		_, err := l.run(ctx, "loading "+m.Name, func() error { return explain(l.insert(data, parameters)) })
+		return err
+	}
+	if slices.ContainsFunc(Families, func(f Family) bool { return f.Modules[0] == m.Name }) {
+		return l.withoutProbing(insert)
+	}
+	return insert()
 }
 
 // settings returns what the kernel's arguments say about a module.

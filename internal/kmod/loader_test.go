@@ -174,11 +174,11 @@ func TestMissing(t *testing.T) {
 	for _, c := range []struct {
 		device, without, arg, want string
 	}{
-		{device: connectX6, without: "mlx5", want: "PCI adapter 0000:3b:00.0 (15b3:101b): the image lacks its driver, mlx5_core; build one with mkibboot -drivers mlx5"},
+		{device: connectX6, without: "mlx5", want: "PCI adapter 0000:3b:00.0 (15b3:101b): the image lacks its driver, mlx5_core; build the image with mkibboot -drivers mlx5"},
 		{device: connectX3, without: "mlx4_ib", want: "the image lacks its driver, mlx4_ib"},
 		{device: omniPath, want: "the image lacks the firmware hfi1_sbus.fw for hfi1"},
 		{device: connectX9, want: "this kernel's mlx5_core does not know it"},
-		{device: connectX6, want: "mlx5_core has made no RDMA device of it"},
+		{device: connectX6, want: "mlx5_core offers no RDMA device for it"},
 		{device: connectX6, arg: "modprobe.blacklist=nouveau,mlx5-core", want: "modprobe.blacklist names it"},
 		{device: connectX6, without: "hyperv", want: "mlx5_core needs pci_hyperv_intf: no such module"},
 		{device: otherHCA, want: "(1234:5678): ibboot knows no driver for it"},
@@ -189,7 +189,7 @@ func TestMissing(t *testing.T) {
 		n.plug(1, ethernet)
 		n.plug(2, bridge)
 		t.Log(n.Load(t.Context()))
-		if got := n.Missing(); len(got) != 1 || !strings.Contains(got[0].String(), c.want) {
+		if got := n.Missing(); len(got) != 1 || !strings.Contains(got[0].String()+"; "+got[0].Next, c.want) {
 			t.Errorf("missing: %q, want %q", got, c.want)
 		}
 	}

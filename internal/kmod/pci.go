@@ -38,6 +38,8 @@ func readPCI(dir string) (pciDevice, error) {
 	return d, nil
 }
 
+func (d pciDevice) address() string { return filepath.Base(d.dir) }
+
 func (d pciDevice) mayBeAdapter() bool {
 	return d.class>>8 == classNetwork || d.class == classOldInfiniBand
 }
@@ -66,65 +68,4 @@ func (d pciDevice) family() string {
 		return "hfi1"
 	}
 	return ""
-}
-
-// Missing is a PCI adapter that has not become an RDMA device.
-type Missing struct {
-	Address string // as 0000:3b:00.0
-	ID      string // as 15b3:101b
-	Cause   string
-}
-
-func (m Missing) String() string {
-	return fmt.Sprintf("PCI adapter %s (%s): %s", m.Address, m.ID, m.Cause)
-}
-
-// Missing returns the adapters that Load saw and that offer no RDMA device.
-func (l *Loader) Missing() []Missing {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	var missing []Missing
-	for _, d := range l.devices {
-		if exists(filepath.Join(d.dir, "infiniband")) {
-			continue
-		}
-		if cause := l.whyMissing(d); cause != "" {
-			missing = append(missing, Missing{filepath.Base(d.dir), fmt.Sprintf("%04x:%04x", d.vendor, d.device), cause})
-		}
-	}
-	return missing
-}
-
-func (l *Loader) whyMissing(d pciDevice) string {
-	at := slices.IndexFunc(Families, func(f Family) bool { return f.Name == d.family() })
-	if at < 0 {
-		if slices.Contains([]uint16{classInfiniBand, classFabric, classOldInfiniBand}, d.class) {
-			return "ibboot knows no driver for it; name one with mkibboot -add-module"
-		}
-		return ""
-	}
-	family, x := Families[at], l.walker.Index
-	if l.unusable != nil {
-		return l.unusable.Error()
-	}
-	for _, name := range family.Modules {
-		if err := l.failed[name]; err != nil && x.Has(name) {
-			return err.Error()
-		}
-		if !x.Has(name) && !d.boundTo(name) {
-			return fmt.Sprintf("the image lacks its driver, %s; build one with mkibboot -drivers %s", name, family.Name)
-		}
-	}
-	driver := family.Modules[0]
-	if m, err := x.Module(driver); err == nil {
-		for _, name := range m.Firmware {
-			if FindFirmware(l.path("lib/firmware"), l.release, name) == "" {
-				return fmt.Sprintf("the image lacks the firmware %s for %s; build one with mkibboot -firmware", name, driver)
-			}
-		}
-	}
-	if !l.drives(family, d) {
-		return fmt.Sprintf("this kernel's %s does not know it; build the image from a newer kernel", driver)
-	}
-	return fmt.Sprintf("%s has made no RDMA device of it; see the kernel's messages", driver)
 }
