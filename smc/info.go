@@ -71,8 +71,20 @@ func findKey(table []PKey, key PKey) int {
 }
 
 // Degraded reports whether the link is known to have trained narrower or slower
-// than the port supports.
-func (i Info) Degraded() bool { return i.Rate.Gbps > 0 && i.Rate.Gbps < i.SupportedRate.Gbps }
+// than the port supports. Half of a split port, such as HDR100, is not degraded
+// if its lanes run at the port's best speed.
+func (i Info) Degraded() bool {
+	if i.Rate.split() && i.Rate.Speed == i.SupportedRate.Speed {
+		return false
+	}
+	return i.Rate.Gbps > 0 && i.Rate.Gbps < i.SupportedRate.Gbps
+}
+
+// LostLanes reports whether the link is known to have trained on fewer lanes
+// than any cable is made with, which points to a bad cable or connector.
+func (i Info) LostLanes() bool {
+	return i.Rate.Width > 0 && i.Rate.Width < min(4, i.SupportedRate.Width) && !i.Rate.split()
+}
 
 // A reading is an Info with the key table as it is indexed, which the SA needs.
 type reading struct {

@@ -51,8 +51,8 @@ func (c *Client) Neighbour(ctx context.Context) (Neighbour, error) {
 	if state, _ := c.states(); state == Down {
 		return Neighbour{}, errors.New("the link is down")
 	}
-	if c.silence != nil {
-		return Neighbour{}, c.silence
+	if c.silence.stands() {
+		return Neighbour{}, c.silence.err
 	}
 
 	route := []uint8{uint8(port.Number)}
@@ -63,8 +63,8 @@ func (c *Client) Neighbour(ctx context.Context) (Neighbour, error) {
 	}
 	if err != nil {
 		err = fmt.Errorf("asking the neighbour: %w", err)
-		if state, _ := c.states(); state != Down && asRefusal(port, err) != nil {
-			c.silence = err
+		if state, _ := c.states(); state != Down && c.asRefusal(port, err) != nil {
+			c.silence = refusal{err, s}
 		}
 		return Neighbour{}, err
 	}

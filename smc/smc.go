@@ -33,22 +33,22 @@ var (
 // A Client asks questions through one port. It is safe for concurrent use.
 //
 // A refused SMP can raise an M_Key trap and start the key's lease timer, so a
-// Client that is refused once sends no more. Keep one Client for each port,
-// rather than opening another for each attempt.
+// Client that is refused once sends no more, until the adapter is reset. Keep one
+// Client for each port, rather than opening another for each attempt.
 type Client struct {
 	config Config
 	class  dir
 	dial   func(Port) (sched.Transport, error)
 
 	asking  sync.Mutex // held over SMPs that may be refused, so that only one is
-	silence error      // why the neighbour gets no more SMPs; guarded by asking
+	silence refusal    // by the neighbour; guarded by asking
 
 	mu        sync.Mutex
 	port      Port
 	scheduler *sched.Scheduler // nil until the umad device has been opened
 	closed    bool
-	previous  Info  // of the last Update
-	refusal   error // why the port gets no more SMPs
+	previous  Info    // of the last Update
+	refusal   refusal // by the port itself
 }
 
 // Open returns a Client for a port, of which Device and Number are enough. It

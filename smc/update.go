@@ -9,7 +9,6 @@ import (
 	"github.com/ibboot/ibboot/internal/mad"
 	"github.com/ibboot/ibboot/internal/retry"
 	"github.com/ibboot/ibboot/internal/sched"
-	"github.com/ibboot/ibboot/internal/umad"
 )
 
 // Update reads the port's facts afresh: by SMP if it can, and otherwise from
@@ -57,8 +56,8 @@ func (c *Client) smps(port Port, reach Reach) (*sched.Scheduler, error) {
 		return nil, errors.New("SMPs are turned off")
 	case c.config.Reach > reach:
 		return nil, errors.New("SMPs are limited to the local port")
-	case refusal != nil:
-		return nil, refusal
+	case refusal.stands():
+		return nil, refusal.err
 	}
 	return c.connect()
 }
@@ -72,32 +71,13 @@ func (c *Client) readBySMP(ctx context.Context, port Port) (reading, error) {
 	if err == nil {
 		return r, nil
 	}
-	refusal := asRefusal(port, err)
-	if refusal == nil {
-		return reading{}, err
+	if reason := c.asRefusal(port, err); reason != nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.refusal = refusal{reason, s}
+		return reading{}, reason
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.refusal = refusal
-	return reading{}, refusal
-}
-
-// asRefusal explains an error that asking again would not mend. It returns nil
-// for one that is not the port's doing, such as a device being removed.
-func asRefusal(port Port, err error) error {
-	var status mad.Status
-	refused := errors.Is(err, umad.ErrRejected) || errors.Is(err, ErrNoAnswer) || errors.As(err, &status)
-	switch {
-	case errors.Is(err, umad.ErrUnsupported):
-		return errors.New("the port has no QP0 for SMPs, as on a multi-plane adapter")
-	case errors.Is(err, mad.ErrMalformed):
-		return err
-	case refused && port.Virtual:
-		return fmt.Errorf("SMPs are refused on this virtual function: %w", err)
-	case refused:
-		return fmt.Errorf("SMPs are refused, as under an M_Key or on a virtual function: %w", err)
-	}
-	return nil
+	return reading{}, err
 }
 
 // queryPort asks one question at a time, so that it stops at the first refusal.

@@ -249,3 +249,58 @@ func TestNeighbour(t *testing.T) {
 		}
 	})
 }
+
+func TestAFailureDuringAResetIsNoRefusal(t *testing.T) {
+	for name, reset := range map[string]func(*testing.T, *Client, *fakeAdapter){
+		"the driver's own queries fail too": func(t *testing.T, c *Client, _ *fakeAdapter) {
+			state := c.class.in("mlx5_0", "ports", "1", "state")
+			if err := os.Remove(string(state)); err != nil {
+				t.Fatal(err)
+			}
+			update(t, c)
+			c.class.put(t, "mlx5_0", files{"ports/1/state": "4: ACTIVE"})
+		},
+		"the port registers again": func(t *testing.T, c *Client, a *fakeAdapter) {
+			update(t, c)
+			if err := a.conn.Close(); err != nil {
+				t.Fatal(err)
+			}
+			synctest.Wait()
+		},
+		"the firmware is busy": func(t *testing.T, c *Client, a *fakeAdapter) {
+			a.refuse, a.garble = nil, edit(mad.AttrNodeInfo, 5, 1)
+			update(t, c)
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			c, a := newClient(t, connectX, Config{})
+			a.refuse = refuseAll(umad.ErrRejected)
+			reset(t, c, a)
+			a.refuse, a.garble = nil, nil
+			if got := update(t, c); got.Source != SMP {
+				t.Errorf("%s: SMPs stay off: %s", name, got.NoSMP)
+			}
+		})
+	}
+}
+
+func TestASplitPortIsHealthy(t *testing.T) {
+	hdr, ndr := Rate{4, "HDR", 200}, Rate{4, "NDR", 400}
+	for _, test := range []struct {
+		rate, supported     Rate
+		degraded, lostLanes bool
+	}{
+		{Rate{2, "HDR", 100}, hdr, false, false},
+		{Rate{2, "NDR", 200}, ndr, false, false},
+		{Rate{2, "HDR", 100}, ndr, true, false},
+		{Rate{4, "EDR", 100}, hdr, true, false},
+		{Rate{2, "EDR", 50}, hdr, true, true},
+		{Rate{1, "HDR", 50}, hdr, true, true},
+		{Rate{}, hdr, false, false},
+		{Rate{1, "SDR", 2.5}, Rate{}, false, false},
+	} {
+		if i := (Info{Rate: test.rate, SupportedRate: test.supported}); i.Degraded() != test.degraded || i.LostLanes() != test.lostLanes {
+			t.Errorf("%v of %v: degraded %v, lost lanes %v", test.rate, test.supported, i.Degraded(), i.LostLanes())
+		}
+	}
+}

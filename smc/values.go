@@ -132,6 +132,10 @@ type Rate struct {
 
 func rateOf(width int, speed string, gbps float64) Rate { return Rate{width, speed, gbps} }
 
+// split reports whether this is the rate of a split port: HDR100, NDR200 and so
+// on. Lanes of 50 Gb/s were the first to be sold in pairs.
+func (r Rate) split() bool { return r.Width == 2 && r.Gbps >= 100 }
+
 // String returns text such as "40 Gb/s (4X QDR)", or "unknown".
 func (r Rate) String() string {
 	if r == (Rate{}) {

@@ -1,0 +1,41 @@
+package smc
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/ibboot/ibboot/internal/mad"
+	"github.com/ibboot/ibboot/internal/sched"
+	"github.com/ibboot/ibboot/internal/umad"
+)
+
+// A refusal is why a node gets no more SMPs.
+type refusal struct {
+	err error
+	via *sched.Scheduler // stops when the adapter is reset, which ends the refusal
+}
+
+func (r refusal) stands() bool { return r.err != nil && !r.via.Stopped() }
+
+// asRefusal explains an error that asking again would not mend. It returns nil
+// for a passing one, such as that of a device being reset or removed.
+func (c *Client) asRefusal(port Port, err error) error {
+	// The driver's own queries bypass any M_Key, so if they fail too, the
+	// firmware is not answering anyone.
+	if _, driverErr := c.class.of(port).read("state"); driverErr != nil {
+		return nil
+	}
+	var status mad.Status
+	refused := errors.Is(err, umad.ErrRejected) || errors.Is(err, ErrNoAnswer) || errors.As(err, &status)
+	switch {
+	case errors.Is(err, umad.ErrUnsupported):
+		return errors.New("the port has no QP0 for SMPs, as on a multi-plane adapter")
+	case errors.Is(err, mad.ErrMalformed):
+		return err
+	case refused && port.Virtual:
+		return fmt.Errorf("SMPs are refused on this virtual function: %w", err)
+	case refused:
+		return fmt.Errorf("SMPs are refused, as under an M_Key or on a virtual function: %w", err)
+	}
+	return nil
+}
