@@ -11,6 +11,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ibboot/ibboot/internal/netif"
@@ -47,6 +48,16 @@ type Config struct {
 	Connected bool     // try connected mode; a refusal only warns
 	MTU       int      // a refusal only warns
 
+	// NoIPv6 turns IPv6 off on each interface that Open raises. Otherwise each
+	// one has the subnet manager create a multicast group, of which a subnet
+	// has only 16,383.
+	NoIPv6 bool
+
+	// Group, if set, is the port's [smc.Client.Group]. On mlx5 a child cannot
+	// receive more than its parent's MTU, which is known only once the parent has
+	// joined its group. Until then the child goes by Group, or else keeps to 2044.
+	Group func(context.Context, smc.PKey) (smc.Group, error)
+
 	// Preserve leaves the mode and MTU alone if the interface is already up or
 	// has an address, as on a running system.
 	Preserve bool
@@ -66,6 +77,12 @@ type Link struct {
 	mtu    int // what the kernel accepted, to be checked at carrier; or 0
 	check  sync.Once
 	undo   []netif.Undo
+
+	parent     string // whose buffers limit the MTU; empty if none do
+	group      func(context.Context, smc.PKey) (smc.Group, error)
+	fitting    sync.Mutex
+	parentsMTU int // once it has joined; 0 until that has been looked up
+	maxMTU     atomic.Int32
 }
 
 // Open raises the interface of a partition on a port. The partition at index 0
@@ -90,11 +107,11 @@ func (k kernel) open(ctx context.Context, port smc.Info, config Config) (*Link, 
 	if err != nil {
 		return nil, err
 	}
-	l := &Link{PKey: key, kernel: k, logf: config.Logf}
+	l := &Link{PKey: key, kernel: k, logf: config.Logf, group: config.Group}
 	if l.logf == nil {
 		l.logf = func(string, ...any) {}
 	}
-	if err := l.setUp(family, key.Matches(port.DefaultPKey), config); err != nil {
+	if err := l.setUp(port, family, config); err != nil {
 		return nil, errors.Join(err, l.Close())
 	}
 	return l, nil
@@ -115,10 +132,10 @@ func (k kernel) waitForFamily(ctx context.Context, guid smc.GUID) ([]netif.Link,
 	}
 }
 
-func (l *Link) setUp(family []netif.Link, useParent bool, config Config) (err error) {
+func (l *Link) setUp(port smc.Info, family []netif.Link, config Config) (err error) {
 	parent := family[0]
 	link := parent
-	if !useParent {
+	if !l.PKey.Matches(port.DefaultPKey) {
 		if link, err = l.child(parent, family[1:]); err != nil {
 			return err
 		}
@@ -135,10 +152,29 @@ func (l *Link) setUp(family []netif.Link, useParent bool, config Config) (err er
 	}
 	if !inUse {
 		l.tune(link, config)
+		if link.Index != parent.Index && sharesBuffers(port, parent) {
+			l.parent = parent.Name
+		}
 	} else if config.Connected && !l.Connected || config.MTU != 0 && config.MTU != link.MTU {
 		l.logf("%s is already configured, and keeps %s mode and MTU %d", l.Name, modeName(l.Connected), link.MTU)
 	}
+	if config.NoIPv6 {
+		l.disableIPv6(parent)
+		if link.Index != parent.Index {
+			l.disableIPv6(link)
+		}
+	}
 	return l.raise(family)
+}
+
+// disableIPv6 leaves an interface that is already up alone, as it may be in use.
+func (l *Link) disableIPv6(link netif.Link) {
+	if link.Up {
+		return
+	}
+	if err := l.did(l.kernel.setIPv6(link.Name, false)); err != nil {
+		l.logf("%v; going on with it", err)
+	}
 }
 
 // did notes how to take back a step that succeeded.
@@ -182,16 +218,24 @@ func (l *Link) raise(family []netif.Link) error {
 // WaitCarrier returns once the interface has joined its broadcast group. That
 // takes an Active port, the key, and a group that the port can keep up with;
 // [smc.Client.Group] tells which is missing. The kernel tries again at intervals
-// of up to 16 seconds. WaitCarrier may be called again after carrier is lost.
+// of up to 16 seconds.
+//
+// WaitCarrier also lowers the MTU to [Link.MaxMTU]. Call it again after carrier
+// is lost, or now and then, since that limit can drop later.
 func (l *Link) WaitCarrier(ctx context.Context) error {
 	if err := l.kernel.waitCarrier(ctx, l.Name); err != nil {
 		return err
 	}
 	link, err := l.kernel.get(l.Name)
-	if err == nil && link.MTU < l.mtu {
-		l.check.Do(func() { l.logf("%s has MTU %d, not %d: its broadcast group allows no more", l.Name, link.MTU, l.mtu) })
+	if err != nil {
+		return err
 	}
-	return err
+	l.check.Do(func() {
+		if link.MTU < l.mtu {
+			l.logf("%s has MTU %d, not %d: its broadcast group allows no more", l.Name, link.MTU, l.mtu)
+		}
+	})
+	return l.fitParent(ctx, link)
 }
 
 // Close takes back what Open changed, and nothing else: an interface that was

@@ -134,3 +134,20 @@ func TestTheInterfaceMayComeLate(t *testing.T) {
 		}
 	})
 }
+
+func TestIPv6IsOffBeforeAnInterfaceComesUp(t *testing.T) {
+	for _, test := range []struct {
+		parentUp bool
+		want     string
+	}{{false, "[ib0 ib0.8010]"}, {true, "[ib0.8010]"}} {
+		k := &fakeKernel{}
+		k.add("ib0", guid, 0, 0xffff).Up = test.parentUp
+		l, err := k.kernel().open(t.Context(), port, Config{PKey: 0x8010, NoIPv6: true, Logf: t.Errorf})
+		if err != nil || fmt.Sprint(k.noIPv6) != test.want {
+			t.Fatalf("IPv6 is off on %v, want %s; %v", k.noIPv6, test.want, err)
+		}
+		if err := l.Close(); err != nil || len(k.noIPv6) > 0 {
+			t.Errorf("after Close it is off on %v; %v", k.noIPv6, err)
+		}
+	}
+}

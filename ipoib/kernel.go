@@ -22,11 +22,12 @@ type kernel struct {
 	addChild    func(parent netif.Link, pkey uint16) (netif.Link, netif.Undo, error)
 	setMode     func(name string, connected bool) error
 	setMTU      func(name string, mtu int) (int, error)
+	setIPv6     func(name string, on bool) (netif.Undo, error)
 	waitCarrier func(ctx context.Context, name string) error
 }
 
 var linux = kernel{
-	netif.List, netif.Get, netif.Addrs, netif.Up, netif.AddIPoIB, setMode, netif.SetMTU, netif.WaitCarrier,
+	netif.List, netif.Get, netif.Addrs, netif.Up, netif.AddIPoIB, setMode, netif.SetMTU, netif.SetIPv6, netif.WaitCarrier,
 }
 
 func setMode(name string, connected bool) error {

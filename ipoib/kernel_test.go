@@ -1,6 +1,7 @@
 package ipoib
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -14,19 +15,21 @@ import (
 	"github.com/ibboot/ibboot/smc"
 )
 
-const groupMTU = 2044
+const defaultGroupMTU = 2044
 
 // A fakeKernel behaves as ib_ipoib does.
 type fakeKernel struct {
 	links      []*netif.Link
-	addressed  string // the interface that has an address
-	noRC       bool   // as on mlx5
-	cannotOpen string // the interface that refuses to come up
+	addressed  string   // the interface that has an address
+	noRC       bool     // as on mlx5
+	groupMTU   int      // if not the default
+	noIPv6     []string // the interfaces that have it off
+	cannotOpen string   // the interface that refuses to come up
 }
 
 func (k *fakeKernel) add(name string, guid smc.GUID, parent int, pkey uint16) *netif.Link {
 	l := &netif.Link{
-		Index: len(k.links) + 1, Name: name, Type: unix.ARPHRD_INFINIBAND, MTU: groupMTU, Parent: parent, PKey: pkey,
+		Index: len(k.links) + 1, Name: name, Type: unix.ARPHRD_INFINIBAND, MTU: defaultGroupMTU, Parent: parent, PKey: pkey,
 		Addr: binary.BigEndian.AppendUint64(make([]byte, 12), uint64(guid)),
 	}
 	k.links = append(k.links, l)
@@ -87,7 +90,7 @@ func (k *fakeKernel) setMode(name string, connected bool) error {
 		return unix.EINVAL
 	}
 	l := k.named(name)
-	l.Connected, l.MTU = connected, min(l.MTU, groupMTU)
+	l.Connected, l.MTU = connected, min(l.MTU, defaultGroupMTU)
 	if connected {
 		l.MTU = 65520
 	}
@@ -99,16 +102,27 @@ func (k *fakeKernel) setMTU(name string, mtu int) (int, error) {
 	case l.Connected && mtu <= 65520:
 		l.MTU = mtu
 	case mtu <= 4092:
-		l.MTU = min(mtu, groupMTU)
+		l.MTU = min(mtu, cmp.Or(k.groupMTU, defaultGroupMTU))
 	default:
 		return 0, fmt.Errorf("%s refuses MTU %d", name, mtu)
 	}
 	return k.named(name).MTU, nil
 }
 
+func (k *fakeKernel) setIPv6(name string, on bool) (netif.Undo, error) {
+	if on || k.named(name).Up {
+		return nil, fmt.Errorf("%s has joined IPv6's groups already", name)
+	}
+	k.noIPv6 = append(k.noIPv6, name)
+	return func() error {
+		k.noIPv6 = slices.DeleteFunc(k.noIPv6, func(other string) bool { return other == name })
+		return nil
+	}, nil
+}
+
 func (k *fakeKernel) kernel() kernel {
 	return kernel{
-		up: k.up, addChild: k.addChild, setMode: k.setMode, setMTU: k.setMTU,
+		up: k.up, addChild: k.addChild, setMode: k.setMode, setMTU: k.setMTU, setIPv6: k.setIPv6,
 		get:         func(name string) (netif.Link, error) { return *k.named(name), nil },
 		waitCarrier: func(context.Context, string) error { return nil },
 		list: func() (links []netif.Link, _ error) {
