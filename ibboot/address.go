@@ -1,6 +1,7 @@
 package ibboot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -91,6 +92,9 @@ func (a *address) current() *dhcp.Lease {
 
 // obtain gets the first lease, unless the address is static.
 func (a *address) obtain(ctx context.Context) (err error) {
+	if a.ask.IPv6 || a.fixed && a.lease.Addr.Addr().Is6() {
+		a.link.enableIPv6()
+	}
 	if !a.fixed {
 		a.lease, err = a.acquire(ctx, a.ask)
 		a.leasedAt = time.Now()
@@ -149,6 +153,9 @@ func (a *address) askAgain(ctx context.Context, ask dhcp.Config, patience time.D
 	a.stopKeeper()
 	asking, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
+	if ask.IPv6 && !a.ask.IPv6 {
+		a.link.enableIPv6()
+	}
 	ask.Prefer = a.current().Addr.Addr()
 	lease, err := a.acquire(asking, ask)
 	if err != nil {
@@ -164,6 +171,9 @@ func (a *address) askAgain(ctx context.Context, ask dhcp.Config, patience time.D
 // address is nobody's to renew.
 func (a *address) override(addr netip.Prefix, gateway netip.Addr, dns []netip.Addr) error {
 	lease := *a.current()
+	if addr.Addr().Is6() {
+		a.link.enableIPv6()
+	}
 	if addr != lease.Addr || gateway != lease.Gateway() {
 		a.stopKeeper()
 		lease.Addr, lease.Routes, lease.Duration, a.leasedAt = addr, nil, 0, time.Time{}
@@ -177,8 +187,13 @@ func (a *address) override(addr netip.Prefix, gateway netip.Addr, dns []netip.Ad
 
 func (a *address) apply(lease *dhcp.Lease) (err error) {
 	k, settings := a.link, lease.Settings
-	if k.cfg.MTU != 0 {
-		settings.MTU = k.cfg.MTU
+	switch {
+	case k.ipoib == nil:
+		settings.MTU = cmp.Or(k.cfg.MTU, settings.MTU)
+	case k.cfg.MTU != 0: // ipoib.Open has set it
+		settings.MTU = 0
+	case k.ipoib.MaxMTU() != 0:
+		settings.MTU = min(settings.MTU, k.ipoib.MaxMTU())
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()

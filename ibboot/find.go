@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/ibboot/ibboot/internal/diag"
 	"github.com/ibboot/ibboot/internal/kmod"
@@ -20,6 +21,8 @@ type port struct {
 	client   *smc.Client // nil for a plain Ethernet interface
 	key      smc.PKey    // the partition wanted
 	log      *log
+	foundAt  time.Time
+	beside   func() string // names another port to try that has a link
 }
 
 func portName(p smc.Port) string {
@@ -114,7 +117,16 @@ func (f *finder) open(c ports.Choice) (*port, error) {
 	if p := f.known[id]; p != nil {
 		return p, nil
 	}
-	p := &port{Port: c.Port, key: cmp.Or(f.cfg.PKey, c.Key), log: f.log.journal.about(portName(c.Port))}
+	p := &port{Port: c.Port, key: cmp.Or(f.cfg.PKey, c.Key), log: f.log.journal.about(portName(c.Port)), foundAt: time.Now()}
+	p.beside = func() string {
+		present, err := smc.Ports()
+		p.log.warn(err)
+		var chosen []smc.Port
+		for _, other := range choose(f.cfg, present) {
+			chosen = append(chosen, other.Port)
+		}
+		return ports.Beside(c.Port, chosen)
+	}
 	if c.Device != "" {
 		var err error
 		if p.client, err = smc.Open(c.Port, f.cfg.SMC); err != nil {

@@ -28,6 +28,7 @@ func (k *link) raiseIPoIB(ctx context.Context) error {
 	}
 	k.ipoib, err = ipoib.Open(ctx, info, ipoib.Config{
 		PKey: k.key, Connected: k.cfg.Connected, MTU: k.cfg.MTU, Preserve: k.cfg.DryRun, Logf: k.log.printf,
+		NoIPv6: true, Group: k.client.Group,
 	})
 	if err != nil {
 		return err
@@ -56,6 +57,7 @@ func (k *link) waitForPartition(ctx context.Context) (smc.Info, error) {
 		info, err := k.client.WaitActive(ctx, func(info smc.Info) {
 			if facts.Port = info; info.State == smc.Down {
 				facts.Neighbour = nil
+				facts.Training, facts.Beside = time.Since(k.foundAt) < diag.TrainingTime, k.beside()
 			} else if facts.Neighbour == nil {
 				facts.Neighbour = k.neighbour(ctx)
 			}
@@ -93,8 +95,8 @@ func (k *link) announce(info smc.Info) {
 		source += "; " + info.NoSMP
 	}
 	k.log.printf("active: GUID %v, LID %d, SM LID %d, PKey %v, rate %v (source %s)", info.GUID, info.LID, info.SMLID, key, info.Rate, source)
-	if info.Degraded() {
-		k.log.printf("warning: the link trained at %v, but the port supports %v; check the cable and the switch port", info.Rate, info.SupportedRate)
+	if note := diag.SlowLink(info); note != "" {
+		k.log.printf("%s", note)
 	}
 }
 

@@ -78,7 +78,7 @@ func (l *log) failure(err error) *Fault {
 }
 
 // wait notes what the port is waiting for, and tells of it if that is news.
-func (l *log) wait(f *diag.Fault) { l.waitAbout(f, f.Cause) }
+func (l *log) wait(f *diag.Fault) { l.waitAbout(f, fmt.Sprint(f.Cause, f.Next)) }
 
 // waitAbout is wait for a cause that holds counts or times. Only a change in
 // its gist is news.

@@ -95,6 +95,14 @@ func (k *link) adopt(name string, addr net.HardwareAddr, lower func() error) {
 	k.name, k.addr, k.lower = name, addr, func() error { return errors.Join(lower(), restoreARP()) }
 }
 
+// enableIPv6 switches IPv6 on, now that it is asked for.
+func (k *link) enableIPv6() {
+	undo, err := netif.SetIPv6(k.name, true)
+	k.log.warn(err)
+	lower := k.lower
+	k.lower = func() error { return errors.Join(undo(), lower()) }
+}
+
 // waitCarrier returns once the interface can carry traffic, and until then
 // finds out now and then why it cannot.
 func (k *link) waitCarrier(ctx context.Context) error {
@@ -104,20 +112,22 @@ func (k *link) waitCarrier(ctx context.Context) error {
 	}
 	// Finding out may cost the subnet manager a query, from every node.
 	patience := retry.New(k.seed(), 2*time.Second, 16*time.Second)
-	for {
+	for waited := false; ; waited = true {
 		brief, cancel := context.WithTimeout(ctx, patience.Next())
 		err := wait(brief)
 		timedOut := brief.Err() != nil && ctx.Err() == nil
 		cancel()
 		if err == nil {
-			k.log.moveOn()
+			if waited {
+				k.log.moveOn()
+			}
 			return nil
 		}
 		if !timedOut {
 			return fmt.Errorf("waiting for carrier on %s: %w", k.name, err)
 		}
 		if k.ipoib == nil {
-			k.log.wait(diag.Ethernet(k.name))
+			k.log.wait(diag.Ethernet(k.name, diag.Facts{Training: time.Since(k.foundAt) < diag.TrainingTime, Beside: k.beside()}))
 		} else if err := k.explainNoCarrier(ctx); err != nil {
 			return err
 		}
@@ -156,6 +166,10 @@ func (k *link) followCarrier(ctx context.Context) error {
 			return err
 		}
 		if state.Carrier {
+			// The parent may have joined since, which lowers the MTU.
+			if err := k.waitCarrier(ctx); err != nil {
+				return err
+			}
 			continue
 		}
 		k.lost.Store(true)

@@ -15,6 +15,7 @@ import (
 	"github.com/ibboot/ibboot/internal/handoff"
 	"github.com/ibboot/ibboot/internal/kexec"
 	"github.com/ibboot/ibboot/internal/marker"
+	"github.com/ibboot/ibboot/internal/netif"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/ports"
 )
@@ -92,6 +93,10 @@ func handoffLink(k *link) handoff.Link {
 		MAC: identity.MAC, MTU: k.cfg.MTU, Driver: k.Driver, Parent: k.name,
 		ClientID: identity.ID, RFC4390: identity.Scheme == dhcp.RFC4390,
 		Address: lease.Addr, Gateway: lease.Gateway(), DNS: lease.DNS, HostName: lease.HostName,
+	}
+	// The booted system would otherwise repeat an MTU that was refused or is too large.
+	if state, err := netif.Get(k.name); err == nil && (link.MTU != 0 || k.ipoib != nil && k.ipoib.MaxMTU() != 0) {
+		link.MTU = state.MTU
 	}
 	if k.ipoib != nil {
 		guid := k.known().Port.GUID

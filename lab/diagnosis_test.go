@@ -25,7 +25,7 @@ func TestFaultsAreNamedAndMendedInTurn(t *testing.T) {
 	contains(t, node.Fault("no-adapter"), "no RDMA port")
 	node.InsertAdapter()
 
-	contains(t, node.Fault("no-link"), "Polling", guid, "check the cable")
+	contains(t, node.Fault("no-link"), "Polling", guid, "to train")
 	node.Cable(1).Plug()
 
 	contains(t, node.Fault("no-sm"), "Init", fmt.Sprintf(`port 7 of switch %#016x "%s"`, lab.SwitchGUID, lab.SwitchName), "opensm")

@@ -71,7 +71,7 @@ func TestDownloadOutlivesItsLink(t *testing.T) {
 
 	node.Cable(1).Pull()
 	node.Wait(`ib0 lost its carrier`)
-	node.Fault("no-link")
+	contains(t, node.Fault("no-link"), "check the cable")
 	node.Cable(1).Plug()
 	node.Wait(`ib0 has carrier again`)
 	awaitData(f, node, ibswitch.All)

@@ -77,7 +77,7 @@ func runStatus(ctx context.Context, c *call) error {
 	chosen, err := rdmaPorts(opts.Ports)
 	all := []portStatus{}
 	for _, p := range chosen {
-		status, portErr := readStatus(ctx, p, opts)
+		status, portErr := readStatus(ctx, p, ports.Beside(p, chosen), opts)
 		if portErr != nil {
 			err = errors.Join(err, fmt.Errorf("%v: %w", p, portErr))
 		} else {
@@ -112,7 +112,7 @@ func rdmaPorts(names []string) ([]smc.Port, error) {
 	return nil, &ibboot.Fault{Code: f.Code, Cause: f.Cause, Next: f.Next}
 }
 
-func readStatus(ctx context.Context, port smc.Port, opts options.Options) (s portStatus, err error) {
+func readStatus(ctx context.Context, port smc.Port, beside string, opts options.Options) (s portStatus, err error) {
 	client, err := smc.Open(port, opts.SMC)
 	if err != nil {
 		return s, err
@@ -133,7 +133,7 @@ func readStatus(ctx context.Context, port smc.Port, opts options.Options) (s por
 		}
 		s.Partitions = readPartitions(ctx, client, s.Info)
 	}
-	s.Fault = diagnose(s, opts.PKey)
+	s.Fault = diagnose(s, opts.PKey, beside)
 	return s, context.Cause(ctx)
 }
 
@@ -202,8 +202,8 @@ func identities(s portStatus, mac net.HardwareAddr) []identityStatus {
 	return all
 }
 
-func diagnose(s portStatus, want smc.PKey) *faultStatus {
-	facts := diag.Facts{Port: s.Info, Want: want, Neighbour: s.Neighbour}
+func diagnose(s portStatus, want smc.PKey, beside string) *faultStatus {
+	facts := diag.Facts{Port: s.Info, Want: want, Neighbour: s.Neighbour, Beside: beside}
 	key, _ := s.Partition(want)
 	if i := slices.IndexFunc(s.Partitions, func(p partitionStatus) bool { return p.PKey == key }); i >= 0 {
 		facts.Group, facts.GroupErr = s.Partitions[i].Group, s.Partitions[i].err

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/text"
@@ -35,7 +36,7 @@ func (b *rows) port(s portStatus) {
 	b.add("GUID", "port %v, node %v", s.GUID, s.NodeGUID)
 	if s.LinkLayer == smc.InfiniBand {
 		b.add("GID", "%v", s.GID)
-		b.add("LID", "%d, SM LID %d, SM SL %d", s.LID, s.SMLID, s.SMSL)
+		b.add("LID", "%s, SM LID %s, SM SL %d", lid(s.LID), lid(s.SMLID), s.SMSL)
 	}
 	if s.NoSMP == "" {
 		b.add("source", "%s", s.Source)
@@ -48,7 +49,7 @@ func (b *rows) port(s portStatus) {
 		b.add("neighbour", "unknown: %s", s.NoNeighbour)
 	}
 	if s.Degraded() {
-		b.add("warning", "the link trained below the %v that the port supports", s.SupportedRate)
+		b.add(either(s.LostLanes(), "warning", "note"), "the link trained below the %v that the port supports", s.SupportedRate)
 	}
 }
 
@@ -83,3 +84,6 @@ func either(condition bool, yes, no string) string {
 	}
 	return no
 }
+
+// lid spells a LID. A port that has none says 0 or 0xffff.
+func lid(n int) string { return either(n == 0 || n == 0xffff, "none", strconv.Itoa(n)) }

@@ -110,3 +110,30 @@ func TestTheDeepestCauseGivesTheCode(t *testing.T) {
 		t.Errorf("an error with no code is %q", f)
 	}
 }
+
+func TestHealthyHardwareIsNotToldToCheckItsCable(t *testing.T) {
+	down, disabled := port(smc.Down), port(smc.Down)
+	disabled.Physical = smc.Disabled
+	for _, p := range []smc.Info{down, disabled} {
+		expect(t, Fabric(Facts{Port: p}), NoLink, "check the cable")
+		for want, f := range map[string]Facts{"to train": {Port: p, Training: true}, "mlx5_1/1 has a link": {Port: p, Beside: "mlx5_1/1"}} {
+			for _, fault := range []*Fault{Fabric(f), Ethernet("eth0", f)} {
+				if expect(t, fault, NoLink, want); strings.Contains(fmt.Sprint(fault.Next), "cable") {
+					t.Errorf("a healthy port is told %q", fault.Next)
+				}
+			}
+		}
+	}
+	ndr := smc.Rate{Width: 4, Speed: "NDR", Gbps: 400}
+	for rate, want := range map[smc.Rate]string{
+		ndr:                                 "",
+		{Width: 2, Speed: "NDR", Gbps: 200}: "",
+		{Width: 2, Speed: "HDR", Gbps: 100}: "older switch",
+		{Width: 4, Speed: "HDR", Gbps: 200}: "older switch",
+		{Width: 1, Speed: "NDR", Gbps: 100}: "check the cable and the switch port",
+	} {
+		if got := SlowLink(smc.Info{Rate: rate, SupportedRate: ndr}); !strings.HasSuffix(got, want) || (got == "") != (want == "") {
+			t.Errorf("%v: %q, want %q", rate, got, want)
+		}
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ibboot/ibboot/smc"
 )
@@ -16,7 +17,14 @@ type Facts struct {
 	Neighbour *smc.Neighbour // nil if unknown
 	Group     *smc.Group     // nil if not looked up, or GroupErr
 	GroupErr  error
+
+	// Why a port that is Down may be healthy.
+	Training bool   // it was switched on less than TrainingTime ago
+	Beside   string // another port, which has a link
 }
+
+// TrainingTime is how long a healthy link may take to come up.
+const TrainingTime = 30 * time.Second
 
 // Adapter explains why there is no port to try. Wanted is the port option,
 // present the ports that it passed over, and obstacles what is wrong with each
@@ -51,7 +59,7 @@ func Fabric(f Facts) *Fault {
 	port := f.Port
 	switch {
 	case port.State == smc.Down:
-		return noLink(port)
+		return noLink(f)
 	case port.LinkLayer == smc.Ethernet:
 		return nil
 	case port.State != smc.Active:
@@ -78,23 +86,44 @@ func Fabric(f Facts) *Fault {
 // otherwise.
 const setUpVirtual = "this is a virtual function: on its host, give it a node and a port GUID and set its policy to follow"
 
-func noLink(port smc.Info) *Fault {
-	if port.Virtual && port.LinkLayer == smc.InfiniBand {
-		return fault(NoLink, fmt.Sprintf("waiting for a link: the port is Down (%s), GUID %v", port.Physical, port.GUID),
-			setUpVirtual, "then check the host's own port and its cable")
+func noLink(f Facts) *Fault {
+	port := f.Port
+	cause := fmt.Sprintf("waiting for a link: the port is Down (%s), GUID %v", port.Physical, port.GUID)
+	switch {
+	case port.Virtual && port.LinkLayer == smc.InfiniBand:
+		return fault(NoLink, cause, setUpVirtual, "then check that the host's own port is Active")
+	case port.Physical == smc.Disabled:
+		return fault(NoLink, cause, f.linkAdvice("check the cable, then enable the port (ibportstate) or see why its driver switched it off (dmesg)"))
 	}
-	if port.Physical == smc.Disabled {
-		return fault(NoLink, "waiting for a link: the port is Down and Disabled",
-			"check the cable, then enable the port (ibportstate) or see why its driver switched it off (dmesg)")
-	}
-	return fault(NoLink, fmt.Sprintf("waiting for a link: the port is Down (%s), GUID %v", port.Physical, port.GUID),
-		"check the cable at both ends, and that the switch has power and its port is enabled")
+	return fault(NoLink, cause, f.linkAdvice("check the cable at both ends, and that the switch has power and its port is enabled"))
 }
 
 // Ethernet explains an Ethernet interface that has no carrier.
-func Ethernet(name string) *Fault {
+func Ethernet(name string, f Facts) *Fault {
 	return fault(NoLink, "waiting for a link: "+name+" has no carrier",
-		"check the cable at both ends, and that the switch port is enabled and runs Ethernet")
+		f.linkAdvice("check the cable at both ends, and that the switch port is enabled and runs Ethernet"))
+}
+
+// linkAdvice returns the advice for a broken link, unless the port may be healthy.
+func (f Facts) linkAdvice(broken string) string {
+	switch {
+	case f.Beside != "":
+		return fmt.Sprintf("nothing if this port is unused, as %s has a link; otherwise see that it is connected", f.Beside)
+	case f.Training:
+		return fmt.Sprintf("wait: a link can take %v to train", TrainingTime)
+	}
+	return broken
+}
+
+// SlowLink describes a link that runs below its port's best, or returns "".
+func SlowLink(port smc.Info) string {
+	switch {
+	case port.LostLanes():
+		return fmt.Sprintf("warning: the link trained at %v, but the port supports %v; check the cable and the switch port", port.Rate, port.SupportedRate)
+	case port.Degraded():
+		return fmt.Sprintf("the link runs at %v and the port supports %v, as is usual behind an older switch", port.Rate, port.SupportedRate)
+	}
+	return ""
 }
 
 func noSM(f Facts) *Fault {
@@ -129,7 +158,7 @@ func Keys(keys []smc.PKey) string {
 func groupMismatch(key smc.PKey, g smc.Group, port smc.Info) *Fault {
 	f := fault(GroupMismatch, fmt.Sprintf("the broadcast group of partition %v needs %s; the port has %s",
 		key, rateAndMTU(g.Gbps, g.MTU), rateAndMTU(g.PortGbps, g.PortMTU)))
-	if g.Gbps > g.PortGbps && port.Degraded() {
+	if g.Gbps > g.PortGbps && port.LostLanes() {
 		f.Next = append(f.Next, fmt.Sprintf("the link trained at %v but supports %v: reseat or replace the cable", port.Rate, port.SupportedRate))
 	}
 	f.Next = append(f.Next, "lower rate= or mtu= for the partition in partitions.conf, and restart the subnet manager")

@@ -106,3 +106,15 @@ func isEthernet(name string) bool {
 	link, err := netif.Get(name)
 	return err == nil && link.Type == unix.ARPHRD_ETHER
 }
+
+// Beside returns the name of another of the ports, on the same kind of network,
+// that has a link. It returns "" if there is none.
+func Beside(port smc.Port, ports []smc.Port) string {
+	for _, other := range ports {
+		state, err := os.ReadFile(fmt.Sprintf("/sys/class/infiniband/%s/ports/%d/state", other.Device, other.Number))
+		if err == nil && other.String() != port.String() && other.LinkLayer == port.LinkLayer && !strings.Contains(string(state), "DOWN") {
+			return other.String()
+		}
+	}
+	return ""
+}
