@@ -10,7 +10,7 @@ import (
 func TestBootByHTTPWithALateSubnetManager(t *testing.T) {
 	t.Parallel()
 	f := lab.New(t)
-	node := f.Node(lab.Machine{})
+	node := f.Node(lab.Machine{ConnectX: &lab.ConnectX{}})
 	head := f.Head(lab.Servers{Without: []lab.Service{lab.OpenSM}})
 
 	contains(t, node.Fault("no-sm"), "waiting for a subnet manager", lab.SwitchName)

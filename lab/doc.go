@@ -18,6 +18,19 @@
 // the scenario when it fails, and the consoles are then shown. Guests stop
 // when their scenario does, or when its process dies.
 //
+// A guest has one of two adapters. The default is the software adapter, a
+// kernel module of the lab's own that is quick and has connected mode. The
+// other is an emulated ConnectX-5 under the kernel's own mlx5 driver:
+//
+//	node := f.Node(lab.Machine{ConnectX: &lab.ConnectX{}})
+//
+// That node runs build/initramfs.img, which the lab first brings up to date
+// with make. [Machine.Image] adds flags to make's own. [ConnectX] has the
+// card's options, such as a virtual function or a link that is slow to train,
+// and [Machine.Ports] of 2 makes it a dual-port card. It also works with a
+// kernel and an initrd of the scenario's own, and under UEFI firmware. A
+// booted system needs the module mlx5_ib to use it.
+//
 // Subtests share a head through [Fabric.For] and [Head.For]. Their nodes can be
 // told apart by "ibboot.url=" in [Machine.Args].
 //

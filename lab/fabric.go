@@ -76,7 +76,7 @@ func (f *Fabric) complete(m Machine, kind string) Machine {
 	m.MAC = cmp.Or(m.MAC, fmt.Sprintf("52:54:00:00:%02x:%02x", byte(n>>8), byte(n)))
 	switch {
 	case m.Ports != 0:
-	case m.NIC != "":
+	case m.NIC != "" && m.ConnectX == nil:
 		m.Ports = NoAdapter
 	default:
 		m.Ports = 1
@@ -97,10 +97,13 @@ func (f *Fabric) start(m Machine, cmd *exec.Cmd) *Guest {
 			g.cables = append(g.cables, f.Connect(g.Adapter.Port(i+1), f.farEnd(m, i)))
 			f.t.Cleanup(g.cables[i].Remove)
 		}
-		if m.HotPlug {
+		switch {
+		case m.ConnectX != nil:
+			g.addConnectX(cmd)
+		case m.HotPlug:
 			g.Adapter.Attach(addCable(f.t, cmd, adapterCable))
 			g.monitor = addMonitor(f.t, cmd)
-		} else {
+		default:
 			g.Adapter.Attach(addCard(f.t, cmd, adapterCable, Virtio))
 		}
 	}

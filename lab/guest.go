@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ibboot/ibboot/internal/text"
+	"github.com/ibboot/ibboot/lab/connectx"
 	"github.com/ibboot/ibboot/lab/ibswitch"
 )
 
@@ -28,6 +29,7 @@ type Guest struct {
 	t        T
 	name     string
 	cables   []*ibswitch.Cable
+	card     *connectx.Card // only with Machine.ConnectX
 	console  *console
 	keyboard io.Writer
 	monitor  io.Writer // only with Machine.HotPlug

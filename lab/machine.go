@@ -1,7 +1,6 @@
 package lab
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -30,14 +29,19 @@ const (
 type Machine struct {
 	// Name labels its console.
 	Name string
-	// Memory is in MiB; the default is 256.
+	// Memory is in MiB; the default is 256, or 512 with a ConnectX.
 	Memory int
 
+	// ConnectX makes the adapter an emulated Mellanox card under the kernel's
+	// own mlx5 driver, in place of the software adapter. &ConnectX{} is a
+	// healthy one. Each port is a PCI function and a device of its own: mlx5_0
+	// and mlx5_1. A node then runs the image that make ships.
+	ConnectX *ConnectX
 	// GUID is the adapter's node GUID; port N has GUID+N. The default is unique
 	// in the fabric.
 	GUID uint64
 	// Ports counts the adapter's ports, or is NoAdapter. The default is 1, or
-	// no adapter if there is a NIC.
+	// no adapter if there is a NIC and no ConnectX.
 	Ports int
 	// At names where the ports are cabled to, in place of the fabric's Switch.
 	At []*ibswitch.Port
@@ -78,6 +82,11 @@ type Machine struct {
 // PortGUID returns the GUID of the adapter's port, counted from 1.
 func (m Machine) PortGUID(port int) uint64 { return m.GUID + uint64(port) }
 
+// hasSoftAdapter reports whether m needs the module ibsoft.
+func (m Machine) hasSoftAdapter() bool {
+	return m.ConnectX == nil && (m.Ports > 0 || m.Ports == 0 && m.NIC == "")
+}
+
 // adapterParameters are ibsoft's, each as NAME=VALUE.
 func (m Machine) adapterParameters() []string {
 	return strings.Fields(fmt.Sprintf("guid=%#016x ports=%d %s", m.GUID, m.Ports, m.Adapter))
@@ -91,16 +100,18 @@ func (m Machine) command(t T) *exec.Cmd {
 	case m.Arch == "arm64":
 		program, args = "qemu-system-aarch64", []string{"-machine", "virt", "-cpu", "cortex-a57"}
 		kernelArgs = strings.Replace(FastBoot, "ttyS0", "ttyAMA0", 1)
+	case m.ConnectX != nil:
+		args = append(args, m.connectXMachine()...)
 	case must(t, kvmWorks):
 		args = append(args, "-accel", "kvm")
 	}
 	args = append(args, bare...)
-	args = append(args, "-m", strconv.Itoa(cmp.Or(m.Memory, 256)))
+	args = append(args, "-m", strconv.Itoa(m.memory()))
 	if !m.Reboots {
 		args = append(args, "-no-reboot")
 	}
 	if m.Kernel != "" {
-		if m.Ports > 0 {
+		if m.hasSoftAdapter() {
 			kernelArgs += " ibsoft." + strings.Join(m.adapterParameters(), " ibsoft.")
 		}
 		args = append(args, "-kernel", m.Kernel, "-append", strings.TrimSpace(kernelArgs+" "+m.Args))
@@ -120,14 +131,25 @@ var bare = []string{"-nodefaults", "-no-user-config", "-display", "none", "-seri
 // the number by which cmd knows its own.
 func socket(t T, cmd *exec.Cmd) (net.Conn, int) {
 	t.Helper()
+	ours, theirs := socketPair(t)
+	cmd.ExtraFiles = append(cmd.ExtraFiles, theirs)
+	return connection(t, ours), 2 + len(cmd.ExtraFiles)
+}
+
+func socketPair(t T) (a, b *os.File) {
+	t.Helper()
 	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
 	check(t, err)
-	cmd.ExtraFiles = append(cmd.ExtraFiles, os.NewFile(uintptr(fds[0]), "guest's end"))
-	ours := os.NewFile(uintptr(fds[1]), "lab's end")
-	conn, err := net.FileConn(ours)
+	return os.NewFile(uintptr(fds[0]), "socket"), os.NewFile(uintptr(fds[1]), "socket")
+}
+
+// connection takes over a socket.
+func connection(t T, socket *os.File) net.Conn {
+	t.Helper()
+	conn, err := net.FileConn(socket)
 	check(t, err)
-	check(t, ours.Close())
-	return conn, 2 + len(cmd.ExtraFiles)
+	check(t, socket.Close())
+	return conn
 }
 
 // addCard gives cmd a network card and returns the far end of its cable.

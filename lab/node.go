@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // Node powers on a diskless node: Debian's kernel and an image from mkibboot.
@@ -45,11 +46,20 @@ func (g *Guest) Fault(code string) string {
 	return fault
 }
 
-// ImageFlags returns the flags with which mkibboot builds an image for m: the
-// drivers for its hardware, no rescue shell, and then m.Image.
+// ImageFlags returns the flags with which mkibboot builds an image for m. With
+// a ConnectX they are make's own. Otherwise they choose only the drivers for
+// m's hardware, and no rescue shell. Both end with m.Image.
 func ImageFlags(t T, m Machine) []string {
 	t.Helper()
 	modules := slices.Concat(m.cardModules(), m.Modules)
+	if m.ConnectX != nil {
+		build := must(t, shipped)
+		flags := []string{"-ibboot", filepath.Join(build, "ibboot"), "-modules", filepath.Join(build, "modules")}
+		if len(modules) > 0 {
+			flags = append(flags, "-add-module", strings.Join(modules, ","))
+		}
+		return append(flags, m.Image...)
+	}
 	if m.Ports > 0 || m.NIC == "" {
 		modules = append(modules, "virtio_pci", Adapter(t))
 	}
@@ -60,10 +70,35 @@ func ImageFlags(t T, m Machine) []string {
 	return append(flags, m.Image...)
 }
 
-// Image runs mkibboot with ImageFlags and returns the path of the image.
+// shipped runs make, so that what it ships is never older than the source. It
+// returns the directory of the results.
+var shipped = sync.OnceValues(func() (string, error) {
+	dir, err := root()
+	if err != nil {
+		return "", err
+	}
+	build := filepath.Join(dir, "build")
+	return build, locked(filepath.Join(build, "lab/make"), func() error {
+		_, err := host(dir, "make", "all", "IMAGEFLAGS=")
+		return err
+	})
+})
+
+// Image runs mkibboot with ImageFlags and returns the path of the image. For a
+// ConnectX with no further flags or modules, that is build/initramfs.img.
 func Image(t T, m Machine) string {
 	t.Helper()
 	flags := ImageFlags(t, m)
+	if m.ConnectX != nil {
+		build := must(t, shipped)
+		if len(m.Image)+len(m.Modules)+len(m.cardModules()) == 0 {
+			return filepath.Join(build, "initramfs.img")
+		}
+		path := filepath.Join(t.TempDir(), "image")
+		_, err := host("", filepath.Join(build, "mkibboot"), append(flags, "-o", path)...)
+		check(t, err)
+		return path
+	}
 	inputs := []string{Program(t, "./cmd/mkibboot"), Program(t, "./cmd/ibboot"), Debian(t).Image}
 	if slices.Contains(m.Image, "-shell") || slices.Contains(m.Image, "-shell=true") {
 		rescue := filepath.Join(filepath.Dir(inputs[0]), "ibboot-rescue")

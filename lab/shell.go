@@ -35,7 +35,7 @@ func (f *Fabric) System(m Machine) *Shell {
 	t.Helper()
 	m = f.complete(m, "system")
 	m.Kernel, m.Initrd = must(t, vmlinux), systemImage(t)
-	stock := m.Args == "" && len(m.QEMU) == 0
+	stock := m.Args == "" && len(m.QEMU) == 0 && m.ConnectX == nil
 	// Unlike a node, a system has RDRAND: its servers would wait for entropy.
 	m.QEMU = append([]string{"-cpu", "qemu64,+rdrand"}, m.QEMU...)
 	drivers, load := m.drivers(t)
@@ -63,7 +63,11 @@ func (m Machine) drivers(t T) (files Files, commands string) {
 	t.Helper()
 	loaded, err := Debian(t).withDependencies(systemModules...)
 	check(t, err)
-	modules, err := Debian(t).withDependencies(slices.Concat(systemModules, m.cardModules(), m.Modules)...)
+	names := slices.Concat(systemModules, m.cardModules(), m.Modules)
+	if m.ConnectX != nil {
+		names = append(names, "mlx5_ib")
+	}
+	modules, err := Debian(t).withDependencies(names...)
 	check(t, err)
 	files = Files{}
 	load := func(module string, parameters ...string) {
@@ -74,7 +78,7 @@ func (m Machine) drivers(t T) (files Files, commands string) {
 	for _, module := range modules[len(loaded):] {
 		load(module)
 	}
-	if m.Ports > 0 {
+	if m.hasSoftAdapter() {
 		load(Adapter(t), m.adapterParameters()...)
 	}
 	if m.NIC != "" {
