@@ -2,9 +2,9 @@ package handoff
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/ibboot/ibboot/internal/text"
 )
@@ -41,17 +41,17 @@ func split(cmdline string) []arg {
 
 // An editor gathers changes to a command line.
 type editor struct {
-	args         []arg
+	args []arg
+	// first is an argument to put before the script's, and added go after them.
+	first        string
 	added, notes []string
 }
 
 // values returns the value of each argument of that name.
 func (e *editor) values(name string) []string {
 	var values []string
-	for _, a := range e.args {
-		if a.name == name {
-			values = append(values, a.value)
-		}
+	for _, a := range e.named(name) {
+		values = append(values, a.value)
 	}
 	return values
 }
@@ -65,10 +65,11 @@ func (e *editor) value(name string) (string, bool) {
 	return values[len(values)-1], true
 }
 
+func (e *editor) has(name string) bool { return len(e.named(name)) > 0 }
+
 // add adds an argument, unless the script has one of that name.
 func (e *editor) add(argument string) {
-	name, _, _ := strings.Cut(argument, "=")
-	if _, taken := e.value(name); !taken {
+	if name, _, _ := strings.Cut(argument, "="); !e.has(name) {
 		e.added = append(e.added, argument)
 	}
 }
@@ -80,25 +81,40 @@ func (e *editor) insert(argument string) {
 	}
 }
 
-// replace rewrites the last argument of that name.
-func (e *editor) replace(name, argument string) {
-	for i, a := range slices.Backward(e.args) {
-		if a.name != name {
-			continue
+// named returns each argument of that name, for replace.
+func (e *editor) named(name string) []*arg {
+	var args []*arg
+	for i := range e.args {
+		if e.args[i].name == name {
+			args = append(args, &e.args[i])
 		}
-		if old := name + "=" + a.value; old != argument {
-			e.args[i].replacement = argument
-			e.note(fmt.Sprintf("changed %s, which matches no IPoIB interface, to %s", text.Escape(old), argument))
-		}
-		return
 	}
+	return args
 }
 
-func (e *editor) note(s string) { e.notes = append(e.notes, s) }
+// replace gives an argument a new value, and notes the reason if that is a change.
+func (e *editor) replace(a *arg, value, reason string) {
+	if value == a.value {
+		return
+	}
+	a.replacement = a.name + "=" + value
+	if strings.ContainsFunc(value, unicode.IsSpace) {
+		a.replacement = a.name + `="` + value + `"`
+	}
+	e.note("changed %s to %s: %s", text.Escape(a.name+"="+a.value), text.Escape(a.replacement), reason)
+	a.value = value
+}
+
+func (e *editor) note(format string, args ...any) {
+	e.notes = append(e.notes, fmt.Sprintf(format, args...))
+}
 
 // apply returns the command line with the changes, and all else as it was.
 func (e *editor) apply(cmdline string) string {
 	var out strings.Builder
+	if e.first != "" {
+		out.WriteString(e.first + " ")
+	}
 	done := 0
 	for _, a := range e.args {
 		if a.replacement == "" {
@@ -121,60 +137,8 @@ func (e *editor) apply(cmdline string) string {
 }
 
 func (e *editor) report() []string {
-	if len(e.added) == 0 {
-		return e.notes
+	if added := strings.TrimSpace(e.first + " " + strings.Join(e.added, " ")); added != "" {
+		e.note("added %s", added)
 	}
-	return append(e.notes, "added "+strings.Join(e.added, " "))
-}
-
-// wantsNetwork reports whether the initramfs is asked to bring up a network.
-func (e *editor) wantsNetwork() bool {
-	need, asked := e.value("rd.neednet")
-	root, _ := e.value("root")
-	return asked && need != "0" || root == "/dev/nfs" || strings.HasPrefix(root, "nfs") ||
-		len(e.values("ip"))+len(e.values("nfsroot"))+len(e.values("netroot")) > 0
-}
-
-// nameFor returns the name that an ifname= argument gives the port. dracut
-// itself renames only Ethernet interfaces.
-func (e *editor) nameFor(link Link) string {
-	for _, value := range e.values("ifname") {
-		if name, address, _ := strings.Cut(value, ":"); link.isNamedBy(address) && interfaceName.MatchString(name) {
-			return name
-		}
-	}
-	return ""
-}
-
-// devices reports whether ip= and bootdev= name the link, and any other device.
-func (e *editor) devices(link Link) (here, elsewhere bool) {
-	devices := e.values("bootdev")
-	for _, ip := range e.values("ip") {
-		devices = append(devices, deviceOf(ip))
-	}
-	for _, device := range devices {
-		switch {
-		case device == link.name() || device == link.Parent:
-			here = true
-		case device != "" && device != "BOOTIF":
-			elsewhere = true
-		}
-	}
-	return here, elsewhere
-}
-
-var (
-	bracketed = regexp.MustCompile(`\[[^]]*]`)
-	method    = regexp.MustCompile(`^(dhcp|on|any|auto6|either6|link6|single-dhcp)`)
-)
-
-// deviceOf returns the device in an ip= argument's value, in either form.
-func deviceOf(ip string) string {
-	switch fields := strings.Split(bracketed.ReplaceAllString(ip, "0"), ":"); {
-	case len(fields) > 1 && method.MatchString(fields[1]):
-		return fields[0]
-	case len(fields) > 5:
-		return fields[5]
-	}
-	return ""
+	return e.notes
 }

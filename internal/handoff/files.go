@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/payload"
@@ -28,46 +29,71 @@ const (
 	// line holds the interface, the client id and, unless the identity is
 	// RFC 4390's, the MAC.
 	IdentityPath = "/ibboot/identity"
+	// MTUPath holds the MTU that the program must set, or 0 for the lease's.
+	MTUPath = "/ibboot/mtu"
+
+	rulesPath    = "/etc/udev/rules.d/60-ibboot.rules"
+	settingsPath = "/etc/NetworkManager/conf.d/60-ibboot.conf"
+	linkPath     = "/ibboot/link"
 )
 
-// files returns the additions for dracut and initramfs-tools alike, since
-// telling which is in use would mean unpacking the initrd. Everything in them
-// is a number or has passed a pattern. Patient lengthens dracut's wait for carrier.
-func (l Link) files(patient bool) []File {
+// files returns the additions for every kind of initramfs at once, since telling
+// which is in use would mean unpacking the initrd. Everything in them is a number
+// or has passed a pattern. Unless the initramfs is to configure the port, they
+// only name and prepare it.
+func (e *editor) files(p port, configure bool) []File {
 	script, settings := linkScript, networkManager
-	if patient {
+	if p.MTU > 0 {
+		settings += mtuSetting
+	}
+	if !e.has("rd.net.timeout.carrier") {
 		script, settings = strings.Replace(script, "@wait", waitScript, 1), settings+waitSettings
 	}
 	mode, child := "", ""
-	if l.Connected {
+	if p.Connected {
 		mode = "connected"
 	}
-	if l.Child != 0 {
-		child = fmt.Sprintf("0x%04x", l.Child|fullMember)
+	if p.Child != 0 {
+		child = fmt.Sprintf("0x%04x", p.Child|fullMember)
 	}
-	if len(l.ClientID) == 0 {
-		l.ClientID = append([]byte{hardwareInfiniBand}, l.guid()...) // the clients' own default
+	if len(p.ClientID) == 0 {
+		p.ClientID = append([]byte{hardwareInfiniBand}, p.guid()...) // the clients' own default
 	}
-	id := hexWith(l.ClientID, ":")
-	identity := l.name() + " " + id
-	if !l.RFC4390 {
-		identity += " " + l.MAC.String()
+	id, mtu := hexWith(p.ClientID, ":"), fmt.Sprint(max(p.MTU, 0))
+	fill := strings.NewReplacer("@guid", hexWith(p.guid(), ":"), "@mac", p.MAC.String(),
+		"@parent", p.Parent, "@suffix", p.suffix(), "@name", p.name(), "@child", child, "@mode", mode, "@mtu", mtu, "@id", id,
+		"@modules", strings.Join(p.modules(), " "), "@program", ProgramPath, "@wait", "",
+		"@rules", rulesPath, "@settings", settingsPath, "@link", linkPath).Replace
+
+	files := []File{
+		{Path: rulesPath, Mkdir: -1, Text: fill(udevRules)},
+		{Path: settingsPath, Mkdir: -1, Text: fill(settings)},
+		{Path: linkPath, Mode: 0o755, Mkdir: -1, Text: fill(script)},
+		// A node image that is its own initrd has no dracut to obey rd.driver.pre.
+		{Path: "/etc/modules-load.d/ibboot.conf", Mkdir: -1, Text: strings.Join(p.modules(), "\n") + "\n"},
 	}
-	fill := strings.NewReplacer("@guid", hexWith(l.guid(), ":"), "@parent", l.Parent, "@name", l.name(),
-		"@child", child, "@mode", mode, "@mtu", fmt.Sprint(max(l.MTU, 0)), "@id", id,
-		"@modules", strings.Join(l.modules(), " "), "@program", ProgramPath, "@wait", "").Replace
-	return []File{
-		{Path: "/etc/udev/rules.d/60-ibboot.rules", Mkdir: -1, Text: fill(udevRules)},
-		{Path: "/etc/NetworkManager/conf.d/60-ibboot.conf", Mkdir: -1, Text: fill(settings)},
-		{Path: "/conf/conf.d/zz-ibboot", Text: fill(initramfsTools)},
-		{Path: "/ibboot/link", Mode: 0o755, Mkdir: -1, Text: fill(script)},
-		{Path: IdentityPath, Text: identity + "\n"},
+	if configure {
+		identity := p.name() + " " + id
+		if !p.RFC4390 {
+			identity += " " + p.MAC.String()
+		}
+		files = append(files,
+			File{Path: "/conf/conf.d/zz-ibboot", Text: fill(initramfsTools)},
+			File{Path: IdentityPath, Text: identity + "\n"},
+			File{Path: MTUPath, Text: mtu + "\n"})
 	}
+	name := p.name()
+	if p.wwid && len(p.aliases) == 0 && !e.has("root") {
+		files = append(files, File{Path: "/warewulf/init.d/10-ibboot", Text: fill(warewulfScript)})
+		name = "the device that Warewulf has registered"
+	}
+	e.note("added files to the initrd that make port 0x%016x into %s", p.GUID, name)
+	return files
 }
 
 // The rest of the address, before the GUID, can change from one kernel to the next.
 const udevRules = `# From ibboot: the port that this node booted from.
-SUBSYSTEM=="net", ACTION=="add", ATTR{address}=="*:@guid", PROGRAM="/ibboot/link claim %k", NAME:="@parent", RUN+="/ibboot/link prepare"
+SUBSYSTEM=="net", ACTION=="add", ATTR{address}=="*:@guid", PROGRAM="@link claim %k", NAME:="@parent", RUN+="@link prepare"
 SUBSYSTEM=="net", ACTION=="add", ATTR{address}=="*:@guid", KERNEL=="@name", NAME:="@name"
 `
 
@@ -83,21 +109,55 @@ if [ "$1" = claim ]; then
 	[ "$2" != $parent ] && [ -e $net/$parent ] && ip link set $parent name ${parent}x
 	exit 0
 fi
+
+# Only /run outlives the initramfs. Without these copies the real root would
+# rename the interface, and renew the lease under another identity.
+mkdir -p /run/udev/rules.d /run/NetworkManager/conf.d
+for keep in $parent $name; do
+	echo 'SUBSYSTEM=="net", ACTION=="add", ATTR{address}=="*:@guid", KERNEL=="'$keep'", NAME:="'$keep'"'
+done >/run/udev/rules.d/61-ibboot-keep.rules
+cat @settings >/run/NetworkManager/conf.d/60-ibboot.conf
+
 if [ -f /etc/dhclient.conf ]; then
-	echo "interface \"$name\" { send dhcp-client-identifier $id; }" >>/etc/dhclient.conf
+	[ $mtu = 0 ] || own_mtu="supersede interface-mtu $mtu; "
+	echo "interface \"$name\" { send dhcp-client-identifier $id; $own_mtu}" >>/etc/dhclient.conf
 fi
 @wait# The kernel announces an interface before it has made all of its files.
 for try in 1 2 3 4 5; do [ -e $net/$parent/create_child ] || sleep 1; done
+up() {
+	read -r flags <$net/$1/flags
+	echo $((flags | 1)) >$net/$1/flags
+}
 if [ -n "$child" ]; then
 	# A child receives through its parent's queues.
-	read -r flags <$net/$parent/flags
-	echo $((flags | 1)) >$net/$parent/flags
-	# NetworkManager makes its own child, and would not touch this one.
-	[ ! -x /usr/sbin/NetworkManager ] || exit 0
+	up $parent
+	# In dracut, NetworkManager makes its own child, and would not touch this one.
+	[ -x /usr/sbin/NetworkManager ] && [ -e /lib/dracut-lib.sh ] && exit 0
 	[ -e $net/$name ] || echo $child >$net/$parent/create_child
 fi
 [ -z "$mode" ] || echo $mode >$net/$name/mode
 [ $mtu = 0 ] || echo $mtu >$net/$name/mtu
+# NetworkManager manages a child that it did not make only once that is up.
+[ -z "$child" ] || up $name
+`
+
+// Warewulf's single stage does not put the device's name on the command line.
+// The name is in the naming rules of its system overlay, which never match IPoIB
+// by a MAC. Warewulf runs this script before it starts udev.
+const warewulfScript = `#!/bin/sh
+# From ibboot: give the port that this node booted from its registered name.
+name=$(
+	{
+		grep -h -i -e '@mac"' -e '@guid"' /etc/udev/rules.d/70-persistent-net.rules
+		grep -h -i -A 2 -e '^MACAddress=@mac$' -e '^MACAddress=.*@guid$' /etc/systemd/network/10-ww4-netname*.link
+	} 2>/dev/null | sed -n -E 's/^(.* NAME="|Name=)([[:alnum:]_.-]{1,15})"?$/\2/p' | head -n 1
+)
+if [ -z "$name" ]; then
+	echo "ibboot: the overlays give port @guid no name, so it keeps the image's own"
+	rm @rules @settings
+	exit
+fi
+sed -i -E "s/([=\":])@parent\b/\1${name%@suffix}/g" @rules @settings @link
 `
 
 // The init of initramfs-tools reads this before it looks at BOOTIF, and keeps
@@ -111,11 +171,15 @@ done
 [ ! -x @program ] || [ -e /sbin/ipconfig ] || ln -s @program /sbin/ipconfig
 `
 
-const networkManager = `# From ibboot: the identity under which this node got its lease.
+// These are defaults, so an MTU in ip= or in a site's own profile still wins.
+const (
+	networkManager = `# From ibboot: how this node used the port that it booted from.
 [connection-ibboot]
 match-device=interface-name:@name
 ipv4.dhcp-client-id=@id
 `
+	mtuSetting = "infiniband.mtu=@mtu\n"
+)
 
 // After kexec the link retrains and needs the subnet manager again, which can
 // take longer than dracut's ten seconds. As a kernel argument, a longer wait
@@ -131,8 +195,8 @@ carrier-wait-timeout=120000
 )
 
 // Initrds returns r's files as parts to put after the last initrd, and with them
-// the program at the given path, unless that is empty. The caller closes each
-// part's File, even after an error.
+// the program at the given path, unless that is empty or r has no use for it.
+// The caller closes each part's File, even after an error.
 func (r Result) Initrds(ctx context.Context, program string) (parts []payload.Initrd, err error) {
 	for _, f := range r.Files {
 		file, err := payload.FromBytes(f.Path, []byte(f.Text))
@@ -141,7 +205,8 @@ func (r Result) Initrds(ctx context.Context, program string) (parts []payload.In
 		}
 		parts = append(parts, payload.Initrd{File: file, Path: f.Path, Mode: f.Mode, Mkdir: f.Mkdir})
 	}
-	if len(parts) == 0 || program == "" {
+	needed := slices.ContainsFunc(r.Files, func(f File) bool { return f.Path == IdentityPath })
+	if !needed || program == "" {
 		return parts, nil
 	}
 	source, err := os.Open(program)

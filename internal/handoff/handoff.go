@@ -7,12 +7,9 @@
 package handoff
 
 import (
-	"cmp"
-	"encoding/binary"
-	"fmt"
 	"net"
 	"net/netip"
-	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -37,7 +34,7 @@ type Link struct {
 	// Child is the partition's key if that took a child interface, or else zero.
 	Child     uint16
 	Connected bool
-	// MTU is zero unless the operator asked for one.
+	// MTU is what the booted system must use, or zero to leave that to it.
 	MTU int
 	// Driver is the adapter's kernel driver, such as mlx5_core.
 	Driver string
@@ -62,16 +59,10 @@ type Result struct {
 	Changes []string
 }
 
-var (
-	// An interface's name leaves room for a child's suffix.
-	interfaceName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{0,9}$`)
-	moduleName    = regexp.MustCompile(`^[a-z][a-z0-9_-]{0,54}$`)
-	hostName      = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
-)
-
 // Plan returns what the next kernel needs to reach the same network. It leaves
-// alone a command line that shows no interest in the link, unless mode is
-// Static, and never changes or competes with an ip= argument.
+// alone a command line that neither points at the link nor needs a network,
+// unless mode is Static. An address, gateway or method in ip= is kept, except
+// that Static puts the link's address in the place of a request for a lease.
 func Plan(cmdline string, mode Mode, link Link) Result {
 	e := &editor{args: split(cmdline)}
 	var files []File
@@ -79,130 +70,148 @@ func Plan(cmdline string, mode Mode, link Link) Result {
 	case mode == Off:
 	case link.GUID != 0:
 		files = e.infiniBand(mode, link)
-	case mode == Static && e.passAddress(link, "") && len(link.MAC) > 0:
-		e.add("BOOTIF=01-" + hexWith(link.MAC, "-"))
+	case mode == Static:
+		e.ethernet(link)
 	}
 	return Result{Cmdline: e.apply(cmdline), Files: files, Changes: e.report()}
 }
 
+// ethernet passes the address on. Ethernet needs no other help, and its DHCP
+// clients all send the MAC, so the script's own ip= works as it is.
+func (e *editor) ethernet(link Link) {
+	if e.has("ip") {
+		e.note(keptIP)
+		return
+	}
+	if !link.Address.IsValid() {
+		return
+	}
+	e.add("ip=" + e.withAddress(ipArg{}, link).String())
+	if len(link.MAC) > 0 {
+		e.add("BOOTIF=01-" + hexWith(link.MAC, "-"))
+	}
+}
+
+const keptIP = "kept the script's ip=, and so did not pass the address on"
+
 func (e *editor) infiniBand(mode Mode, link Link) []File {
-	bootif, hasBootif := e.value("BOOTIF")
-	ours := hasBootif && link.isNamedBy(bootif)
-	if hasBootif && !ours && mode != Static {
-		return nil // the script chose another interface
-	}
-	renamed := e.nameFor(link)
-	if link.Parent = cmp.Or(renamed, link.Parent); !interfaceName.MatchString(link.Parent) {
-		link.Parent = "ib0"
-	}
-	name := link.name()
-	here, elsewhere := e.devices(link)
-	if !ours && renamed == "" && mode != Static && (elsewhere && !here || !e.wantsNetwork()) {
+	p := e.findPort(link)
+	here, elsewhere := e.devices(p)
+	// A BOOTIF that is another interface's is the script's choice, and stands.
+	otherBootif := e.has("BOOTIF") && !p.bootif && mode != Static
+	wanted := here || p.bootif || mode == Static ||
+		e.needsNetwork() && !otherBootif && !elsewhere
+	if !wanted && !p.wwid && len(p.aliases) == 0 {
 		return nil
 	}
-	if ours {
-		e.replace("BOOTIF", "BOOTIF=20-"+hexWith(link.guid(), "-"))
+
+	if bootifs := e.named("BOOTIF"); p.bootif {
+		e.replace(bootifs[len(bootifs)-1], "20-"+hexWith(p.guid(), "-"), noSuchInterface)
 	}
-	if hasBootif {
+	if e.has("BOOTIF") && !otherBootif {
 		// dracut takes any BOOTIF for an Ethernet address, and waits for it.
 		e.add("rd.bootif=0")
 	}
-	if ip, _ := e.value("ip"); ip == "off" || ip == "none" {
-		return nil
-	}
-	e.insert("rd.driver.pre=" + strings.Join(link.modules(), ","))
-	if elsewhere && !here {
-		e.note("left the choice of interface to the script")
-		return nil
-	}
-	if mode != Static || !e.passAddress(link, name) {
-		method := "dhcp"
-		if link.Address.Addr().Is6() {
-			method = "dhcp6"
+	e.lengthenIfnames()
+
+	ip, _ := e.value("ip")
+	noNetwork := ip == "off" || ip == "none"
+	if wanted && !noNetwork {
+		e.insert("rd.driver.pre=" + strings.Join(p.modules(), ","))
+		if here || !elsewhere || p.bootif && e.hasIPWithoutDevice() {
+			e.setIP(mode, p, !otherBootif)
+			e.repairOtherDevices(p)
+			if !here {
+				e.add("bootdev=" + p.device())
+			}
+			e.addPartition(p)
+			return e.files(p, true)
 		}
-		// The long form is the one that both dracut and initramfs-tools read.
-		e.add("ip=:::::" + name + ":" + method)
+		e.note("left the choice of interface to the script")
 	}
-	if !here {
-		e.add("bootdev=" + name)
+	// The other device may be this port under its predictable name, which a
+	// rename would take away. Only ifname= and a node image know better.
+	if len(p.aliases) > 0 || p.wwid && !e.has("root") {
+		return e.files(p, false)
 	}
-	if link.Child != 0 {
-		e.add("ib.pkey=" + name)
-	}
-	e.note(fmt.Sprintf("added files to the initrd that make port 0x%016x into %s", link.GUID, name))
-	_, ownTimeout := e.value("rd.net.timeout.carrier")
-	return link.files(!ownTimeout)
+	return nil
 }
 
-// passAddress adds the link's address as a static ip=, if it may.
-func (e *editor) passAddress(link Link, device string) bool {
-	if _, taken := e.value("ip"); taken {
-		e.note("kept the script's ip=, and so did not pass the address on")
-		return false
-	}
-	if !link.Address.IsValid() {
-		return false
-	}
-	mask := fmt.Sprint(link.Address.Bits())
-	if link.Address.Addr().Is4() {
-		mask = net.IP(net.CIDRMask(link.Address.Bits(), 32)).String()
-	}
-	if link.HostName != "" && !hostName.MatchString(link.HostName) {
-		e.note(fmt.Sprintf("left out %.80q, which is not a host name", link.HostName))
-		link.HostName = ""
-	}
-	fields := []string{field(link.Address.Addr()), "", field(link.Gateway), mask, link.HostName, device, "none"}
-	for _, server := range link.DNS[:min(len(link.DNS), 2)] {
-		fields = append(fields, field(server))
-	}
-	e.add("ip=" + strings.Join(fields, ":"))
-	return true
-}
+const noSuchInterface = "no IPoIB interface would match"
 
-// field spells an address for ip=.
-func field(a netip.Addr) string {
+// setIP repairs the port's ip= arguments, or adds one. With claim, an ip= that
+// has no device is the port's, unless another ip= already is.
+func (e *editor) setIP(mode Mode, p port, claim bool) {
+	for _, a := range e.named("ip") {
+		claim = claim && !p.isMeantBy(parseIP(a.value))
+	}
+	passAddress, passed := mode == Static && p.Address.IsValid(), false
+	for _, a := range e.named("ip") {
+		ip, reason := parseIP(a.value), noSuchInterface
+		switch {
+		case claim && ip.lacksDevice():
+			reason = "it would go to Ethernet ports"
+		case !p.isMeantBy(ip):
+			continue
+		case p.Child != 0:
+			reason = "the boot came over " + p.name()
+		}
+		ip.device = p.device()
+		if p.isNamedBy(ip.newMAC()) {
+			ip.rest = ip.rest[:1] // an IPoIB interface cannot take a MAC
+		}
+		if passAddress && ip.asksForLease(p.Address.Addr()) {
+			ip, reason, passed = e.withAddress(ip, p.Link), "handoff is static", true
+		}
+		e.replace(a, ip.String(), reason)
+	}
 	switch {
-	case a.Is4():
-		return a.String()
-	case a.Is6():
-		return "[" + a.WithZone("").String() + "]"
+	case passed:
+	case e.has("ip") && passAddress:
+		e.note(keptIP)
+	case passAddress:
+		e.add("ip=" + e.withAddress(ipArg{device: p.device()}, p.Link).String())
+	case p.Address.Addr().Is6():
+		e.add("ip=" + ipArg{device: p.device(), method: "dhcp6"}.String())
+	default:
+		e.add("ip=" + ipArg{device: p.device(), method: "dhcp"}.String())
 	}
-	return ""
 }
 
-// name is the interface that carries the partition, as the kernel names it.
-func (l Link) name() string {
-	if l.Child == 0 {
-		return l.Parent
+// repairOtherDevices repairs the device fields outside ip=, for each of which
+// NetworkManager would make a profile of its own.
+func (e *editor) repairOtherDevices(p port) {
+	for _, a := range e.named("bootdev") {
+		if p.isDevice(a.value) {
+			e.replace(a, p.device(), noSuchInterface)
+		}
 	}
-	return fmt.Sprintf("%s.%04x", l.Parent, l.Child|fullMember)
-}
-
-const (
-	fullMember         = 0x8000
-	hardwareInfiniBand = 0x20
-)
-
-func (l Link) guid() []byte { return binary.BigEndian.AppendUint64(nil, l.GUID) }
-
-// isNamedBy reports whether an address, with or without a hardware type before
-// it, is the port's MAC or ends in its GUID.
-func (l Link) isNamedBy(address string) bool {
-	address = strings.ToLower(strings.ReplaceAll(address, ":", "-"))
-	mac := hexWith(l.MAC, "-")
-	return mac != "" && (address == mac || address == "01-"+mac || address == "20-"+mac) ||
-		strings.HasSuffix(address, hexWith(l.guid(), "-"))
-}
-
-// modules lists what gives the port an IPoIB interface.
-func (l Link) modules() []string {
-	if !moduleName.MatchString(l.Driver) {
-		return []string{"ib_ipoib"}
+	for _, a := range e.named("rd.route") {
+		if f := joinAddress(splitFields(a.value), 2); len(f) == 3 && p.isDevice(f[2]) {
+			e.replace(a, f[0]+":"+f[1]+":"+p.device(), noSuchInterface)
+		}
 	}
-	// Mellanox's drivers keep InfiniBand in a second module.
-	return []string{strings.Replace(l.Driver, "_core", "_ib", 1), "ib_ipoib"}
 }
 
-func hexWith(b []byte, separator string) string {
-	return strings.ReplaceAll(fmt.Sprintf("% x", b), " ", separator)
+// addPartition tells NetworkManager to make the child interface, if there is one.
+func (e *editor) addPartition(p port) {
+	switch {
+	case p.Child == 0:
+	case impliesInfiniBand(p.Parent):
+		e.insert("ib.pkey=" + p.name())
+	case !slices.Contains(e.values("ib.pkey"), p.name()):
+		// NetworkManager fixes a profile's type where it first meets the name.
+		e.first = "ib.pkey=" + p.name()
+	}
+}
+
+// lengthenIfnames turns each GUID in ifname= into a whole IPoIB address. dracut
+// dies on any length but 6 and 20 bytes, whichever port is meant.
+func (e *editor) lengthenIfnames() {
+	for _, a := range e.named("ifname") {
+		name, address, _ := strings.Cut(a.value, ":")
+		if guid, err := net.ParseMAC(address); err == nil && len(guid) == 8 {
+			e.replace(a, name+":"+hexWith(ipoibAddress(guid), ":"), "dracut refuses an eight-byte address")
+		}
+	}
 }

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/ibboot/ibboot/internal/text"
 )
 
 const (
@@ -17,6 +19,12 @@ const (
 	common   = " rd.bootif=0" + drivers
 	onIB0    = " ip=:::::ib0:dhcp bootdev=ib0"
 	fixed    = "ip=192.0.2.17::192.0.2.1:255.255.255.0:n17:"
+
+	mac, dashed = "7c:fe:90:29:26:52", "7c-fe-90-29-26-52"
+	guid        = "7c:fe:90:03:00:29:26:52"
+	long        = "00:00:00:00:fe:80:00:00:00:00:00:00:" + guid
+	longDashed  = "00-00-00-00-fe-80-00-00-00-00-00-00-7c-fe-90-03-00-29-26-52"
+	own         = "ip=10.1.0.5::10.1.0.1:255.255.0.0:n5:"
 )
 
 func testLink() Link {
@@ -55,8 +63,48 @@ func TestPlan(t *testing.T) {
 		{"rd.neednet", Auto, nil, "rd.neednet=1", "rd.neednet=1" + drivers + onIB0, true},
 		{"ifname=", Auto, nil, "ifname=ibfab:7c:fe:90:29:26:52 ip=ibfab:dhcp", "ifname=ibfab:7c:fe:90:29:26:52 ip=ibfab:dhcp" + drivers, true},
 
-		{"ip= with no device", Auto, nil, "ip=dhcp " + stock, "ip=dhcp " + repaired + common + " bootdev=ib0", true},
-		{"ip= on BOOTIF", Auto, nil, "ip=::::n:BOOTIF " + stock, "ip=::::n:BOOTIF " + repaired + common + " bootdev=ib0", true},
+		{"ifname= with any name", Auto, nil, "ifname=net0:" + mac + " ip=net0:dhcp bootdev=net0 rd.route=10.0.0.0/8:192.0.2.1:net0",
+			"ifname=net0:" + mac + " ip=" + longDashed + ":dhcp bootdev=" + longDashed + " rd.route=10.0.0.0/8:192.0.2.1:" + longDashed + drivers, true},
+		{"ifname= with a GUID", Auto, nil, "ifname=ib0:" + guid + " ip=ib0:dhcp", "ifname=ib0:" + long + " ip=ib0:dhcp" + drivers, true},
+		{"ifname= with another port's GUID", Auto, nil, stock + " ifname=ib1:00:02:c9:03:00:00:00:01",
+			repaired + " ifname=ib1:00:00:00:00:fe:80:00:00:00:00:00:00:00:02:c9:03:00:00:00:01" + common + onIB0, true},
+		{"ifname= with twenty bytes", Auto, nil, "ifname=ibx:" + long + " ip=ibx:dhcp", "ifname=ibx:" + long + " ip=ibx:dhcp" + drivers, true},
+		{"ifname= in a partition", Auto, inPartition, "ifname=ib0:" + mac + " ip=ib0:dhcp",
+			"ifname=ib0:" + mac + " ip=ib0.8010:dhcp" + drivers + " ib.pkey=ib0.8010", true},
+		{"ifname= with the child's name", Auto, inPartition, "ifname=ib0.8010:" + mac + " ip=ib0.8010:dhcp",
+			"ifname=ib0.8010:" + mac + " ip=ib0.8010:dhcp" + drivers + " ib.pkey=ib0.8010", true},
+		{"ifname= with any name in a partition", Auto, inPartition, "ifname=net0:" + mac + " ip=net0:dhcp",
+			"ib.pkey=net0.8010 ifname=net0:" + mac + " ip=net0.8010:dhcp" + drivers, true},
+		{"ifname= with no room for a child", Auto, inPartition, "ifname=interconnect0:" + mac + " ip=interconnect0:dhcp",
+			"ifname=interconnect0:" + mac + " ip=ib1.8010:dhcp" + drivers + " ib.pkey=ib1.8010", true},
+		{"ifname= gives our name to another port", Auto, nil, stock + " ifname=ib0:52:54:00:00:00:01",
+			repaired + " ifname=ib0:52:54:00:00:00:01" + common + " ip=:::::ib1:dhcp bootdev=ib1", true},
+		{"ifname= alone", Auto, nil, "ifname=ibx:" + mac, "ifname=ibx:" + mac, true},
+		{"ip= for both parent and child", Auto, inPartition, "ifname=ib0:" + mac + " ip=ib0:dhcp ip=ib0.8010:dhcp",
+			"ifname=ib0:" + mac + " ip=ib0:dhcp ip=ib0.8010:dhcp" + drivers + " ib.pkey=ib0.8010", true},
+
+		{"wwid= alone", Auto, nil, "wwid=" + mac, "wwid=" + mac, true},
+		{"wwid= as a GUID", Auto, nil, "wwid=" + guid, "wwid=" + guid, true},
+		{"wwid= with two stages", Auto, nil, "root=wwinit:tmpfs wwid=" + mac, "root=wwinit:tmpfs wwid=" + mac + drivers + onIB0, true},
+		{"wwid= and a predictable name", Auto, nil, "root=wwinit ip=ibp59s0:dhcp wwid=" + mac, "root=wwinit ip=ibp59s0:dhcp wwid=" + mac, false},
+		{"another wwid=", Auto, nil, "wwid=52:54:00:00:00:01", "wwid=52:54:00:00:00:01", false},
+
+		{"ip= with no device", Auto, nil, "ip=dhcp " + stock, "ip=:::::ib0:dhcp " + repaired + common + " bootdev=ib0", true},
+		{"a static ip= with no device", Auto, nil, own + ":none:10.1.0.2", own + "ib0:none:10.1.0.2" + drivers + " bootdev=ib0", true},
+		{"a static ip= cut short", Auto, nil, "ip=10.1.0.5:::24", "ip=10.1.0.5:::24::ib0" + drivers + " bootdev=ib0", true},
+		{"ip= with no device beside the port's", Auto, nil, "ip=ib0:dhcp ip=dhcp", "ip=ib0:dhcp ip=dhcp" + drivers, true},
+		{"ip= with no device beside another's", Auto, nil, "ip=eno1:dhcp ip=on " + stock, "ip=eno1:dhcp ip=:::::ib0:on " + repaired + common + " bootdev=ib0", true},
+		{"ip= on BOOTIF", Auto, nil, "ip=::::n:BOOTIF " + stock, "ip=::::n:ib0 " + repaired + common, true},
+		{"ip= on a MAC", Auto, nil, "ip=" + dashed + ":dhcp:2044", "ip=ib0:dhcp:2044" + drivers, true},
+		{"ip= on a MAC with colons", Auto, nil, "ip=" + mac + ":dhcp", "ip=ib0:dhcp" + drivers, true},
+		{"a static ip= on a MAC", Auto, nil, own + mac + ":none", own + "ib0:none" + drivers, true},
+		{"a static ip= on a GUID in brackets", Auto, nil, own + "[" + guid + "]:off", own + "ib0:off" + drivers, true},
+		{"ip= that sets the MAC", Auto, nil, "ip=ib0:dhcp:2044:" + mac, "ip=ib0:dhcp:2044" + drivers, true},
+		{"ip= with our address on eth0", Auto, nil, fixed + "eth0:none", fixed + "ib0:none" + drivers, true},
+		{"ip= with another address on eth0", Auto, nil, own + "eth0:none", own + "eth0:none", false},
+		{"ip= on another MAC", Auto, nil, "ip=52-54-00-00-00-01:dhcp", "ip=52-54-00-00-00-01:dhcp", false},
+		{"ip= from iSCSI firmware", Auto, nil, "ip=ibft", "ip=ibft", false},
+		{"ip= as an installer's bare address", Auto, nil, "ip=10.1.0.5", "ip=10.1.0.5" + drivers + " bootdev=ib0", true},
 		{"ip= on this link", Auto, nil, "ip=[::2]::[::1]:64::ib0:none", "ip=[::2]::[::1]:64::ib0:none" + drivers, true},
 		{"ip= on another link", Auto, nil, "ip=ibp59s0:dhcp " + stock, "ip=ibp59s0:dhcp " + repaired + common, false},
 		{"ip= on two links", Auto, nil, "ip=eno1:dhcp ip=ib0:dhcp", "ip=eno1:dhcp ip=ib0:dhcp" + drivers, true},
@@ -72,7 +120,12 @@ func TestPlan(t *testing.T) {
 		{"static with DNS", Static, func(l *Link) { l.DNS = slices.Repeat([]netip.Addr{l.Gateway}, 3) }, stock,
 			repaired + common + " " + fixed + "ib0:none:192.0.2.1:192.0.2.1 bootdev=ib0", true},
 		{"static IPv6", Static, onIPv6, "ro", "ro" + drivers + " ip=[2001:db8::17]::[fe80::1]:64:n17:ib0:none bootdev=ib0", true},
-		{"static and the script's ip=", Static, nil, "ip=ib0:dhcp", "ip=ib0:dhcp" + drivers, true},
+		{"static in place of a lease", Static, nil, "ip=ib0:dhcp", fixed + "ib0:none" + drivers, true},
+		{"static keeps the script's fields", Static, nil, "ip=::192.0.2.9::own::dhcp:2044",
+			"ip=192.0.2.17::192.0.2.9:255.255.255.0:own:ib0:none:2044" + drivers + " bootdev=ib0", true},
+		{"static and the script's address", Static, nil, own + "ib0:on", own + "ib0:on" + drivers, true},
+		{"static and the other family", Static, nil, "ip=ib0:dhcp6", "ip=ib0:dhcp6" + drivers, true},
+		{"static beside another device", Static, nil, "ip=eno1:dhcp ip=ib0:dhcp", "ip=eno1:dhcp " + fixed + "ib0:none" + drivers, true},
 		{"static on Ethernet", Static, onEthernet, "ro", "ro " + fixed + ":none " + stock, false},
 		{"static with a bad host name", Static, func(l *Link) { l.GUID, l.HostName = 0, "n init=/bin/sh" }, stock,
 			stock + " ip=192.0.2.17::192.0.2.1:255.255.255.0:::none", false},
@@ -88,19 +141,54 @@ func TestPlan(t *testing.T) {
 	}
 }
 
-func TestChanges(t *testing.T) {
-	want := []string{
-		"changed " + stock + ", which matches no IPoIB interface, to " + repaired,
-		"kept the script's ip=, and so did not pass the address on",
-		"added files to the initrd that make port 0x7cfe900300292652 into ib0",
-		"added" + common + " bootdev=ib0",
-	}
-	if got := Plan(stock+" ip=dhcp", Static, testLink()).Changes; !slices.Equal(got, want) {
-		t.Errorf("got %q", got)
+func TestRootsThatNeedANetwork(t *testing.T) {
+	for want, cmdlines := range map[bool]string{
+		true: `root=live:http://h/i root=live:https://h/i root=live:nfs://h/i root=live:tftp://h/i root=http://h/i root=nfs4:h:/r
+			root=nfs root=/dev/nfs root=192.0.2.1:/r root=[2001:db8::1]:/r root=dhcp root=iscsi:h::::t root=nbd:h:1 root=cifs://h/r
+			root=wwinit netroot=nbd:h:1 nfsroot=/r boot=nfs fetch=http://h/i netboot=nfs inst.repo=http://h/r inst.ks=nfs:h:/k
+			coreos.live.rootfs_url=http://h/i rd.nvmf.discover=rdma,h rd.neednet rd.neednet=1`,
+		false: `root=live:CDLABEL=x root=live:/dev/sda1 root=/dev/sda1 root=UUID=1 root=8:1 root=ZFS=nfs/r inst.repo=cdrom
+			inst.ks=hd:sda1:/k ibboot.url=http://h/s boot=live rd.neednet=0 rd.neednet=no`,
+	} {
+		for cmdline := range strings.FieldsSeq(cmdlines) {
+			if got := Plan(cmdline, Auto, testLink()).Cmdline; (got == cmdline+drivers+onIB0) != want || !want && got != cmdline {
+				t.Errorf("%s became %s", cmdline, got)
+			}
+		}
 	}
 }
 
-var ownArgument = regexp.MustCompile(`^(BOOTIF|ip|bootdev|ib\.pkey|rd\.(bootif|driver\.pre))=[]\w.,:[-]+$`)
+func TestChanges(t *testing.T) {
+	const named = "added files to the initrd that make port 0x7cfe900300292652 into "
+	for _, c := range []struct {
+		mode    Mode
+		cmdline string
+		want    []string
+	}{
+		{Auto, stock + " ip=dhcp", []string{
+			"changed " + stock + " to " + repaired + ": no IPoIB interface would match",
+			"changed ip=dhcp to ip=:::::ib0:dhcp: it would go to Ethernet ports",
+			named + "ib0", "added" + common + " bootdev=ib0",
+		}},
+		{Static, "ifname=ib0:" + guid + " ip=ib0:dhcp", []string{
+			"changed ifname=ib0:" + guid + " to ifname=ib0:" + long + ": dracut refuses an eight-byte address",
+			"changed ip=ib0:dhcp to " + fixed + "ib0:none: handoff is static",
+			named + "ib0", "added" + drivers,
+		}},
+		{Static, own + "ib0:none", []string{"kept the script's ip=, and so did not pass the address on", named + "ib0", "added" + drivers}},
+		{Auto, "ifname=a$b:" + mac, []string{`cannot name the port "a$b", and so named it ib0`, named + "ib0"}},
+		{Auto, "wwid=" + mac, []string{named + "the device that Warewulf has registered"}},
+	} {
+		if got := Plan(c.cmdline, c.mode, testLink()).Changes; !slices.Equal(got, c.want) {
+			t.Errorf("%s: got %q", c.cmdline, got)
+		}
+	}
+}
+
+var (
+	ownArgument = regexp.MustCompile(`^(BOOTIF|ip|bootdev|ib\.pkey|rd\.(bootif|driver\.pre))=[]\w.,:[-]+$`)
+	repairable  = []string{"BOOTIF", "ip", "ifname", "bootdev", "rd.route"}
+)
 
 // checkPlan checks what must hold whatever the script and the network say.
 func checkPlan(t *testing.T, cmdline, outside string, mode Mode) {
@@ -108,18 +196,29 @@ func checkPlan(t *testing.T, cmdline, outside string, mode Mode) {
 	link := testLink()
 	link.HostName, link.Driver, link.Parent, link.Child = outside, outside, outside, uint16(len(outside))
 	got := Plan(cmdline, mode, link)
-	before, after := &editor{args: split(cmdline)}, &editor{args: split(got.Cmdline)}
-	for i, a := range after.args {
+	before, after := split(cmdline), split(got.Cmdline)
+	if len(after) > 0 && after[0].name == "ib.pkey" && (len(before) == 0 || before[0].value != after[0].value) {
+		after = append(after[1:], after[0])
+	}
+	if len(after) < len(before) {
+		t.Fatalf("%q became %q", cmdline, got.Cmdline)
+	}
+	changes := strings.Join(got.Changes, " ")
+	for i, a := range after {
 		word := got.Cmdline[a.start:a.end]
-		if i < len(before.args) && word == cmdline[before.args[i].start:before.args[i].end] {
+		var fine bool
+		switch {
+		case i >= len(before):
+			fine = ownArgument.MatchString(word)
+		case word == cmdline[before[i].start:before[i].end]:
 			continue
+		default:
+			fine = a.name == before[i].name && slices.Contains(repairable, a.name) &&
+				(a.name != "ip" || keepsSettings(parseIP(before[i].value), parseIP(a.value), mode))
 		}
-		if i < len(before.args) && a.name != "BOOTIF" || !ownArgument.MatchString(word) || !strings.Contains(strings.Join(got.Changes, " "), word) {
+		if !fine || !strings.Contains(changes, text.Escape(word)) {
 			t.Fatalf("%q became %q, and the changes are %q", cmdline, got.Cmdline, got.Changes)
 		}
-	}
-	if ip := before.values("ip"); len(after.args) < len(before.args) || ip != nil && !slices.Equal(ip, after.values("ip")) {
-		t.Fatalf("%q became %q", cmdline, got.Cmdline)
 	}
 	// A second ibboot in the chain finds nothing left to do.
 	if again := Plan(got.Cmdline, mode, link).Cmdline; again != got.Cmdline {
@@ -132,14 +231,23 @@ func checkPlan(t *testing.T, cmdline, outside string, mode Mode) {
 	}
 }
 
+// keepsSettings reports whether the operator's address, gateway and method survive.
+func keepsSettings(old, now ipArg, mode Mode) bool {
+	if mode == Static && old.address == "" {
+		return old.gateway == "" || old.gateway == now.gateway
+	}
+	return old.address == now.address && old.gateway == now.gateway && old.mask == now.mask && old.method == now.method
+}
+
 func TestPlanProperties(t *testing.T) {
 	words := []string{
 		stock, "BOOTIF=", "ip=dhcp", "ip=off", "ip=ib0:dhcp", "ip=:::::eth0", "bootdev=eth0", "root=nfs:x", "--", `"`, "\t", "ro",
-		"ifname=ibx:7c:fe:90:29:26:52", "ifname=@$(x):7c:fe:90:29:26:52",
+		"ifname=ibx:7c:fe:90:29:26:52", "ifname=@$(x):7c:fe:90:29:26:52", "ifname=net0:" + guid, "ifname=ib0:52:54:00:00:00:01",
+		"ip=net0:dhcp", "ip=" + mac + ":on", own + ":none", fixed + "eth0", `ip="::::a b:"`, "bootdev=" + dashed, "wwid=" + mac, "root=live:http://h",
 	}
 	outside := []string{"", "ib3", "a b", "x\n@", "a:b", `"@`, "x\xa0@"}
 	r := rand.New(rand.NewPCG(1, 2))
-	for range 2000 {
+	for range 5000 {
 		var line []string
 		for range r.IntN(6) {
 			line = append(line, words[r.IntN(len(words))])
@@ -151,6 +259,7 @@ func TestPlanProperties(t *testing.T) {
 func FuzzPlan(f *testing.F) {
 	f.Add(stock+` ip=dhcp a="b c" -- d`, "n1", false)
 	f.Add("ifname=ibx:7c:fe:90:29:26:52 rd.neednet", "a b", true)
+	f.Add("ifname=net0:"+guid+" "+own+mac+":none:1500:"+mac+" wwid="+mac, "", true)
 	f.Fuzz(func(t *testing.T, cmdline, outside string, static bool) {
 		checkPlan(t, cmdline, outside, map[bool]Mode{true: Static}[static])
 	})

@@ -4,11 +4,13 @@
 package ipconfig
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -51,6 +53,11 @@ func run(args []string, logf func(string, ...any)) error {
 	if err != nil {
 		return err
 	}
+	if r.device == bootDevice {
+		if r.mtu, err = readMTU(handoff.MTUPath); err != nil {
+			return err
+		}
+	}
 	link, err := netif.Get(r.device)
 	if err != nil {
 		return err
@@ -88,6 +95,7 @@ func configure(ctx context.Context, r request, identity dhcp.Identity, logf func
 			return err
 		}
 	}
+	lease.MTU = cmp.Or(r.mtu, lease.MTU)
 	if _, err := netif.Apply(r.device, lease.Settings, netif.Options{Logf: logf}); err != nil {
 		return err
 	}
@@ -104,6 +112,18 @@ func configure(ctx context.Context, r request, identity dhcp.Identity, logf func
 		return err
 	}
 	return os.Rename(draft, path)
+}
+
+func readMTU(path string) (int, error) {
+	line, err := os.ReadFile(path)
+	if err != nil {
+		return 0, err
+	}
+	mtu, err := strconv.Atoi(strings.TrimSpace(string(line)))
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", path, err)
+	}
+	return mtu, nil
 }
 
 // parseIdentity reads the file at handoff.IdentityPath.

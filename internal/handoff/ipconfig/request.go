@@ -22,6 +22,7 @@ type request struct {
 	server, host   string
 	static         *dhcp.Lease // nil for DHCP
 	timeout        time.Duration
+	mtu            int // zero for the lease's
 }
 
 var (

@@ -1,0 +1,163 @@
+package handoff
+
+import (
+	"encoding/binary"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// A port is the boot link as a command line knows it. Its Parent is the name
+// that the booted system will use.
+type port struct {
+	Link
+	// bootif and wwid say that those arguments hold the port's address.
+	bootif, wwid bool
+	// aliases are the names that ifname= gives the port.
+	aliases []string
+	// parentIsSeparate says that ip= configures the child by its own name, so
+	// that any ip= for the parent is really for the parent.
+	parentIsSeparate bool
+}
+
+// These keep outside text out of the files' shell and udev syntax.
+var (
+	interfaceName = regexp.MustCompile(`^\w[\w.-]{0,14}$`)
+	// A parent's name leaves room for a child's suffix, which is the only dot.
+	parentName = regexp.MustCompile(`^\w[\w-]{0,9}$`)
+	moduleName = regexp.MustCompile(`^[a-z][a-z0-9_-]{0,54}$`)
+)
+
+// findPort reads what the command line says of the link, and chooses its name:
+// the one in ifname=, or else the one that it has now, or else a free ibN.
+func (e *editor) findPort(link Link) port {
+	bootif, _ := e.value("BOOTIF")
+	wwid, _ := e.value("wwid")
+	p := port{Link: link, bootif: link.isNamedBy(bootif), wwid: link.isNamedBy(wwid)}
+
+	var candidates, taken []string
+	for _, value := range e.values("ifname") {
+		if name, address, _ := strings.Cut(value, ":"); link.isNamedBy(address) {
+			p.aliases = append(p.aliases, name)
+			candidates = append(candidates, strings.TrimSuffix(name, link.suffix()))
+		} else {
+			taken = append(taken, name)
+		}
+	}
+	candidates = append(candidates, link.Parent)
+	for n := range len(taken) + 1 {
+		candidates = append(candidates, fmt.Sprint("ib", n))
+	}
+	valid := interfaceName
+	if link.Child != 0 {
+		valid = parentName
+	}
+	p.Parent = candidates[slices.IndexFunc(candidates, func(name string) bool {
+		return valid.MatchString(name) && !slices.Contains(taken, name)
+	})]
+	if len(p.aliases) > 0 && p.Parent != candidates[0] {
+		e.note("cannot name the port %.40q, and so named it %s", p.aliases[0], p.Parent)
+	}
+
+	p.parentIsSeparate = link.Child != 0 && slices.ContainsFunc(e.values("ip"), func(value string) bool {
+		return parseIP(value).device == p.name()
+	})
+	return p
+}
+
+// isDevice reports whether a device field means the interface that the boot
+// came over.
+func (p port) isDevice(field string) bool {
+	if field == "" || field == p.Parent && p.parentIsSeparate {
+		return false
+	}
+	return field == p.name() || slices.Contains(p.aliases, field) || p.isNamedBy(field) ||
+		p.bootif && strings.EqualFold(field, "BOOTIF")
+}
+
+var ethernetName = regexp.MustCompile(`^(eth\d|en[a-z]|em\d)`)
+
+// isMeantBy reports whether an ip= argument is for the port. Templates often
+// assume eth0, so an Ethernet name beside the port's own address counts too.
+func (p port) isMeantBy(ip ipArg) bool {
+	return p.isDevice(ip.device) ||
+		ethernetName.MatchString(ip.device) && p.Address.IsValid() && ip.address == addressField(p.Address.Addr())
+}
+
+// devices reports whether ip= and bootdev= name the port, and any other device.
+func (e *editor) devices(p port) (here, elsewhere bool) {
+	var uses []ipArg
+	for _, value := range e.values("ip") {
+		uses = append(uses, parseIP(value))
+	}
+	for _, value := range e.values("bootdev") {
+		uses = append(uses, ipArg{device: value})
+	}
+	for _, ip := range uses {
+		switch {
+		case p.isMeantBy(ip) || ip.device == p.Parent:
+			here = true
+		case ip.device != "" || ip.method == "ibft":
+			elsewhere = true
+		}
+	}
+	return here, elsewhere
+}
+
+// device is what to write in a device field. NetworkManager takes a device for
+// Ethernet unless its name starts with "ib", ib.pkey= names it, or it is given
+// as a 20-byte address.
+func (l Link) device() string {
+	if l.Child != 0 || impliesInfiniBand(l.Parent) {
+		return l.name()
+	}
+	return hexWith(ipoibAddress(l.guid()), "-")
+}
+
+func impliesInfiniBand(name string) bool { return strings.HasPrefix(name, "ib") }
+
+// name is the interface that carries the partition, as the kernel names it.
+func (l Link) name() string { return l.Parent + l.suffix() }
+
+func (l Link) suffix() string {
+	if l.Child == 0 {
+		return ""
+	}
+	return fmt.Sprintf(".%04x", l.Child|fullMember)
+}
+
+const (
+	fullMember         = 0x8000
+	hardwareInfiniBand = 0x20
+)
+
+func (l Link) guid() []byte { return binary.BigEndian.AppendUint64(nil, l.GUID) }
+
+// ipoibAddress returns a 20-byte address for a GUID. The queue pair and subnet
+// prefix are placeholders: NetworkManager compares only the GUID.
+func ipoibAddress(guid []byte) []byte {
+	return append([]byte{0, 0, 0, 0, 0xfe, 0x80, 0, 0, 0, 0, 0, 0}, guid...)
+}
+
+// isNamedBy reports whether an address, with or without a hardware type before
+// it, is the port's MAC or ends in its GUID.
+func (l Link) isNamedBy(address string) bool {
+	address = strings.ToLower(strings.ReplaceAll(strings.Trim(address, "[]"), ":", "-"))
+	mac := hexWith(l.MAC, "-")
+	return mac != "" && (address == mac || address == "01-"+mac || address == "20-"+mac) ||
+		strings.HasSuffix(address, hexWith(l.guid(), "-"))
+}
+
+// modules lists what gives the port an IPoIB interface.
+func (l Link) modules() []string {
+	if !moduleName.MatchString(l.Driver) {
+		return []string{"ib_ipoib"}
+	}
+	// Mellanox's drivers keep InfiniBand in a second module.
+	return []string{strings.Replace(l.Driver, "_core", "_ib", 1), "ib_ipoib"}
+}
+
+func hexWith(b []byte, separator string) string {
+	return strings.ReplaceAll(fmt.Sprintf("% x", b), " ", separator)
+}
