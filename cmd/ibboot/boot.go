@@ -51,7 +51,10 @@ func runBoot(ctx context.Context, c *call) (err error) {
 	}
 
 	opts.DryRun = flags.dryRun
-	b, err := newBooter(opts, &terminal{console: c.console, noShell: errors.New("ibboot starts a shell only as PID 1 or with -init")})
+	b, err := newBooter(opts, &terminal{
+		console: c.console, keyboard: c.console.keyboard(),
+		noShell: errors.New("ibboot starts a shell only as PID 1 or with -init"),
+	})
 	if err != nil {
 		return err
 	}
@@ -88,7 +91,7 @@ type booter struct {
 
 func newBooter(opts options.Options, t *terminal) (*booter, error) {
 	opts.Events = t.console.event
-	if hasTerminal() {
+	if t.keyboard != nil {
 		opts.Terminal = t
 	}
 	// A u-root busybox goes by the name that it is called by, and has no ipconfig.

@@ -11,6 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ibboot/ibboot/cmd/internal/options"
+	"github.com/ibboot/ibboot/cmd/internal/tty"
 	"github.com/ibboot/ibboot/ibboot"
 	"github.com/ibboot/ibboot/internal/text"
 )
@@ -20,6 +22,7 @@ import (
 type console struct {
 	mu      sync.Mutex
 	w       io.Writer
+	all     *tty.Consoles // the same as w, after useAll
 	elapsed func() time.Duration
 	midLine bool
 	latest  *ibboot.Fault // if the last line told of one
@@ -28,6 +31,27 @@ type console struct {
 
 func newConsole(w io.Writer, elapsed func() time.Duration) *console {
 	return &console{w: w, elapsed: elapsed}
+}
+
+// useAll moves the output to all of the machine's consoles, if it has any. It
+// needs /proc, /sys and /dev, and must come before any concurrent use of c.
+func (c *console) useAll() {
+	cmdline, cmdlineErr := os.ReadFile("/proc/cmdline")
+	all, err := tty.Open(options.SplitKernelArgs(string(cmdline)))
+	if all != nil {
+		c.w, c.all = all, all
+	}
+	if err = errors.Join(cmdlineErr, err); err != nil {
+		c.printf("warning: %s", text.OneLine(err))
+	}
+}
+
+// keyboard returns the keyboard that goes with the output, or nil.
+func (c *console) keyboard() *tty.Keyboard {
+	if c.all != nil {
+		return c.all.Keyboard
+	}
+	return tty.StandardInput()
 }
 
 func sinceStart() func() time.Duration {
@@ -88,6 +112,12 @@ func (c *console) write(s string) {
 	c.put(s)
 }
 
+// Write is write for another process's output. It never fails.
+func (c *console) Write(p []byte) (int, error) {
+	c.write(string(p))
+	return len(p), nil
+}
+
 func (c *console) put(s string) {
 	if s != "" {
 		c.midLine, c.latest = !strings.HasSuffix(s, "\n"), nil
@@ -103,16 +133,13 @@ func (c *console) broken() bool {
 	return c.err != nil
 }
 
-// drain waits for a serial port to send what it holds, before the kernel goes
-// away. It gives up on one whose flow control never lets it.
+// drain gives the last lines a bounded time to be shown, before the process or
+// the kernel goes away.
 func (c *console) drain() {
-	file, ok := c.w.(*os.File)
-	if !ok {
-		return
-	}
-	for start := time.Now(); time.Since(start) < 2*time.Second; time.Sleep(5 * time.Millisecond) {
-		if queued, err := unix.IoctlGetUint32(int(file.Fd()), unix.TIOCOUTQ); err != nil || queued == 0 {
-			return
-		}
+	switch w := c.w.(type) {
+	case *tty.Consoles:
+		w.Drain()
+	case *os.File:
+		tty.DrainFile(w)
 	}
 }

@@ -7,7 +7,10 @@ import (
 	"os"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ibboot/ibboot/cmd/internal/options"
+	"github.com/ibboot/ibboot/cmd/internal/tty"
 	"github.com/ibboot/ibboot/ibboot"
 	"github.com/ibboot/ibboot/internal/efi"
 	"github.com/ibboot/ibboot/internal/kmod"
@@ -32,6 +35,10 @@ type initLoop struct {
 
 func runInit(ctx context.Context, c *call) error {
 	c.console.elapsed = sinceBoot
+	// A uinit whose output goes elsewhere, as to a pipe, leaves it there.
+	if os.Getenv(supervised) != "" || tty.IsSystemConsole(unix.Stderr) {
+		c.console.useAll()
+	}
 	c.console.printf("ibboot %s", version.String())
 	l := newInitLoop(c)
 	for {
@@ -53,7 +60,7 @@ func runInit(ctx context.Context, c *call) error {
 func newInitLoop(c *call) *initLoop {
 	l := &initLoop{
 		console:        c.console,
-		terminal:       &terminal{console: c.console},
+		terminal:       &terminal{console: c.console, keyboard: c.console.keyboard()},
 		afterFailure:   retry.New(0, 4*time.Second, time.Minute),
 		afterLocalBoot: retry.New(0, time.Minute, 10*time.Minute),
 	}
@@ -137,7 +144,7 @@ func (l *initLoop) nextUEFIEntry(ctx context.Context) error {
 func (l *initLoop) onFail(ctx context.Context) error {
 	switch l.opts.OnFail {
 	case options.Shell:
-		l.console.failure(l.terminal.runShell())
+		l.console.failure(l.terminal.runShell(ctx))
 		l.afterFailure.Reset()
 	case options.PowerOff:
 		l.console.failure(powerOff(l.console))

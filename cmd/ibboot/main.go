@@ -55,6 +55,7 @@ func main() {
 
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	c := &call{results: stdout, console: newConsole(stderr, sinceStart())}
+	defer c.console.drain()
 	err := c.dispatch(ctx, args)
 	usage, wrongUsage := errors.AsType[usageError](err)
 	switch {

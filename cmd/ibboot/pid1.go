@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"time"
@@ -35,10 +36,12 @@ func supervise(out *console) {
 	signal.Notify(make(chan os.Signal, 1))
 	backoff := retry.New(0, 2*time.Second, time.Minute)
 	for {
-		if err := mountKernelFilesystems(); err != nil {
-			out.printf("%v", err)
+		err := mountKernelFilesystems()
+		if out.all == nil {
+			out.useAll()
 		}
-		ended := runChild()
+		out.failure(err)
+		ended := runChild(out)
 		delay := backoff.Next()
 		out.printf("%v; starting again in %v", ended, delay.Round(time.Second))
 		if err := retry.Sleep(context.Background(), delay); err != nil {
@@ -48,17 +51,29 @@ func supervise(out *console) {
 }
 
 // runChild runs the boot, reaps orphans meanwhile, and returns why it ended.
-func runChild() error {
+func runChild(out *console) error {
+	// The child opens the consoles itself. What reaches its standard error is
+	// the Go runtime's report of a crash, which belongs on all of them too.
+	report, stderr, err := os.Pipe()
+	if err != nil {
+		return fmt.Errorf("starting the boot: %w", err)
+	}
 	// The kernel turns unknown arguments into environment variables, and
 	// GODEBUG or SSL_CERT_FILE must not reach a loader that checks signatures.
 	child, err := os.StartProcess("/proc/self/exe", []string{"ibboot", "boot", "-init"}, &os.ProcAttr{
 		Env:   []string{supervised + "=1"},
-		Files: []*os.File{os.Stdin, os.Stdout, os.Stderr},
+		Files: []*os.File{os.Stdin, os.Stdout, stderr},
 	})
+	out.failure(stderr.Close())
 	if err != nil {
-		return fmt.Errorf("starting the boot: %w", err)
+		return errors.Join(fmt.Errorf("starting the boot: %w", err), report.Close())
 	}
-	return errors.Join(reapUntil(child.Pid), child.Release())
+	copied := make(chan error)
+	go func() {
+		_, err := io.Copy(out, report)
+		copied <- err
+	}()
+	return errors.Join(reapUntil(child.Pid), <-copied, report.Close(), child.Release())
 }
 
 func reapUntil(child int) error {
@@ -77,24 +92,25 @@ func reapUntil(child int) error {
 	}
 }
 
-// mountKernelFilesystems mounts whichever of them is not there yet.
 func mountKernelFilesystems() error {
-	var errs []error
-	for _, m := range []struct{ kind, dir, proof string }{
-		{"proc", "/proc", "/proc/self"},
-		{"sysfs", "/sys", "/sys/class"},
-		{"devtmpfs", "/dev", "/dev/kmsg"},
-	} {
-		if _, err := os.Stat(m.proof); err == nil {
-			continue
-		}
-		err := os.MkdirAll(m.dir, 0o755)
-		if err == nil {
-			err = unix.Mount(m.kind, m.dir, m.kind, unix.MS_NOSUID, "")
-		}
-		if err != nil {
-			errs = append(errs, fmt.Errorf("mounting %s on %s: %w", m.kind, m.dir, err))
-		}
+	return errors.Join(
+		mount("proc", "/proc", "/proc/self"),
+		mount("sysfs", "/sys", "/sys/class"),
+		mount("devtmpfs", "/dev", "/dev/kmsg"),
+	)
+}
+
+// mount mounts a kernel file system, unless the file proof shows that it is there.
+func mount(kind, dir, proof string) error {
+	if _, err := os.Stat(proof); err == nil {
+		return nil
 	}
-	return errors.Join(errs...)
+	err := os.MkdirAll(dir, 0o755)
+	if err == nil {
+		err = unix.Mount(kind, dir, kind, unix.MS_NOSUID, "")
+	}
+	if err != nil {
+		return fmt.Errorf("mounting %s on %s: %w", kind, dir, err)
+	}
+	return nil
 }
