@@ -152,6 +152,17 @@ func TestACreatedGroupIsTheBestThatThePortAllows(t *testing.T) {
 	}
 }
 
+func TestGroupMTUs(t *testing.T) {
+	request := CreateGroup(Group{MGID: BroadcastGID(0xffff)}, GID(1, 1))
+	record := request.Bytes[saData:]
+	for code, want := range []int{0, 256, 512, 1024, 2048, 4096, 8192, 10240, 0} {
+		record[38] = selectExactly | uint8(code)
+		if got, err := ParseGroup(record); got.MTU != want || (err != nil) != (want == 0) {
+			t.Errorf("code %d gives MTU %d, %v; want %d", code, got.MTU, err, want)
+		}
+	}
+}
+
 // checkAnyReply demands a result or a classified error, whatever was asked.
 func checkAnyReply(t *testing.T, reply []byte) {
 	ID(reply)

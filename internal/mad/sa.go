@@ -100,6 +100,18 @@ func CreateGroup(g Group, port netip.Addr) Request {
 	return saRequest(methodSet, attrMCMemberRecord, neededToCreate|mtuAndRate, record[:])
 }
 
+// groupMTU decodes a group's MTU code, or returns 0. Omni-Path has two codes
+// beyond InfiniBand's.
+func groupMTU(code uint8) int {
+	switch code {
+	case 6:
+		return 8192
+	case 7:
+		return 10240
+	}
+	return mtuBytes(code)
+}
+
 // ParseGroup decodes an MCMemberRecord.
 func ParseGroup(data []byte) (Group, error) {
 	if err := need(data, groupSize); err != nil {
@@ -109,7 +121,7 @@ func ParseGroup(data []byte) (Group, error) {
 		MGID: netip.AddrFrom16([16]byte(data)),
 		QKey: be.Uint32(data[32:]),
 		MLID: be.Uint16(data[36:]),
-		MTU:  mtuBytes(data[38] & 0x3f),
+		MTU:  groupMTU(data[38] & 0x3f),
 		PKey: be.Uint16(data[40:]),
 		SL:   data[44] >> 4,
 	}
