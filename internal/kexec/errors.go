@@ -99,7 +99,8 @@ func explain(err error, kernel sniff.Info, p policy) *RefusedError {
 	case unix.ENOSYS:
 		return refused("the running kernel has no kexec_file_load", "build ibboot's kernel with CONFIG_KEXEC_FILE")
 	case unix.ENOEXEC:
-		return refused("the running kernel cannot start this kernel here; it may lack 5-level paging, or the firmware is 32-bit", readLog)
+		return refused("the running kernel cannot start this kernel here; it may lack 5-level paging, or the firmware is 32-bit",
+			readLog+"; if it names 5-level paging, as for a kernel before Linux 5.3, add no5lvl to the arguments of ibboot's own kernel")
 	case unix.EFBIG:
 		return refused("the initrd is larger than the running kernel reads", "make the initrd smaller than 2 GiB")
 	case unix.ENOMEM, unix.EADDRNOTAVAIL:

@@ -51,6 +51,7 @@ type machine struct {
 	release  version
 	ram      int64
 	free     func() int64
+	e820     int // the number of entries in an x86 firmware's memory map
 	fileLoad func(kernel, initrd *os.File, cmdline string) error
 }
 
@@ -59,6 +60,9 @@ func thisMachine() machine {
 	m.free, m.fileLoad = payload.Available, kexec.FileLoad
 	if runtime.GOARCH == "arm64" {
 		m.fileLoad = loadARM64
+	}
+	if entries, err := os.ReadDir("/sys/firmware/memmap"); err == nil && runtime.GOARCH == "amd64" {
+		m.e820 = len(entries)
 	}
 	var name unix.Utsname
 	if unix.Uname(&name) == nil {
@@ -146,6 +150,10 @@ func (m machine) load(ctx context.Context, e payload.Entry, logf func(string, ..
 		}
 		defer func() { err = errors.Join(err, initrd.Close()) }()
 
+		if logf != nil && m.e820 > e820Limit {
+			logf("warning: the firmware's memory map has %d entries, and kexec passes on only %d; "+
+				"the booted system may lack memory, so check its MemTotal", m.e820, e820Limit)
+		}
 		var initrdFile *os.File
 		if initrd != nil && initrd.Size() > 0 { // the kernel refuses an empty file
 			if logf != nil && initrd.Size() > oldFileLimit && m.release.mayCrash() {

@@ -239,6 +239,24 @@ func TestLoadLimits(t *testing.T) {
 	}
 }
 
+func TestLongMemoryMapWarns(t *testing.T) {
+	for entries, want := range map[int]bool{128: false, 129: true} {
+		m, warning := anyMachine("amd64"), ""
+		m.e820, m.fileLoad = entries, func(_, _ *os.File, _ string) error { return nil }
+		logf := func(format string, args ...any) { warning = fmt.Sprintf(format, args...) }
+		must(t, m.load(t.Context(), payload.Entry{Kernel: file(t, sample.BzImage())}, logf))
+		if strings.Contains(warning, fmt.Sprintf("memory map has %d entries", entries)) != want {
+			t.Errorf("%d entries give the warning %q", entries, warning)
+		}
+	}
+}
+
+func TestOldKernelIsAdvisedNo5lvl(t *testing.T) {
+	if advice := explain(unix.ENOEXEC, sniff.Info{}, policy{}).Advice; !strings.Contains(advice, "no5lvl") {
+		t.Errorf("the advice is %q", advice)
+	}
+}
+
 func TestRefusalsInWords(t *testing.T) {
 	for _, c := range []struct {
 		errno  unix.Errno

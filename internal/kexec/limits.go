@@ -15,6 +15,10 @@ const (
 	newFileLimit = 4 << 30
 )
 
+// e820Limit is how many entries of the memory map fit in x86's boot parameters.
+// kexec_file_load drops the rest in silence.
+const e820Limit = 128
+
 // CheckSize returns a *payload.TooLargeError if a kernel or initrd of this
 // size, not yet downloaded, could never be loaded on this machine. What names
 // the file.
