@@ -98,6 +98,8 @@ type transaction struct {
 	socket       socket
 	buffer       []byte
 	othersBefore int
+	// firstSent is when the present exchange began.
+	firstSent time.Time
 	// giveUp ends the present exchange, if it is set. Handlers may move it.
 	giveUp time.Time
 }
@@ -124,6 +126,10 @@ func (c *client) transact(ctx context.Context, f func(*transaction) error) error
 
 // ask is exchange for the protocol's own messages.
 func (t *transaction) ask(s step, l *Lease, settles func(answer) bool) (bool, error) {
+	// In DHCPv6, each new message has its own id and counts its time from 0.
+	if t.firstSent = time.Now(); t.IPv6 && (s == request || s == rebind) {
+		t.xid ^= xidFlip6
+	}
 	return t.exchange(func() ([]byte, netip.AddrPort) { return t.encode(t, s, l) }, settles)
 }
 

@@ -51,7 +51,7 @@ func listen(e endpoint) (socket, error) {
 		at, mask               = uint32(udpHeader + 4), uint32(0xffffffff)
 	)
 	if e.ipv6 {
-		family, local, at, mask = unix.AF_INET6, &unix.SockaddrInet6{Port: clientPort6}, udpHeader, xidMask6
+		family, local, at, mask = unix.AF_INET6, &unix.SockaddrInet6{Port: clientPort6}, udpHeader, xidMask6&^xidFlip6
 	}
 	filter := []unix.SockFilter{
 		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: at},

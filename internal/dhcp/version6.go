@@ -18,6 +18,9 @@ const (
 	clientPort6, serverPort6 = 546, 547
 
 	xidMask6 = 0xffffff
+	// xidFlip6 is the bit by which a message's id differs from that of the
+	// message that it follows. The socket's filter lets both through.
+	xidFlip6 = 1
 )
 
 // DHCPv6's options.
@@ -41,6 +44,7 @@ const (
 	opt6BootParams  = 60
 	opt6Arch        = 61
 	opt6UNDI        = 62
+	opt6SolMaxRT    = 82
 )
 
 var allServers = netip.AddrPortFrom(netip.AddrFrom16([16]byte{0xff, 2, 13: 1, 15: 2}), serverPort6)
@@ -67,8 +71,8 @@ func (version6) encode(t *transaction, s step, l *Lease) ([]byte, netip.AddrPort
 	major, minor := t.undi()
 	options := dhcpv6.Options{
 		option6(opt6ClientID, t.Identity.DUID()),
-		option6(opt6Elapsed, shorts(uint16(min(time.Since(t.began)/(10*time.Millisecond), math.MaxUint16)))),
-		option6(opt6Wanted, shorts(opt6DNS, opt6Search, opt6SNTP, opt6FQDN, opt6NTP, opt6BootURL, opt6BootParams)),
+		option6(opt6Elapsed, shorts(uint16(min(time.Since(t.firstSent)/(10*time.Millisecond), math.MaxUint16)))),
+		option6(opt6Wanted, shorts(opt6DNS, opt6Search, opt6SNTP, opt6FQDN, opt6NTP, opt6BootURL, opt6BootParams, opt6SolMaxRT)),
 		option6(opt6UserClass, counted(t.userClass())),
 		option6(opt6VendorClass, shorts(0, pxeEnterprise), counted(t.vendorClass())),
 		option6(opt6Arch, shorts(t.Arch)),

@@ -83,6 +83,32 @@ func TestDHCPv6(t *testing.T) {
 	})
 }
 
+func TestRequest6IsANewExchange(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := serving6(map[dhcpv6.MessageType][]byte{1: message6(2, everyOption6...), 3: message6(7, everyOption6...)})
+		serve, start := n.serve, time.Now()
+		n.serve = func(d datagram) []datagram {
+			if time.Since(start) < time.Second {
+				return nil
+			}
+			return serve(d)
+		}
+		cfg := n.config()
+		cfg.IPv6 = true
+		mustAcquire(t, cfg)
+		at := slices.IndexFunc(n.sent, func(d datagram) bool { return d.data[0] == byte(dhcpv6.MessageTypeRequest) })
+		solicit, solicitErr := dhcpv6.MessageFromBytes(n.sent[at-1].data)
+		request, err := dhcpv6.MessageFromBytes(n.sent[at].data)
+		if err = errors.Join(solicitErr, err); err != nil {
+			t.Fatal(err)
+		}
+		if request.TransactionID == solicit.TransactionID || request.Options.ElapsedTime() != 0 ||
+			solicit.Options.ElapsedTime() < time.Second || !solicit.IsOptionRequested(dhcpv6.OptionSolMaxRT) {
+			t.Errorf("sent %s\nand %s", solicit.Summary(), request.Summary())
+		}
+	})
+}
+
 func TestNoLease6SaysWhy(t *testing.T) {
 	for want, reply := range map[string][]byte{
 		"fe80::1 has no address for this node (pool is empty)": message6(2, tlv(13, "\x00\x02pool is empty")),
