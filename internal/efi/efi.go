@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"unicode/utf16"
 
 	"golang.org/x/sys/unix"
 
@@ -26,15 +25,10 @@ const (
 	attributesSize = 4
 	// persistent is non-volatile, with access at boot time and at run time.
 	persistent = 0x7
-
-	// A load option starts with its attributes and its path's length.
-	optionHeaderSize = 6
-	optionActive     = 0x1
-	optionCategory   = 0x1f00 // zero for what the boot manager tries by itself
 )
 
-// ErrLastEntry means that nothing bootable follows the current entry.
-var ErrLastEntry = errors.New("no later entry in the UEFI boot order")
+// ErrLastEntry means that no disk follows the current entry.
+var ErrLastEntry = errors.New("no later entry in the UEFI boot order is for a disk")
 
 // Present reports whether the machine was started by UEFI.
 func Present() bool {
@@ -42,9 +36,12 @@ func Present() bool {
 	return err == nil
 }
 
-// BootNext makes the next reboot, and only that one, start the entry that
-// follows the current one in BootOrder. It returns that entry's number and
+// BootNext makes the next reboot, and only that one, start the first disk that
+// follows the current entry in BootOrder. It returns that entry's number and
 // description. The kernel must have efivarfs.
+//
+// It passes over network entries. When BootNext fails, the firmware starts again
+// from the top of the order, and so would never reach a disk behind them.
 func BootNext() (entry string, err error) {
 	if err := unix.Mount("efivarfs", variablesDir, "efivarfs", 0, ""); err != nil && !errors.Is(err, unix.EBUSY) {
 		return "", fmt.Errorf("mounting efivarfs: %w", err)
@@ -78,35 +75,40 @@ func (v variables) bootNext() (string, error) {
 	}
 	order, booted := words(data), words(current)[0]
 
+	own, err := v.option(booted)
+	if err != nil {
+		return "", err
+	}
+
 	// After a one-time entry, which is not in the order, the first one is next.
 	for _, number := range order[slices.Index(order, booted)+1:] {
-		name := fmt.Sprintf("Boot%04X", number)
-		option, err := v.read(name)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		option, err := v.option(number)
+		if err != nil {
 			return "", err
 		}
-		if number == booted || !bootable(option) {
+		if !option.bootsDisk() || option.target == own.target { // the latter is ibboot again
 			continue
 		}
 		value := binary.LittleEndian.AppendUint32(nil, persistent)
 		if err := os.WriteFile(v.file("BootNext"), binary.LittleEndian.AppendUint16(value, number), 0o644); err != nil {
 			return "", fmt.Errorf("setting the next boot entry: %w", err)
 		}
-		description, _, _ := strings.Cut(string(utf16.Decode(words(option[optionHeaderSize:]))), "\x00")
-		return fmt.Sprintf("%s (%s)", name, text.Escape(strings.TrimSpace(description))), nil
+		return fmt.Sprintf("%s (%s)", optionName(number), text.Escape(strings.TrimSpace(option.description))), nil
 	}
 	return "", ErrLastEntry
 }
 
-func bootable(option []byte) bool {
-	return len(option) >= optionHeaderSize &&
-		binary.LittleEndian.Uint32(option)&(optionActive|optionCategory) == optionActive
-}
+func optionName(number uint16) string { return fmt.Sprintf("Boot%04X", number) }
 
-func words(data []byte) []uint16 {
-	list := make([]uint16, len(data)/2)
-	for i := range list {
-		list[i] = binary.LittleEndian.Uint16(data[2*i:])
+// option reads a boot entry. One that is missing or malformed is returned as
+// inactive, since the firmware would not start it either.
+func (v variables) option(number uint16) (loadOption, error) {
+	data, err := v.read(optionName(number))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return loadOption{}, err
 	}
-	return list
+	if option, err := parseLoadOption(data); err == nil {
+		return option, nil
+	}
+	return loadOption{}, nil
 }

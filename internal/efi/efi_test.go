@@ -8,12 +8,11 @@ import (
 	"testing"
 )
 
-// Load options by their attributes. Each is described as "Disk".
-const (
-	tail     = "\x04\x00D\x00i\x00s\x00k\x00\x00\x00\x7f\xff\x04\x00"
-	active   = "\x01\x00\x00\x00" + tail
-	disabled = "\x00\x00\x00\x00" + tail
-	setup    = "\x09\x01\x00\x00" + tail
+var (
+	ibboot   = option(1, "Disk", pci+partition+file)
+	active   = option(1, "Disk", pci+sata)
+	disabled = option(0, "Disk", pci+sata)
+	setup    = option(0x109, "Disk", pci+sata)
 )
 
 func firmware(t *testing.T, values map[string]string) variables {
@@ -31,13 +30,18 @@ func TestBootNext(t *testing.T) {
 		"the following entry":   {"\x01\x00", "\x02\x00\x01\x00\xab\x01", "Boot01AB (Disk)", "\xab\x01"},
 		"past unusable entries": {"\x01\x00", "\x01\x00\x03\x00\x04\x00\x05\x00\x06\x00\x01\x00\x02\x00", "Boot0002 (Disk)", "\x02\x00"},
 		"after a one-time boot": {"\x09\x00", "\x01\x00\x02\x00", "Boot0001 (Disk)", "\x01\x00"},
+		"past the network":      {"\x01\x00", "\x01\x00\x10\x00\x11\x00\x02\x00", "Boot0002 (Disk)", "\x02\x00"},
+		"past ibboot again":     {"\x01\x00", "\x01\x00\x12\x00\x02\x00", "Boot0002 (Disk)", "\x02\x00"},
+		"only the network":      {"\x10\x00", "\x02\x00\x10\x00\x11\x00", ErrLastEntry.Error(), ""},
 		"the last entry":        {"\x01\x00", "\x02\x00\x01\x00\x04\x00", ErrLastEntry.Error(), ""},
 		"a bad BootCurrent":     {"\x01", "\x01\x00\x02\x00", "BootCurrent has 1 bytes", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			v := firmware(t, map[string]string{
-				"BootCurrent": c.current, "BootOrder": c.order, "Boot0001": active, "Boot0002": active,
+				"BootCurrent": c.current, "BootOrder": c.order, "Boot0001": ibboot, "Boot0002": active,
 				"Boot0003": disabled, "Boot0004": setup, "Boot0005": "\x01", "Boot01AB": active,
+				"Boot0010": option(1, "PXEv6", pci+mac+ipv6), "Boot0011": option(1, "HTTPv4", pci+mac+ipv4+uri),
+				"Boot0012": option(1, "Another name", pci+partition+file),
 			})
 			got, err := v.bootNext()
 			if err != nil {
@@ -58,7 +62,7 @@ func FuzzBootNext(f *testing.F) {
 	f.Add("\x01\x00\x02\x00", active)
 	f.Add("\x02\x00\x01", "\x01\x00\x00\x00\x00\x00\x1b\x00\n\x00x")
 	f.Fuzz(func(t *testing.T, order, option string) {
-		v := firmware(t, map[string]string{"BootCurrent": "\x01\x00", "BootOrder": order, "Boot0001": active, "Boot0002": option})
+		v := firmware(t, map[string]string{"BootCurrent": "\x01\x00", "BootOrder": order, "Boot0001": ibboot, "Boot0002": option})
 		entry, err := v.bootNext()
 		if err == nil && (!strings.HasPrefix(entry, "Boot0002 (") || strings.ContainsAny(entry, "\n\x1b")) {
 			t.Errorf("went on to %q", entry)
