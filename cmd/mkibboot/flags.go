@@ -58,7 +58,7 @@ func (j *job) flags() *flag.FlagSet {
 	f.Func("file", "add a file or folder, `SOURCE[:PATH]`; may be repeated", j.addFile)
 	f.StringVar(&j.kernel, "kernel", "", "uki, iso: the kernel, `FILE` (default: the one that goes with the modules)")
 	f.StringVar(&j.stub, "stub", "", "uki, iso: systemd's EFI stub, `FILE` (default: this machine's)")
-	f.StringVar(&j.cmdline, "cmdline", "", "uki, iso: the kernel's `ARGUMENTS` (default on amd64: "+defaultCmdline["amd64"]+")")
+	f.StringVar(&j.cmdline, "cmdline", "", "uki, iso: the kernel's `ARGUMENTS`, after "+rebootOnPanic+" unless they set panic (default on amd64: "+defaultCmdline["amd64"]+")")
 	f.StringVar(&j.signed, "uki", "", "iso: wrap this finished, perhaps signed, UEFI executable, `FILE`")
 	f.BoolVar(&j.list, "list", false, "report every file in the image")
 	f.BoolVar(&j.version, "version", false, "print the version")

@@ -11,9 +11,11 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
+	"github.com/ibboot/ibboot/cmd/internal/options"
 	"github.com/ibboot/ibboot/initramfs"
 	"github.com/ibboot/ibboot/internal/iso"
 	"github.com/ibboot/ibboot/internal/text"
@@ -103,11 +105,8 @@ func (j *job) assemble(ctx context.Context, held *summary) ([]byte, error) {
 		return nil, err
 	}
 	image := uki.Image{
-		Initrd: initrd.Bytes(), Arch: report.Arch, Release: report.Release, Cmdline: j.cmdline,
+		Initrd: initrd.Bytes(), Arch: report.Arch, Release: report.Release, Cmdline: j.kernelArgs(report.Arch),
 		OSRelease: fmt.Sprintf("ID=ibboot\nPRETTY_NAME=\"ibboot %[1]s\"\nVERSION_ID=%[1]s\n", version.Release),
-	}
-	if !j.given["cmdline"] {
-		image.Cmdline = defaultCmdline[report.Arch]
 	}
 	if image.Kernel, err = readKernel(j.kernel, report.Release); err != nil {
 		return nil, err
@@ -125,9 +124,25 @@ func (j *job) assemble(ctx context.Context, held *summary) ([]byte, error) {
 	return executable, nil
 }
 
-// defaultCmdline puts ibboot's output on the serial port. On arm64 the firmware
-// tells the kernel where that is.
-var defaultCmdline = map[string]string{"amd64": "console=tty0 console=ttyS0,115200"}
+// defaultCmdline names the screen and both of the ports that BMCs use for
+// serial-over-LAN. The kernel writes only to the first serial port, and ibboot
+// to both. On arm64 the firmware tells the kernel where its console is.
+var defaultCmdline = map[string]string{"amd64": "console=tty0 console=ttyS0,115200 console=ttyS1,115200"}
+
+// rebootOnPanic leaves time to read the panic. The kernel's default is to hang.
+const rebootOnPanic = "panic=10"
+
+// kernelArgs returns the command line of a UEFI executable.
+func (j *job) kernelArgs(arch string) string {
+	args := j.cmdline
+	if !j.given["cmdline"] {
+		args = defaultCmdline[arch]
+	}
+	if slices.ContainsFunc(options.SplitKernelArgs(args), func(arg string) bool { return strings.HasPrefix(arg, "panic=") }) {
+		return args
+	}
+	return strings.TrimSpace(rebootOnPanic + " " + args)
+}
 
 func (j *job) wrap(ctx context.Context, executable []byte) ([]byte, error) {
 	arch, err := uki.Arch(executable)

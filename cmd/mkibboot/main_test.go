@@ -167,6 +167,21 @@ func TestUEFIFormats(t *testing.T) {
 	}
 }
 
+func TestAPanicReboots(t *testing.T) {
+	for _, c := range []struct{ arch, flag, want string }{
+		{"amd64", "-list", "panic=10 console=tty0 console=ttyS0,115200 console=ttyS1,115200"},
+		{"arm64", "-list", "panic=10"},
+		{"amd64", "-cmdline=console=ttyS1 softlockup_panic=1", "panic=10 console=ttyS1 softlockup_panic=1"},
+		{"amd64", "-cmdline=quiet panic=0", "quiet panic=0"},
+	} {
+		j, err := parseFlags([]string{"-o", "boot.efi", c.flag})
+		must(t, err)
+		if got := j.kernelArgs(c.arch); got != c.want {
+			t.Errorf("%s on %s gives %q, want %q", c.flag, c.arch, got, c.want)
+		}
+	}
+}
+
 func bzImage(version string) []byte {
 	kernel := append(make([]byte, 0x300), version...)
 	copy(kernel[0x202:], "HdrS")
