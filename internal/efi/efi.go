@@ -81,10 +81,14 @@ func (v variables) bootNext() (string, error) {
 	}
 
 	// After a one-time entry, which is not in the order, the first one is next.
+	network := 0
 	for _, number := range order[slices.Index(order, booted)+1:] {
 		option, err := v.option(number)
 		if err != nil {
 			return "", err
+		}
+		if option.active() && option.bootsNetwork() {
+			network++
 		}
 		if !option.bootsDisk() || option.target == own.target { // the latter is ibboot again
 			continue
@@ -93,7 +97,11 @@ func (v variables) bootNext() (string, error) {
 		if err := os.WriteFile(v.file("BootNext"), binary.LittleEndian.AppendUint16(value, number), 0o644); err != nil {
 			return "", fmt.Errorf("setting the next boot entry: %w", err)
 		}
-		return fmt.Sprintf("%s (%s)", optionName(number), text.Escape(strings.TrimSpace(option.description))), nil
+		entry := fmt.Sprintf("%s (%s)", optionName(number), text.Escape(strings.TrimSpace(option.description)))
+		if network > 0 {
+			entry += fmt.Sprintf("; network entries passed over: %d", network)
+		}
+		return entry, nil
 	}
 	return "", ErrLastEntry
 }

@@ -30,7 +30,7 @@ func TestBootNext(t *testing.T) {
 		"the following entry":   {"\x01\x00", "\x02\x00\x01\x00\xab\x01", "Boot01AB (Disk)", "\xab\x01"},
 		"past unusable entries": {"\x01\x00", "\x01\x00\x03\x00\x04\x00\x05\x00\x06\x00\x01\x00\x02\x00", "Boot0002 (Disk)", "\x02\x00"},
 		"after a one-time boot": {"\x09\x00", "\x01\x00\x02\x00", "Boot0001 (Disk)", "\x01\x00"},
-		"past the network":      {"\x01\x00", "\x01\x00\x10\x00\x11\x00\x02\x00", "Boot0002 (Disk)", "\x02\x00"},
+		"past the network":      {"\x01\x00", "\x01\x00\x10\x00\x11\x00\x02\x00", "Boot0002 (Disk); network entries passed over: 2", "\x02\x00"},
 		"past ibboot again":     {"\x01\x00", "\x01\x00\x12\x00\x02\x00", "Boot0002 (Disk)", "\x02\x00"},
 		"only the network":      {"\x10\x00", "\x02\x00\x10\x00\x11\x00", ErrLastEntry.Error(), ""},
 		"the last entry":        {"\x01\x00", "\x02\x00\x01\x00\x04\x00", ErrLastEntry.Error(), ""},

@@ -75,10 +75,13 @@ func parseLoadOption(data []byte) (loadOption, error) {
 	return loadOption{}, errors.New("its device path does not end")
 }
 
+// active reports whether the firmware tries the option by itself.
+func (o loadOption) active() bool { return o.attributes&(optionActive|optionCategory) == optionActive }
+
 // bootsDisk reports whether the option is one that local-boot may start. A
 // program in the firmware, such as its shell, would leave the node waiting.
 func (o loadOption) bootsDisk() bool {
-	return o.attributes&(optionActive|optionCategory) == optionActive && !o.bootsNetwork() && !o.has(nodeFirmwareFile)
+	return o.active() && !o.bootsNetwork() && !o.has(nodeFirmwareFile)
 }
 
 func (o loadOption) bootsNetwork() bool {
