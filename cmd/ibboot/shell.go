@@ -33,19 +33,36 @@ func (t *terminal) runShell(ctx context.Context) (err error) {
 	defer func() { err = errors.Join(err, t.keyboard.Restore()) }()
 
 	t.console.printf("rescue shell: try ibboot status, ibboot boot -dry-run or dmesg; exit goes on with the boot")
+	for {
+		// The Ctrl-C that ends a command also ends gosh, which has no job control.
+		ended, err := t.runShellOnce(ctx)
+		if err != nil || ended.Sys().(syscall.WaitStatus).Signal() != unix.SIGINT {
+			return err
+		}
+		t.console.printf("interrupted; starting a new shell")
+	}
+}
+
+func (t *terminal) runShellOnce(ctx context.Context) (*os.ProcessState, error) {
 	shell, master, err := startShell()
 	if err != nil {
-		return fmt.Errorf("starting the rescue shell: %w", err)
+		return nil, fmt.Errorf("starting the rescue shell: %w", err)
 	}
 	// The boot's timeout does not end a shell that somebody is using.
-	running, ended := context.WithCancel(context.WithoutCancel(ctx))
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var copies errgroup.Group
-	copies.Go(func() error { return t.copyKeys(running, master) })
+	copies.Go(func() error {
+		err := t.copyKeys(running, master)
+		if err != nil { // nobody could leave the shell
+			err = errors.Join(err, shell.Kill())
+		}
+		return err
+	})
 	copies.Go(func() error { return t.copyOutput(running, master) })
-	_, err = shell.Wait()
-	ended()
+	ended, err := shell.Wait()
+	stop()
 	// A job in the background may keep the pseudo-terminal open.
-	return errors.Join(err, master.SetDeadline(time.Now().Add(time.Second)), copies.Wait(), master.Close())
+	return ended, errors.Join(err, master.SetDeadline(time.Now().Add(time.Second)), copies.Wait(), master.Close())
 }
 
 // startShell returns the shell, and the master of its pseudo-terminal.
