@@ -19,7 +19,8 @@ import (
 type Spec struct {
 	// Program is the path of ibboot, built for the nodes' architecture.
 	Program string
-	// Shell is the path of ibboot-rescue, or "" for no rescue shell.
+	// Shell is the path of ibboot-rescue, or "" for no rescue shell. With a
+	// shell come the kernel's USB keyboard drivers.
 	Shell string
 
 	// Modules is the lib/modules/RELEASE folder of the kernel that will run the

@@ -119,6 +119,23 @@ func TestEveryCompression(t *testing.T) {
 	}
 }
 
+func TestKeyboardComesWithTheShell(t *testing.T) {
+	kernel := kmodtest.Kernel() // with ehci_pci built in, and no uhci_hcd or ohci_pci
+	maps.Copy(kernel, files{
+		"kernel/usbcore.ko": kmodtest.Module(), "kernel/xhci-pci.ko": kmodtest.Module("depends=usbcore"),
+		"kernel/hid.ko": kmodtest.Module(), "kernel/hid-generic.ko": kmodtest.Module("depends=hid"),
+		"kernel/usbhid.ko": kmodtest.Module("depends=hid,usbcore"), "modules.builtin": "kernel/ehci-pci.ko\n",
+	})
+	spec := setUp(t, kernel, nil)
+	spec.Drivers = []string{"none"}
+	same(t, "without a shell", build(t, spec).below(moduleDir), "ib_cm ib_core ib_ipoib ib_umad modules.builtin")
+	spec.Shell = "rescue"
+	im := build(t, spec)
+	same(t, "with one", im.below(moduleDir), "hid hid_generic ib_cm ib_core ib_ipoib ib_umad modules.builtin usbcore usbhid xhci_pci")
+	same(t, "loaded before the adapter", im.below(kmod.AlwaysDir), "")
+	same(t, "warnings", len(im.Warnings), 0)
+}
+
 func TestDrivers(t *testing.T) {
 	spec := setUp(t, kmodtest.Kernel(), nil)
 	for drivers, want := range map[string]string{

@@ -146,8 +146,14 @@ func (b *builder) driverModules(index *kmod.Index) ([]string, error) {
 	if wanted == nil && b.report.Drivers == nil && b.AddModules == nil {
 		b.warn("%s has no driver for any adapter", b.Modules)
 	}
-	if index.Has(bootOrderModule) {
-		names = append(names, bootOrderModule)
+	optional := []string{bootOrderModule}
+	if b.Shell != "" {
+		optional = append(optional, kmod.Keyboard...)
+	}
+	for _, name := range optional {
+		if index.Has(name) {
+			names = append(names, name)
+		}
 	}
 	return names, nil
 }

@@ -41,6 +41,9 @@ func runInit(ctx context.Context, c *call) error {
 	}
 	c.console.printf("ibboot %s", version.String())
 	l := newInitLoop(c)
+	if l.terminal.noShell == nil {
+		go loadKeyboard(ctx, l.opts.KernelArgs, c.console)
+	}
 	for {
 		err := l.attempt(ctx)
 		if err != nil && ctx.Err() == nil && !errors.Is(err, errNextDevice) {
