@@ -1,8 +1,9 @@
 # Boots that take too long for make test:
 # make test-arm64        an arm64 node, into a gzip and a zboot kernel
 # make test-secure-boot  a signed UEFI executable, under Secure Boot
+# make test-panic        the UEFI executable's default consoles, and a kernel panic
 
-.PHONY: test-arm64 test-secure-boot
+.PHONY: test-arm64 test-secure-boot test-panic
 
 test-arm64: lab-ready
 	lab/install-packages qemu-system-arm qemu-efi-aarch64
@@ -11,3 +12,6 @@ test-arm64: lab-ready
 
 test-secure-boot: lab-ready
 	$(LABTEST) -tags=slow ./lab -run='^TestSecureBoot'
+
+test-panic: lab-ready
+	$(LABTEST) -tags=slow ./lab -run='^TestUEFIConsolesAndPanic'

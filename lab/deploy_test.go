@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/ibboot/ibboot/internal/kmod"
@@ -51,11 +53,11 @@ func uefiDisk(t *testing.T, flags ...string) []string {
 	}
 }
 
-// uefiDisc is the second boot entry: a drive with the ISO in it.
+// uefiDisc is the last boot entry: a drive with the ISO in it.
 func uefiDisc(iso string) []string {
 	return []string{
 		"-drive", "if=none,id=disc,format=raw,readonly=on,file=" + iso,
-		"-device", "virtio-scsi-pci", "-device", "scsi-cd,drive=disc,bootindex=1",
+		"-device", "virtio-scsi-pci", "-device", "scsi-cd,drive=disc,bootindex=2",
 	}
 }
 
@@ -68,12 +70,15 @@ func TestUEFI(t *testing.T) {
 		node := f.For(t).Start(uefiMachine(t, uefiDisk(t, "-set", "append=site=built-in")))
 		contains(t, node.Boots(lab.Cmdline).Cmdline, "site=built-in")
 	})
-	t.Run("local-boot goes on to the ISO", func(t *testing.T) {
+	t.Run("local-boot goes past the network to the ISO", func(t *testing.T) {
 		disk := uefiDisk(t, "-set", "url="+lab.HeadURL+"/local.ipxe")
 		iso := buildImage(t, "ibboot.iso", lab.Machine{}, "-compress", "gzip", "-cmdline", deployArgs)
-		node := f.For(t).Start(uefiMachine(t, disk, uefiDisc(iso)))
+		// The firmware makes PXE and HTTP entries for the adapter's virtio card.
+		network := []string{"-global", lab.Virtio + ".bootindex=1"}
+		node := f.For(t).Start(uefiMachine(t, disk, network, uefiDisc(iso)))
 		node.Wait(`BdsDxe: starting Boot.*Misc Device`)
 		node.Wait(`local-boot`)
+		contains(t, node.Wait(`going on to UEFI boot entry`).Text, "network entries passed over")
 		contains(t, node.Wait(`BdsDxe: starting`).Text, "CD-ROM")
 		node.Boots(lab.Cmdline)
 	})
@@ -104,26 +109,50 @@ func TestUEFIHTTPBoot(t *testing.T) {
 	node.Boots(lab.Cmdline)
 }
 
-// Both the Ethernet card's ROM and ibboot are sent to the same script.
+// chainRecipe returns the script that docs/deployment.md gives for a chain from
+// Ethernet PXE, with the lab's kernel arguments added.
+func chainRecipe(t *testing.T) string {
+	recipe := regexp.MustCompile(`(?m)^    #!ipxe\n(    .+\n)+`).FindString(lab.ReadFile(t, lab.Root(t, "docs/deployment.md")))
+	contains(t, recipe, " panic=")
+	recipe = strings.ReplaceAll(recipe, "    ", "")
+	return regexp.MustCompile(`(?m)^kernel .*`).ReplaceAllString(recipe, "$0 "+deployArgs)
+}
+
+// Both Debian's iPXE and ibboot are sent to the same script.
 func TestChainFromEthernetPXE(t *testing.T) {
 	t.Parallel()
-	const loader = "kernel ibboot/vmlinuz " + deployArgs + "\ninitrd ibboot/initramfs.img\nboot\n"
+	recipe := chainRecipe(t)
 	f := lab.New(t)
 	head := f.Head(lab.Servers{Machine: lab.Machine{NIC: lab.E1000, Ports: 1}, Publish: lab.Files{
 		"ibboot/vmlinuz":       lab.ReadFile(t, lab.Debian(t).Image),
 		"ibboot/initramfs.img": lab.ReadFile(t, buildImage(t, "image", lab.Machine{}, "-compress", "xz")),
 		"system.ipxe":          lab.Script,
-		"boot.ipxe":            "#!ipxe\n" + loader,
+		"boot.ipxe":            recipe,
 	}})
-	node := f.Start(lab.Machine{NIC: lab.E1000 + ",romfile=pxe-e1000.rom,bootindex=0", Ports: 1, Memory: 512})
-	node.Wait(`no-bootfile: the server handed ibboot its own image`)
-	node.Never(`starting the kernel`)
-
-	head.Publish(lab.Files{"boot.ipxe": "#!ipxe\niseq ${version} ibboot && chain system.ipxe ||\n" + loader})
-	node.Boots(lab.Cmdline)
-	if leases := node.Lines(`lease 192\.0\.2\.`); len(leases) == 0 {
-		t.Error("the node did not boot over InfiniBand")
+	bootsOverInfiniBand := func(t *testing.T, node *lab.Guest) {
+		node.Boots(lab.Cmdline)
+		if leases := node.Lines(`lease 192\.0\.2\.`); len(leases) == 0 {
+			t.Error("the node did not boot over InfiniBand")
+		}
 	}
+
+	t.Run("UEFI", func(t *testing.T) {
+		machine := uefiMachine(t, []string{"-kernel", "/boot/ipxe.efi"})
+		machine.NIC, machine.Ports = lab.E1000, 1
+		node := f.For(t).Start(machine)
+		node.Wait(`Features: .*EFI`)
+		bootsOverInfiniBand(t, node)
+	})
+	t.Run("BIOS, at first without the line that tells them apart", func(t *testing.T) {
+		head := head.For(t)
+		head.Publish(lab.Files{"boot.ipxe": strings.Replace(recipe, "iseq ", "# iseq ", 1)})
+		node := f.For(t).Start(lab.Machine{NIC: lab.E1000 + ",romfile=pxe-e1000.rom,bootindex=0", Ports: 1, Memory: 512})
+		node.Wait(`no-bootfile: the server handed ibboot its own image`)
+		node.Never(`starting the kernel`)
+
+		head.Publish(lab.Files{"boot.ipxe": recipe})
+		bootsOverInfiniBand(t, node)
+	})
 }
 
 func TestStockURoot(t *testing.T) {

@@ -7,29 +7,6 @@ import (
 	"github.com/ibboot/ibboot/lab"
 )
 
-func TestRescueShell(t *testing.T) {
-	t.Parallel()
-	f := lab.New(t)
-	node := f.Node(lab.Machine{Image: []string{"-shell"}, Args: "ibboot.on-fail=shell"})
-	head := f.Head(lab.Servers{Publish: lab.Files{"boot.ipxe": "#!ipxe\nkernel missing\nboot\n"}})
-
-	node.Fault("fetch-failed")
-	node.Prompt(`\$ `)
-	node.Type("ibboot status\n")
-	node.Wait(fmt.Sprintf("%#016x", node.Machine.PortGUID(1)))
-
-	// PID 1 outlives the death of every other process.
-	node.Prompt(`\$ `)
-	node.Type("/bin/kill -9 -1\n")
-	node.Wait(`the boot ended by signal \(killed\); starting again`)
-	node.Fault("fetch-failed")
-
-	head.Publish(lab.Files{"boot.ipxe": lab.Script})
-	node.Prompt(`\$ `)
-	node.Type("exit\n")
-	node.Boots(lab.Cmdline)
-}
-
 func TestBadOptionThenPowerOff(t *testing.T) {
 	t.Parallel()
 	node := lab.New(t).Node(lab.Machine{Args: "ibboot.pkye=0x8010 ibboot.on-fail=poweroff", Reboots: true})

@@ -88,3 +88,18 @@ func TestSecureBoot(t *testing.T) {
 	head.Publish(lab.Files{"debian": lab.ReadFile(t, filepath.Join(dir, "resigned"))})
 	guest.Boots(lab.FastBoot)
 }
+
+// The executable has its default arguments and no adapter.
+func TestUEFIConsolesAndPanic(t *testing.T) {
+	executable := lab.Image(t, lab.Machine{Image: []string{"-shell", "-format", "uki", "-set", "timeout=1", "-set", "on-fail=shell"}})
+	machine := uefiMachine(t, []string{"-kernel", executable})
+	machine.Ports, machine.Reboots = lab.NoAdapter, false
+	guest := startServer(t, lab.New(t).Start, machine)
+	guest.checkConsoles("no-adapter")
+
+	guest.Prompt(`\$ `)
+	guest.Type("echo c >/proc/sysrq-trigger\n")
+	guest.Wait(`Kernel panic - `)
+	guest.Wait(`Rebooting in 10 seconds`)
+	guest.WaitExit()
+}
