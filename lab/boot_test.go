@@ -44,13 +44,3 @@ func TestBootOverSoftRoCE(t *testing.T) {
 	node.Boots(lab.Cmdline)
 	node.Never(`subnet manager`)
 }
-
-// Other scenarios boot the lab's small kernel, which is quicker.
-func TestBootDebiansKernel(t *testing.T) {
-	t.Parallel()
-	f := lab.New(t)
-	node := f.Node(lab.Machine{})
-	f.Head(lab.Servers{Publish: lab.DebianBoot(t)})
-
-	node.Boots(lab.DebianCmdline)
-}

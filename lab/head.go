@@ -63,8 +63,11 @@ type Head struct {
 // up; WaitCarrier("ib0") does.
 func (f *Fabric) Head(s Servers) *Head {
 	f.t.Helper()
-	files := Files{"boot.ipxe": Script, "kernel": Target(f.t), "initrd": Initrd(f.t, nil)}
+	files := Files{"boot.ipxe": Script, "initrd": Initrd(f.t, nil)}
 	maps.Copy(files, s.Publish)
+	if _, given := files["kernel"]; !given { // Target may take minutes to build
+		files["kernel"] = Target(f.t)
+	}
 	n := f.room.heads.Add(1)
 	h := &Head{Shell: f.System(f.complete(s.Machine, "head")), IP: fmt.Sprint("192.0.2.", n)}
 

@@ -38,7 +38,8 @@ func TestSubnetManagerFailover(t *testing.T) {
 	standbyLID, err := strconv.ParseUint(standby.Run("printf %d $(cat /sys/class/infiniband/*/ports/1/lid)"), 10, 16)
 	check(t, err)
 
-	joining, leasing, downloading := f.Node(lab.Machine{Name: "joining"}), f.Node(lab.Machine{Name: "leasing"}), f.Node(lab.Machine{Name: "downloading"})
+	joining, leasing := f.Node(lab.Machine{Name: "joining"}), f.Node(lab.Machine{Name: "leasing"})
+	downloading := f.Node(lab.Machine{Name: "downloading", ConnectX: &lab.ConnectX{}})
 	f.Cut(ibswitch.And(ibswitch.From(joining.Adapter), ibswitch.To(master.Adapter), isSAQuery))
 	releaseDHCP := f.Cut(ibswitch.And(ibswitch.From(leasing.Adapter), ibswitch.DHCP))
 	releaseDownload := slowDownload(f, downloading)
@@ -66,7 +67,7 @@ func TestDownloadOutlivesItsLink(t *testing.T) {
 	t.Parallel()
 	f := lab.New(t)
 	head := f.Head(lab.Servers{})
-	node := f.Node(lab.Machine{})
+	node := f.Node(lab.Machine{ConnectX: &lab.ConnectX{}})
 	release := slowDownload(f, node)
 
 	node.Cable(1).Pull()

@@ -42,7 +42,7 @@ func keyPastEntry31(t *testing.T, f *lab.Fabric, head *lab.Head) {
 	}
 	head.SetPartitions(partitions)
 	serveInPartition(head, 0x23)
-	node := f.Node(lab.Machine{Args: "ibboot.pkey=0x23"})
+	node := f.Node(lab.Machine{ConnectX: &lab.ConnectX{}, Args: "ibboot.pkey=0x23"})
 	release := f.Cut(ibswitch.And(ibswitch.From(node.Adapter), ibswitch.DHCP))
 
 	lid := node.Wait(`active: .*, LID (\d+), .*PKey 0x8023`).Match[1]
@@ -60,7 +60,7 @@ func keyPastEntry31(t *testing.T, f *lab.Fabric, head *lab.Head) {
 
 func limitedMember(_ *testing.T, f *lab.Fabric, head *lab.Head) {
 	head.SetPartitions("Default=0x7fff,ipoib:ALL=limited,SELF=full;\n")
-	node := f.Node(lab.Machine{})
+	node := f.Node(lab.Machine{ConnectX: &lab.ConnectX{}})
 	node.Wait(`active: .*PKey 0x7fff`)
 	node.Boots(lab.Cmdline)
 }
@@ -69,7 +69,7 @@ func limitedMember(_ *testing.T, f *lab.Fabric, head *lab.Head) {
 func limitedServer(t *testing.T, f *lab.Fabric, head *lab.Head) {
 	head.SetPartitions(lab.DefaultPartition + "boot=0x0050,ipoib:ALL=limited;\n")
 	serveInPartition(head, 0x50)
-	node := f.Node(lab.Machine{Args: "ibboot.pkey=0x8050"})
+	node := f.Node(lab.Machine{ConnectX: &lab.ConnectX{}, Args: "ibboot.pkey=0x8050"})
 	contains(t, node.Fault("no-dhcp"), "limited member (0x0050)")
 	node.Wait(`next: .*make the server's port a full one`)
 	head.SetPartitions(lab.DefaultPartition + "boot=0x0050,ipoib:ALL=limited,SELF=full;\n")
@@ -82,7 +82,7 @@ func groupCreatedOnRequest(t *testing.T, f *lab.Fabric, head *lab.Head) {
 	if groups := head.Until("saquery -g"); strings.Contains(groups, group) {
 		t.Fatalf("the group is there beforehand:\n%s", groups)
 	}
-	node := f.Node(lab.Machine{Args: "ibboot.pkey=0x8060 ibboot.create-group=on"})
+	node := f.Node(lab.Machine{ConnectX: &lab.ConnectX{}, Args: "ibboot.pkey=0x8060 ibboot.create-group=on"})
 	node.Wait(`ib0\.8060 is up`)
 	contains(t, head.Run("saquery -g"), group)
 	serveInPartition(head, 0x60)
@@ -93,7 +93,7 @@ func groupCreatedOnRequest(t *testing.T, f *lab.Fabric, head *lab.Head) {
 func index0FilledInLate(t *testing.T, f *lab.Fabric, head *lab.Head) {
 	const pkeyTable, modifier, data = 0x16, 23, 64
 	head.SetPartitions(lab.DefaultPartition + "other=0x0001,defmember=full:ALL;\n")
-	node := f.Node(lab.Machine{})
+	node := f.Node(lab.Machine{ConnectX: &lab.ConnectX{}})
 	firstBlock := func(p ibswitch.Packet) bool { return p.MAD().Attribute() == pkeyTable && p.MAD()[modifier] == 0 }
 	stop := f.Rewrite(ibswitch.And(ibswitch.To(node.Adapter), ibswitch.SMPs, firstBlock),
 		func(p ibswitch.Packet) { clear(p.MAD()[data : data+2]) })
@@ -108,7 +108,7 @@ func index0FilledInLate(t *testing.T, f *lab.Fabric, head *lab.Head) {
 func partitionMovesToIndex0(t *testing.T, f *lab.Fabric, head *lab.Head) {
 	const partitions = lab.DefaultPartition + "boot=0x0070,ipoib,defmember=full:ALL;\n"
 	head.SetPartitions(partitions)
-	node := f.Node(lab.Machine{Args: "ibboot.pkey=0x8070"})
+	node := f.Node(lab.Machine{ConnectX: &lab.ConnectX{}, Args: "ibboot.pkey=0x8070"})
 	lid := node.Wait(`active: .*, LID (\d+),`).Match[1]
 	node.Wait(`ib0\.8070 is up`)
 	head.SetPartitions(partitions + "boot=0x0070,indx0,defmember=full:" + portGUID(node, 1) + ";\n")

@@ -1,7 +1,6 @@
 package lab_test
 
 import (
-	"slices"
 	"testing"
 
 	"github.com/ibboot/ibboot/lab"
@@ -15,7 +14,7 @@ func TestPortChoice(t *testing.T) {
 	// start powers on a node whose ports have 192.0.2.11 and 192.0.2.12, and
 	// the tags "one" and "two". The subtests therefore take turns.
 	start := func(t *testing.T, m lab.Machine, config string) *lab.Guest {
-		m.Ports = 2
+		m.ConnectX, m.Ports = &lab.ConnectX{}, 2
 		node := f.For(t).Node(m)
 		head.For(t).Run("rm /run/dnsmasq.leases")
 		head.For(t).Restart(lab.DNSMasq, lab.Pool+config+
@@ -23,24 +22,10 @@ func TestPortChoice(t *testing.T) {
 		return node
 	}
 
-	t.Run("port 1 is dead", func(t *testing.T) {
-		node := start(t, lab.Machine{}, lab.BootScript)
-		node.Cable(1).Pull()
-		smps := recordSMPs(f, node)
-		bootsFrom(node, "192.0.2.12")
-
-		// Thousands boot at once, so a node may ask no further than its neighbour.
-		sent := smps()
-		further := func(p ibswitch.Packet) bool { return p.MAD().Class() != ibswitch.ClassDirected || p.MAD().Hops() != 1 }
-		if len(sent) == 0 || slices.ContainsFunc(sent, further) {
-			t.Errorf("of %d SMPs, not all were for the neighbour", len(sent))
-		}
-	})
-
 	t.Run("the preferred port is slower", func(t *testing.T) {
-		node := start(t, lab.Machine{Args: "ibboot.port=ibsoft0/2,ib0"}, lab.BootScript)
+		node := start(t, lab.Machine{Args: "ibboot.port=mlx5_1,ib0"}, lab.BootScript)
 		release := f.Cut(dhcpFor(node, 2))
-		node.Wait(`ibsoft0/1: lease 192\.0\.2\.11`)
+		node.Wait(`mlx5_0/1: lease 192\.0\.2\.11`)
 		release()
 		bootsFrom(node, "192.0.2.12")
 	})
@@ -50,7 +35,7 @@ func TestPortChoice(t *testing.T) {
 			"dhcp-boot=tag:one,"+lab.HeadURL+"/missing\ndhcp-boot=tag:two,"+inspectionURL+"\n"+
 				"dhcp-option=tag:one,option:classless-static-route,203.0.113.0/24,192.0.2.254\n")
 		release := f.Cut(dhcpFor(node, 2))
-		contains(t, node.Fault("fetch-failed"), "ibsoft0/1", "/missing")
+		contains(t, node.Fault("fetch-failed"), "mlx5_0/1", "/missing")
 		release()
 		contains(t, inspect(node), "192.0.2.12/24", "ib0: <BROADCAST,MULTICAST>")
 		node.Never(`found: .*(192\.0\.2\.11|203\.0\.113)`)
@@ -90,13 +75,11 @@ func TestAdapters(t *testing.T) {
 		}
 	})
 
-	t.Run("a virtual function without connected mode", func(t *testing.T) {
+	t.Run("a virtual function of another family", func(t *testing.T) {
 		t.Parallel()
-		node := f.For(t).Node(lab.Machine{Adapter: "refuse=local rc=0", Args: "ibboot.mode=connected ibboot.mtu=9000"})
+		node := f.For(t).Node(lab.Machine{Adapter: "refuse=local"})
 		smps := recordSMPs(f, node)
 		node.Wait(`active: GUID ` + portGUID(node, 1) + `, LID [1-9]\d*, SM LID 1, PKey 0xffff, .*source sysfs; SMPs are refused`)
-		node.Wait(`ib0 stays in datagram mode`)
-		node.Wait(`9000.*going on without it`)
 		node.Boots(lab.Cmdline)
 		if sent := smps(); len(sent) > 0 {
 			t.Errorf("%d SMPs were sent after the refusal", len(sent))

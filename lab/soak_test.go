@@ -39,13 +39,12 @@ type soak struct {
 
 func (s *soak) boot() {
 	url := []string{lab.HeadURL, "tftp://" + lab.HeadIP}[s.rand.IntN(2)] + "/boot.ipxe"
-	mode := []string{"datagram", "connected"}[s.rand.IntN(2)]
+	card := &lab.ConnectX{PlainIPoIB: s.rand.IntN(4) == 0}
 	midway := 64<<10 + s.rand.IntN(len(lab.Target(s.t))+len(lab.Initrd(s.t, nil))-128<<10)
-	s.t.Logf("%s in %s mode", url, mode)
+	s.t.Logf("%s, with plain IPoIB: %v", url, card.PlainIPoIB)
 
 	s.head = s.Head(lab.Servers{DNSMasq: lab.Pool + "dhcp-boot=" + url})
-	s.head.Run("ip link set ib0 down && echo " + mode + " >/sys/class/net/ib0/mode && ip link set ib0 up")
-	s.node = s.Node(lab.Machine{Args: "ibboot.mode=" + mode})
+	s.node = s.Node(lab.Machine{ConnectX: card})
 
 	// The boot is held at each moment until its fault is in place, so that it
 	// cannot slip past however slow the lab is.
