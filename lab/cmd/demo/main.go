@@ -22,10 +22,10 @@ func main() {
 func demo(t lab.T) {
 	f := lab.New(t)
 	say("Starting a head node with dnsmasq and nginx, but no subnet manager yet.")
-	head := f.Head(lab.Servers{Without: []lab.Service{lab.OpenSM}, Publish: lab.DebianBoot(t)})
+	head := f.Head(lab.Servers{Without: []lab.Service{lab.OpenSM}, Publish: lab.NetworkBoot(t)})
 
-	say("Powering on a diskless node. This is its serial console:")
-	node := f.Node(lab.Machine{Name: "node", Watch: show})
+	say("Powering on a diskless node with an emulated ConnectX-5 and build/initramfs.img. This is its serial console:")
+	node := f.Node(lab.Machine{Name: "node", ConnectX: &lab.ConnectX{}, Watch: show})
 	node.Fault("no-sm")
 
 	say("Starting OpenSM on the head.")
@@ -33,9 +33,8 @@ func demo(t lab.T) {
 	node.Wait("starting the kernel")
 
 	say("Debian's kernel is starting, which is slow without hardware virtualisation.")
-	report := node.Boots(lab.DebianCmdline)
-	say("The second kernel is up, with the script's command line and the right payload:")
-	fmt.Printf("    command line: %s\n    payload:      sha256 %s\n", report.Cmdline, report.Payload["data"])
+	link := node.ReachesHead()
+	say("The booted system is up, and has downloaded a file from the head through " + link + ".")
 }
 
 func say(step string) { fmt.Printf("\n==> %s\n", step) }
