@@ -98,16 +98,3 @@ func (g *Guest) Boots(args string) Report {
 	}
 	return r
 }
-
-// DebianCmdline is the command line that DebianBoot gives its kernel.
-const DebianCmdline = FastBoot + " lab=booted"
-
-// DebianBoot returns the files with which a head serves Debian's own kernel in
-// place of Target.
-func DebianBoot(t T) Files {
-	t.Helper()
-	return Files{
-		"kernel":    ReadFile(t, Debian(t).Image),
-		"boot.ipxe": strings.Replace(Script, Cmdline, DebianCmdline, 1),
-	}
-}
