@@ -41,6 +41,27 @@ boot kernel initrd=image initrd=system ${more} wwid=${hwaddr}`,
 	s.boots("initrd=image initrd=system  wwid="+mac, "image", "system")
 }
 
+// A node that is registered by its GUID needs a URL of its own, which must still
+// carry the asset key.
+func TestWarewulfByGUID(t *testing.T) {
+	const (
+		documented = ":9873/ipxe/${guid:hexhyp}?assetkey=${asset}&uuid=${uuid}"
+		uuid       = "00112233-4455-6677-8899-aabbccddeeff"
+		want       = "/ipxe/00-02-c9-03-00-aa-00-11?assetkey=key17&uuid=" + uuid
+	)
+	if !strings.Contains(lab.ReadFile(t, lab.Root(t, "docs/provisioners.md")), documented) {
+		t.Errorf("docs/provisioners.md does not give %s", documented)
+	}
+	s := newSite(t)
+	s.http(9873, lab.Files{want: "#!ipxe\nboot /kernel\n", "/kernel": kernel})
+	_, stderr, err := s.head.Exec(lab.Program(t, "./cmd/ibboot"), "plan", "-guid", "0x0002c90300aa0011",
+		"-set", "asset=key17", "-set", "uuid="+uuid, headURL+documented)
+	if err != nil {
+		t.Errorf("%v: %s", err, stderr)
+	}
+	s.saw(&s.asked, want, "/kernel")
+}
+
 // Warewulf enrols any address that it is asked about, so a refusal must not lead
 // to another one.
 func TestNoIdentityIsGuessedOverHTTP(t *testing.T) {
