@@ -111,10 +111,11 @@ func (s server) checkConsoles(code string) {
 	s.Wait(`^Linux$`)
 }
 
+// The node runs the shipped image, so the USB drivers load while mlx5 does.
 func TestRescueShellOnEveryConsole(t *testing.T) {
 	t.Parallel()
 	f := lab.New(t)
-	node := startServer(t, f.Node, lab.Machine{Image: []string{"-shell"}, Args: "console=ttyS1,115200 console=ttyS2,115200 ibboot.on-fail=shell"})
+	node := startServer(t, f.Node, lab.Machine{ConnectX: &lab.ConnectX{}, Args: "console=ttyS1,115200 console=ttyS2,115200 ibboot.on-fail=shell"})
 	head := f.Head(lab.Servers{Publish: lab.Files{"boot.ipxe": "#!ipxe\nkernel missing\nboot\n"}})
 
 	node.Fault("fetch-failed")

@@ -16,6 +16,7 @@ import (
 	"github.com/ibboot/ibboot/internal/kmod"
 	"github.com/ibboot/ibboot/internal/retry"
 	"github.com/ibboot/ibboot/internal/site"
+	"github.com/ibboot/ibboot/internal/text"
 	"github.com/ibboot/ibboot/internal/version"
 )
 
@@ -42,7 +43,7 @@ func runInit(ctx context.Context, c *call) error {
 	c.console.printf("ibboot %s", version.String())
 	l := newInitLoop(c)
 	if l.terminal.noShell == nil {
-		go loadKeyboard(ctx, l.opts.KernelArgs, c.console)
+		go l.loadKeyboard(ctx)
 	}
 	for {
 		err := l.attempt(ctx)
@@ -87,6 +88,13 @@ func newInitLoop(c *call) *initLoop {
 		l.booter, l.unusable = newBooter(l.opts, l.terminal)
 	}
 	return l
+}
+
+// loadKeyboard loads the USB keyboard drivers that come with the rescue shell.
+func (l *initLoop) loadKeyboard(ctx context.Context) {
+	if err := kmod.NewLoader(l.opts.KernelArgs, l.console.printf).LoadKeyboard(ctx); err != nil {
+		l.console.printf("warning: a USB keyboard may not work: %s", text.OneLine(err))
+	}
 }
 
 // initOptions puts kernel arguments over the built-in options, and flags over
