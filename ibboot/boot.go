@@ -33,8 +33,8 @@ type boot struct {
 }
 
 // bootFrom applies a link's lease and follows it. Hurried tells whether another
-// port is ready. A fault has been told of by the time that it is returned.
-func (l *Loader) bootFrom(ctx context.Context, k *link, others []*port, hurried func() bool) (result *Result, fault *Fault) {
+// port is ready.
+func (l *Loader) bootFrom(ctx context.Context, k *link, others []*port, hurried func() bool) (result *Result, _ error) {
 	b := &boot{link: k, others: others}
 	b.session = session{log: k.log, stage: b.stage, persist: l.cfg.Retry}
 	b.downloads = newDownloader(l.cfg, l.trust, k.seed(), k.log, k.watch)
@@ -54,17 +54,10 @@ func (l *Loader) bootFrom(ctx context.Context, k *link, others []*port, hurried 
 		return err
 	})
 	k.log.warn(b.downloads.Close())
-	switch {
-	case err == nil:
-		if result.Action == Boot {
-			k.log.printf("times: %v", k.watch)
-		}
-		return result, nil
-	case ctx.Err() == nil:
-		return nil, k.log.failure(err)
+	if err == nil && result.Action == Boot {
+		k.log.printf("times: %v", k.watch)
 	}
-	k.log.interrupt(diag.Failure(err))
-	return nil, k.log.waitingFor()
+	return result, err
 }
 
 // followLease boots the lease's file. Where that is a loader made for another

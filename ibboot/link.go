@@ -43,13 +43,7 @@ func connect(ctx context.Context, cfg Config, p *port, watch *stopwatch) (*link,
 		return k, nil
 	}
 	p.log.warn(k.close())
-	if ctx.Err() == nil {
-		return nil, err
-	}
-	if fault, ok := errors.AsType[*diag.Fault](err); ok {
-		p.log.interrupt(fault)
-	}
-	return nil, errStopped
+	return nil, err
 }
 
 func (k *link) connect(ctx context.Context) (err error) {

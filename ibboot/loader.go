@@ -53,7 +53,7 @@ func (l *Loader) Load(ctx context.Context) (*Result, error) {
 	if err := l.release(); err != nil {
 		return nil, err
 	}
-	return newRace(l).run(ctx)
+	return l.load(ctx)
 }
 
 // Jump starts the kernel that Load has loaded. It returns only if that fails,

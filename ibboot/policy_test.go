@@ -52,29 +52,6 @@ func TestDefaultPorts(t *testing.T) {
 	}
 }
 
-func TestALeasedPortWaitsOnlyForABetterOneWithALink(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		l, _ := recordingLog()
-		better := &entrant{port: &port{log: l}, connecting: true}
-		leased := &entrant{link: &link{}, leasedAt: time.Now()}
-		r := &race{Loader: &Loader{}, entrants: []*entrant{better, leased}}
-
-		next, grace := r.next()
-		if next != nil {
-			t.Fatal("it did not wait")
-		}
-		l.wait(&diag.Fault{Code: diag.NoLink})
-		if next, _ := r.next(); next != leased {
-			t.Error("it waits for a port with no link")
-		}
-		l.wait(&diag.Fault{Code: diag.NoDHCP, Cause: "silence"})
-		<-grace
-		if next, _ := r.next(); next != leased || time.Since(leased.leasedAt) != defaultGrace {
-			t.Errorf("after %v the turn is %v's", time.Since(leased.leasedAt), next)
-		}
-	})
-}
-
 func TestAnAbsentServerDoesNotSendANodeAway(t *testing.T) {
 	l, _ := recordingLog()
 	away := &fetch.Error{URL: "http://head/k", Err: errors.New("connection refused")}

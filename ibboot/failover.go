@@ -1,0 +1,371 @@
+package ibboot
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ibboot/ibboot/internal/diag"
+	"github.com/ibboot/ibboot/internal/retry"
+)
+
+const (
+	// A port with a lease waits for a better port, so that a node keeps one
+	// identity from boot to boot.
+	linkedGrace   = 2 * time.Second  // if the better port has a link
+	trainingGrace = 5 * time.Second  // if its link may still be training
+	chosenGrace   = 10 * time.Second // in either case, if the operator gave the order
+
+	// lastChance is how long the other ports have to get a lease, once one has
+	// failed for good or has asked to leave.
+	lastChance = 30 * time.Second
+	// loopPatience is how long a script may loop in vain while another port
+	// waits. It doubles with each turn, so that a long loop can still finish.
+	loopPatience = 10 * time.Second
+)
+
+// A bootPort is a port as failover sees it.
+type bootPort interface {
+	// prepare takes the port as far as a lease. It changes no address or route,
+	// so all ports may run it at once.
+	prepare(ctx context.Context) (leasedPort, error)
+	linkState() linkState
+	status() *log
+}
+
+// A leasedPort is a port that is ready for its turn.
+type leasedPort interface {
+	// attempt follows the site's config. Only one port runs it at a time.
+	attempt(ctx context.Context, t turn) (outcome, error)
+	// close undoes the port's set-up, and releases its lease unless it was used.
+	close(used bool) error
+}
+
+type linkState int
+
+const (
+	linkUp linkState = iota
+	linkTraining
+	linkDown
+)
+
+var errYield = errors.New("another port is waiting")
+
+// A turn tells an attempt about the other ports.
+type turn struct {
+	others []bootPort
+	// otherReady reports whether one of them has a lease and is waiting.
+	otherReady func() bool
+	// shouldYield reports whether a script that has looped in vain for so long
+	// should end its attempt with errYield.
+	shouldYield func(wasted time.Duration) bool
+}
+
+// An outcome is where a config led.
+type outcome struct {
+	*Result
+	// tentative marks an exit or a reboot, which is how servers turn away a port
+	// that they do not know. It is obeyed only if no other port boots.
+	tentative bool
+}
+
+// A failover chooses the port that boots. Every port is prepared at once, and
+// those that get a lease take turns.
+type failover struct {
+	find    func(context.Context) []bootPort // best first
+	retry   bool                             // give a port that fails another turn
+	ordered bool                             // the operator gave the order
+	giveUp  time.Time                        // unless a port has a lease by then; zero for never
+
+	candidates []*candidate // best first, and then those that have disappeared
+	current    *candidate   // whose turn it is
+	postponed  *Result      // a tentative outcome
+	otherReady atomic.Bool
+
+	workers  sync.WaitGroup
+	found    chan []bootPort
+	prepared chan preparation
+	finished chan attempt
+}
+
+// A candidate is a port and its history in one failover.
+type candidate struct {
+	bootPort
+	present   bool
+	preparing bool
+	leased    leasedPort // from the end of prepare to the end of its turn
+	graceEnd  time.Time  // when it stops waiting for better ports
+	turns     int
+	failure   *Fault // of its last attempt
+	backoff   *retry.Backoff
+	notBefore time.Time
+}
+
+type preparation struct {
+	*candidate
+	leased leasedPort
+	err    error
+}
+
+type attempt struct {
+	outcome
+	err error
+}
+
+// run returns the result to act on, or nil if there is none. The port that led
+// to it is returned still set up, unless the result was postponed. All other
+// ports are undone.
+func (f *failover) run(ctx context.Context) (*Result, leasedPort) {
+	f.found, f.prepared, f.finished = make(chan []bootPort), make(chan preparation), make(chan attempt)
+	ctx, cancel := context.WithCancel(ctx)
+	f.workers.Go(func() { f.scan(ctx) })
+	result, winner := f.loop(ctx)
+	cancel()
+	f.workers.Wait()
+	for _, c := range f.candidates {
+		if c.leased != nil && c.leased != winner {
+			c.undo()
+		}
+	}
+	return result, winner
+}
+
+func (f *failover) loop(ctx context.Context) (*Result, leasedPort) {
+	for {
+		var graceOver <-chan time.Time
+		if f.current == nil {
+			next := f.next()
+			switch {
+			case errors.Is(ctx.Err(), context.Canceled):
+				return nil, nil
+			case ctx.Err() != nil, next == nil && f.exhausted():
+				return f.postponed, nil
+			case next == nil:
+			case f.mustWait(next):
+				graceOver = time.After(time.Until(next.graceEnd))
+			default:
+				f.startTurn(ctx, next)
+			}
+		}
+		f.otherReady.Store(f.next() != nil)
+
+		done := ctx.Done()
+		if f.current != nil {
+			done = nil // the attempt ends by itself, and may have loaded a kernel
+		}
+		select {
+		case ports := <-f.found:
+			f.update(ports)
+			f.startDue(ctx)
+		case p := <-f.prepared:
+			f.endPrepare(ctx, p)
+		case a := <-f.finished:
+			if winner := f.endTurn(ctx, a); winner != nil {
+				return a.Result, winner
+			}
+		case <-graceOver:
+		case <-done:
+		}
+	}
+}
+
+// scan looks for ports again and again, since an adapter may appear at any time.
+func (f *failover) scan(ctx context.Context) {
+	for backoff := retry.New(0, 50*time.Millisecond, 2*time.Second); ; {
+		select {
+		case f.found <- f.find(ctx):
+		case <-ctx.Done():
+		}
+		if backoff.Wait(ctx) != nil {
+			return
+		}
+	}
+}
+
+// update brings the candidates into line with the ports that are there.
+func (f *failover) update(ports []bootPort) {
+	for _, p := range ports {
+		if !slices.ContainsFunc(f.candidates, func(c *candidate) bool { return c.bootPort == p }) {
+			f.candidates = append(f.candidates, &candidate{bootPort: p, backoff: retry.New(0, 2*time.Second, 30*time.Second)})
+		}
+	}
+	for _, c := range f.candidates {
+		c.present = slices.Contains(ports, c.bootPort)
+	}
+	rank := func(c *candidate) uint { return uint(slices.Index(ports, c.bootPort)) } // -1, for the absent, sorts last
+	slices.SortStableFunc(f.candidates, func(a, b *candidate) int { return cmp.Compare(rank(a), rank(b)) })
+}
+
+// startDue prepares every port that is idle and may have a turn.
+func (f *failover) startDue(ctx context.Context) {
+	for _, c := range f.candidates {
+		idle := c.present && !c.preparing && c.leased == nil
+		if !idle || !f.eligible(c) || time.Now().Before(c.notBefore) {
+			continue
+		}
+		c.preparing = true
+		f.workers.Go(func() {
+			leased, err := c.prepare(ctx)
+			select {
+			case f.prepared <- preparation{c, leased, err}:
+			case <-ctx.Done():
+				if err != nil {
+					c.status().interrupt(diag.Failure(err))
+				} else {
+					c.status().warn(leased.close(false))
+				}
+			}
+		})
+	}
+}
+
+func (f *failover) endPrepare(ctx context.Context, p preparation) {
+	c := p.candidate
+	c.preparing = false
+	if p.err != nil {
+		f.fail(ctx, c, p.err)
+		return
+	}
+	grace := linkedGrace
+	if f.ordered {
+		grace = chosenGrace
+	} else if slices.ContainsFunc(f.betterThan(c), func(b *candidate) bool { return b.linkState() == linkTraining }) {
+		grace = trainingGrace
+	}
+	c.leased, c.graceEnd = p.leased, time.Now().Add(grace)
+}
+
+// eligible reports whether a port may have another turn. Once an outcome is
+// postponed, only the ports that have had none may.
+func (f *failover) eligible(c *candidate) bool {
+	if f.postponed != nil {
+		return c.turns == 0 && c.failure == nil
+	}
+	return c.failure == nil || f.retry
+}
+
+// mayLease reports whether a port that has not failed may have a lease soon.
+func (c *candidate) mayLease() bool {
+	return c.present && c.failure == nil && c.linkState() != linkDown
+}
+
+func (f *failover) betterThan(c *candidate) []*candidate {
+	return f.candidates[:slices.Index(f.candidates, c)]
+}
+
+// next returns the waiting port that has had the fewest turns, and of those the
+// best. It returns nil if none is waiting.
+func (f *failover) next() (next *candidate) {
+	for _, c := range f.candidates {
+		waiting := c.leased != nil && c != f.current && f.eligible(c)
+		if waiting && (next == nil || c.turns < next.turns) {
+			next = c
+		}
+	}
+	return next
+}
+
+// mustWait reports whether a better port may yet have its first turn before c.
+func (f *failover) mustWait(c *candidate) bool {
+	untried := func(b *candidate) bool { return b.turns == 0 && b.mayLease() }
+	return time.Now().Before(c.graceEnd) && slices.ContainsFunc(f.betterThan(c), untried)
+}
+
+// exhausted reports whether it is time to stop waiting for a lease.
+func (f *failover) exhausted() bool {
+	if !f.giveUp.IsZero() && time.Now().After(f.giveUp) {
+		return true
+	}
+	someAreOut := slices.ContainsFunc(f.candidates, func(c *candidate) bool { return !f.eligible(c) })
+	someMayBoot := slices.ContainsFunc(f.candidates, func(c *candidate) bool { return f.eligible(c) && c.mayLease() })
+	return someAreOut && !someMayBoot
+}
+
+func (f *failover) startTurn(ctx context.Context, c *candidate) {
+	patience, postponed := loopPatience<<min(c.turns, 10), f.postponed != nil
+	t := turn{
+		otherReady:  f.otherReady.Load,
+		shouldYield: func(wasted time.Duration) bool { return wasted >= patience && (postponed || f.otherReady.Load()) },
+	}
+	for _, other := range f.candidates {
+		if other != c && other.present {
+			t.others = append(t.others, other.bootPort)
+		}
+	}
+	f.current = c
+	f.otherReady.Store(f.next() != nil)
+	go func(leased leasedPort) {
+		o, err := leased.attempt(ctx, t)
+		f.finished <- attempt{o, err}
+	}(c.leased)
+}
+
+// endTurn returns the port if its outcome is final, and otherwise undoes it.
+func (f *failover) endTurn(ctx context.Context, a attempt) leasedPort {
+	c := f.current
+	f.current = nil
+	c.turns++
+	if a.err == nil && !a.tentative {
+		return c.leased
+	}
+	c.undo()
+	switch {
+	case a.err == nil:
+		f.postpone(c, a.Result)
+	case errors.Is(a.err, errYield):
+		c.status().printf("%v", a.err)
+		c.notBefore = time.Now().Add(c.backoff.Next())
+	default:
+		f.fail(ctx, c, a.err)
+	}
+	return nil
+}
+
+// postpone keeps a tentative result. The next boot device is preferred to a
+// reboot, which is the usual answer to a port that the server does not know.
+func (f *failover) postpone(c *candidate, result *Result) {
+	if f.postponed == nil || result.Action == LocalBoot {
+		f.postponed = result
+	}
+	f.giveUp = time.Now().Add(lastChance)
+	if !f.exhausted() {
+		c.status().printf("the other ports have their turn before %s", result.Action)
+	}
+}
+
+func (f *failover) fail(ctx context.Context, c *candidate, err error) {
+	if ctx.Err() != nil {
+		c.status().interrupt(diag.Failure(err))
+		return
+	}
+	c.status().moveOn()
+	c.failure, c.notBefore = c.status().failure(err), time.Now().Add(c.backoff.Next())
+	if f.eligible(c) {
+		c.status().printf("trying again in %.0fs", time.Until(c.notBefore).Seconds())
+	} else {
+		f.giveUp = time.Now().Add(lastChance)
+	}
+}
+
+func (c *candidate) undo() {
+	c.status().warn(c.leased.close(false))
+	c.leased = nil
+}
+
+// faults returns what stands in each port's way.
+func (f *failover) faults() (faults []*Fault) {
+	for _, c := range f.candidates {
+		waiting := c.status().waitingFor()
+		if waiting != nil && c.present {
+			faults = append(faults, waiting)
+		}
+		if c.failure != nil && (waiting == nil || waiting.Code != c.failure.Code) {
+			faults = append(faults, c.failure)
+		}
+	}
+	return faults
+}
