@@ -2,12 +2,13 @@ package main
 
 import (
 	"bytes"
-	"compress/gzip"
 	"encoding/binary"
 	"fmt"
 	"io"
 	"os"
 	"regexp"
+
+	"github.com/ibboot/ibboot/internal/payload"
 )
 
 // readKernel returns a kernel as firmware can start it, provided that it is the
@@ -18,9 +19,8 @@ func readKernel(file, release string) ([]byte, error) {
 		return nil, err
 	}
 	// Some distributions gzip their arm64 kernels and leave the rest to GRUB.
-	if r, notGzip := gzip.NewReader(bytes.NewReader(kernel)); notGzip == nil {
-		r.Multistream(false)
-		if kernel, err = io.ReadAll(r); err != nil {
+	if bytes.HasPrefix(kernel, []byte("\x1f\x8b")) {
+		if kernel, err = io.ReadAll(payload.Gunzip(bytes.NewReader(kernel))); err != nil {
 			return nil, fmt.Errorf("unpacking %s: %w", file, err)
 		}
 	}

@@ -54,7 +54,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (status i
 }
 
 func remark(format string, args ...any) string {
-	return "mkibboot: " + text.Escape(strings.ReplaceAll(fmt.Sprintf(format, args...), "\n", "; ")) + "\n"
+	return "mkibboot: " + text.OneLine(fmt.Errorf(format, args...)) + "\n"
 }
 
 // build writes the output file, and returns a report and any warnings.

@@ -18,7 +18,7 @@ func (img *image) kind() sniff.Kind { return sniff.Identify(img.file, img.file.S
 // runnable returns why an image is nothing that could be started, or nil.
 func (m *machine) runnable(img *image) error {
 	info := sniff.Inspect(img.file, img.file.Size())
-	if info.Kind == sniff.Kernel || info.Kind == sniff.IPXEScript || m.Host.Loader != nil && isLoader(info.Kind) {
+	if info.Kind == sniff.Kernel || info.Kind == sniff.IPXEScript || m.Host.Loader != nil && info.Kind.IsLoader() {
 		return nil
 	}
 	err := error(&kexec.NotKernelError{URL: img.url, Kind: info.Kind, Found: info.String()})
@@ -26,10 +26,6 @@ func (m *machine) runnable(img *image) error {
 		err = fmt.Errorf("%s: %w", fetch.Redact(img.url), err)
 	}
 	return err
-}
-
-func isLoader(k sniff.Kind) bool {
-	return k == sniff.PXELINUX || k == sniff.IPXE || k == sniff.GRUB || k == sniff.Shim
 }
 
 // execute runs an image, and then each one that takes its place. It returns nil

@@ -1,7 +1,6 @@
 package kexec
 
 import (
-	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
@@ -23,7 +22,7 @@ func unpack(ctx context.Context, f *payload.File, info sniff.Info) (*payload.Fil
 	var err error
 	switch info.Packing.Method {
 	case "gzip":
-		image, err = gunzip(ctx, packed)
+		image, err = payload.FromReader(ctx, unpackedName, payload.Gunzip(packed))
 	case "zstd":
 		image, err = unzstd(ctx, packed)
 	default:
@@ -44,15 +43,6 @@ func unpack(ctx context.Context, f *payload.File, info sniff.Info) (*payload.Fil
 }
 
 const unpackedName = "the unpacked kernel"
-
-func gunzip(ctx context.Context, packed io.Reader) (*payload.File, error) {
-	r, err := gzip.NewReader(packed)
-	if err != nil {
-		return nil, err
-	}
-	r.Multistream(false) // padding or a signature may follow
-	return payload.FromReader(ctx, unpackedName, r)
-}
 
 func unzstd(ctx context.Context, packed io.Reader) (*payload.File, error) {
 	// The kernel's build asks for the largest window of zstd's levels, and the

@@ -22,7 +22,7 @@ func Unpack(ctx context.Context, f *File) (*File, error) {
 	var r io.Reader
 	var err error
 	if startsGzip(in) {
-		r = &gzipMembers{in: in}
+		r = Gunzip(in)
 	} else if r, err = zlib.NewReader(in); err != nil {
 		return nil, ErrNotCompressed
 	}
@@ -39,24 +39,30 @@ func startsGzip(in *bufio.Reader) bool {
 	return err == nil && magic[0] == 0x1f && magic[1] == 0x8b
 }
 
-// gzipMembers reads gzip members until something else follows, as gzip itself
-// does: a packed kernel may be followed by padding, its length or a signature.
+// Gunzip reads gzip members until something else follows, as gzip itself does:
+// a packed kernel may be followed by padding, its length or a signature.
+func Gunzip(packed io.Reader) io.Reader {
+	return &gzipMembers{in: bufio.NewReaderSize(packed, copyBuffer)}
+}
+
 type gzipMembers struct {
-	in     *bufio.Reader
-	member gzip.Reader
-	open   bool
+	in          *bufio.Reader
+	member      gzip.Reader
+	begun, open bool
 }
 
 func (g *gzipMembers) Read(p []byte) (int, error) {
 	if !g.open {
-		if !startsGzip(g.in) {
+		if g.begun && !startsGzip(g.in) {
 			return 0, io.EOF
 		}
-		if err := g.member.Reset(g.in); err != nil {
+		if err := g.member.Reset(g.in); errors.Is(err, io.EOF) {
+			return 0, io.ErrUnexpectedEOF
+		} else if err != nil {
 			return 0, err
 		}
 		g.member.Multistream(false)
-		g.open = true
+		g.begun, g.open = true, true
 	}
 	n, err := g.member.Read(p)
 	if errors.Is(err, io.EOF) {

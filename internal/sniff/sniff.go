@@ -60,6 +60,12 @@ var names = [...]string{
 // String names the kind, to follow "the file is".
 func (k Kind) String() string { return names[k] }
 
+// IsLoader reports whether the file is another network boot loader.
+func (k Kind) IsLoader() bool { return k == PXELINUX || k == IPXE || k == GRUB || k == Shim }
+
+// IsText reports whether the file could be a script or a config.
+func (k Kind) IsText() bool { return k == IPXEScript || k == Text || k == HTML || k == Empty }
+
 // Info is what a file's content says about it.
 type Info struct {
 	Kind Kind

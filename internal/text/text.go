@@ -2,14 +2,14 @@
 package text
 
 import (
-	"bytes"
-	"encoding/binary"
 	"fmt"
 	"strconv"
 	"strings"
 	"unicode"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	encoding "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // Escape spells out control characters and invalid UTF-8, so that s can
@@ -32,13 +32,8 @@ func Escape(s string) string {
 // Clean undoes what editors add to a file: a byte order mark, UTF-16, CRLF or
 // CR line ends, and DOS's end-of-file mark. Line numbers are kept.
 func Clean(file []byte) string {
-	var s string
-	switch {
-	case bytes.HasPrefix(file, []byte{0xff, 0xfe}):
-		s = fromUTF16(file, binary.LittleEndian)
-	case bytes.HasPrefix(file, []byte{0xfe, 0xff}):
-		s = fromUTF16(file, binary.BigEndian)
-	default:
+	s, _, err := transform.String(encoding.BOMOverride(transform.Nop), string(file))
+	if err != nil { // the decoders replace what they cannot read, and do not fail
 		s = string(file)
 	}
 	s = strings.TrimRight(strings.TrimLeft(s, "\ufeff"), "\x1a")
@@ -54,14 +49,6 @@ func CheckVisible(word string) error {
 		}
 	}
 	return nil
-}
-
-func fromUTF16(file []byte, order binary.ByteOrder) string {
-	units := make([]uint16, len(file)/2)
-	for i := range units {
-		units[i] = order.Uint16(file[2*i:])
-	}
-	return string(utf16.Decode(units))
 }
 
 // Size spells a number of bytes for people.
