@@ -89,7 +89,8 @@ func (d *downloader) get(ctx context.Context, u *url.URL, r fetch.Request, timeo
 	defer d.watch.lap("files")
 
 	gaveUp := false
-	d.GiveUp = func(idle time.Duration, received int64) bool {
+	r.SHA256 = d.bounded // a plan or a dry run shows each file's digest
+	r.GiveUp = func(idle time.Duration, received int64) bool {
 		limit := cmp.Or(timeout, d.patience(received))
 		if d.bounded {
 			limit = min(limit, d.patience(received))
@@ -141,12 +142,13 @@ func (d *downloader) getBootFile(ctx context.Context, u *url.URL) (*payload.File
 	if !errs.Has[*trust.Error](err) {
 		return file, err
 	}
-	head, peekErr := d.Peek(ctx, u, largestLoader)
+	giveUp := func(idle time.Duration, received int64) bool { return idle >= d.patience(received) }
+	head, peekErr := d.Peek(ctx, u, largestLoader, fetch.Request{GiveUp: giveUp})
 	if peekErr != nil {
 		return nil, errors.Join(err, peekErr)
 	}
 	file, peekErr = payload.FromBytes("the boot file", head)
-	if peekErr != nil || !isLoader(sniff.Identify(file, file.Size())) {
+	if peekErr != nil || !sniff.Identify(file, file.Size()).IsLoader() {
 		return nil, errors.Join(err, peekErr, file.Close())
 	}
 	file.URL, file.ScriptOnly = u, true

@@ -2,9 +2,7 @@ package ibboot
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/hex"
-	"io"
 	"slices"
 	"strings"
 
@@ -130,11 +128,11 @@ func describeFile(f *payload.File, hashed bool) (File, error) {
 		file.URL = fetch.Redact(f.URL)
 	}
 	if hashed {
-		hash := sha256.New()
-		if _, err := io.Copy(hash, f.Reader()); err != nil {
+		sum, err := f.SHA256()
+		if err != nil {
 			return File{}, err
 		}
-		file.SHA256 = hex.EncodeToString(hash.Sum(nil))
+		file.SHA256 = hex.EncodeToString(sum)
 	}
 	return file, nil
 }

@@ -20,10 +20,6 @@ import (
 // largestLoader is as much of a boot loader as it takes to recognise it.
 const largestLoader = fetch.MaxConfig
 
-func isLoader(kind sniff.Kind) bool {
-	return kind == sniff.PXELINUX || kind == sniff.IPXE || kind == sniff.GRUB || kind == sniff.Shim
-}
-
 // An otherLoader is a boot loader whose config ibboot cannot read. Its server
 // may have a script for another user class.
 type otherLoader struct {

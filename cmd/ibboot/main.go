@@ -8,6 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"log"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -41,6 +42,7 @@ var commands = []command{
 }
 
 func main() {
+	log.SetOutput(io.Discard) // net/http would print a server's stray bytes, which may hold secrets
 	switch {
 	case isInit():
 		supervise(newConsole(os.Stderr, sinceBoot))

@@ -1,16 +1,21 @@
 // Package fetch turns a URL into a complete, verified, read-only file, by HTTP,
-// HTTPS or TFTP, and keeps trying through faults that may pass.
+// HTTPS or TFTP, and keeps trying through temporary faults.
 //
-// It has its own HTTP/1.1 client, which keeps net/http out of an image that has
-// to fit in firmware, and reads a body straight into its place in the file.
+// A download (download.go) retries over the locations of a file: its mirrors
+// and its own URL. Each has a source for its scheme (source.go), which fills
+// the content (content.go) while that is hashed. A verifier (verify.go) then
+// checks the digest and the signature.
 package fetch
 
 import (
 	"context"
 	"errors"
 	"io"
+	"net/http"
 	"net/netip"
 	"net/url"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/ibboot/ibboot/internal/payload"
@@ -22,7 +27,8 @@ import (
 const MaxConfig = 1 << 20
 
 // A Client fetches files. The zero value works, with the host's routes,
-// resolver and CAs. Fields may change only while no call is running.
+// resolver and CAs. Several downloads may run at once. Fields may change only
+// while none is running.
 type Client struct {
 	// Trust holds the site's CA and keys. With keys, Get verifies every file.
 	Trust *trust.Policy
@@ -49,15 +55,15 @@ type Client struct {
 	Now func() time.Time
 	// CheckSize may refuse a file by its announced size, before its download.
 	CheckSize func(size int64) error
-	// GiveUp is asked between attempts, with the time since the download last
-	// got further than before, and how far that was. Nil means never.
-	GiveUp func(idle time.Duration, received int64) bool
-	// Retrying is told of each fault that will be tried again. Nil means Logf.
+	// Retrying is called with each error that will be retried. Nil means Logf.
 	Retrying func(fault *Error, wait time.Duration)
 	Logf     func(format string, args ...any)
 
-	pool   pool
 	tuning *tuning
+
+	mu        sync.Mutex
+	kept      *http.Transport // holds the connections that are kept alive
+	keptRoute route
 }
 
 // A Request says how a URL is asked for.
@@ -70,6 +76,12 @@ type Request struct {
 	Post bool
 	// Header is added to requests for the URL's own host.
 	Header []Param
+	// SHA256 computes the file's digest during the download, so that
+	// File.SHA256 does not have to read it again.
+	SHA256 bool
+	// GiveUp is called between attempts, with the time since the download last
+	// got further than before, and how far that was. Nil means never give up.
+	GiveUp func(idle time.Duration, received int64) bool
 }
 
 // A Param is a form parameter or a header.
@@ -101,17 +113,30 @@ var standard = tuning{
 // keys in Trust, its signature must lie at u's path plus ".minisig". Every
 // failure is an *Error.
 func (c *Client) Get(ctx context.Context, u *url.URL, r Request) (*payload.File, error) {
-	t := &transfer{Client: c, request: r, verifying: true}
-	if r.Config {
-		t.limit = MaxConfig
+	start := time.Now()
+	digest, err := digestIn(u.Fragment)
+	if err != nil {
+		return nil, &Error{Redact(u), err}
 	}
-	return t.run(ctx, u)
+	d := &download{client: c, request: r, origin: originOf(u), digest: digest, signed: c.Trust.Locked(), checkSize: c.CheckSize}
+	f, err := d.run(ctx)
+	if err == nil {
+		c.logf("%s: %s%s", Redact(u), summary(f.Size(), time.Since(start)), d.provenance)
+	}
+	return f, err
+}
+
+func originOf(u *url.URL) *url.URL {
+	origin := *u
+	origin.Scheme, origin.Fragment, origin.RawFragment = strings.ToLower(u.Scheme), "", ""
+	return &origin
 }
 
 // Peek returns the first n bytes at u, or all if there are fewer. They are not
 // verified, and are good only for telling what kind of file it is.
-func (c *Client) Peek(ctx context.Context, u *url.URL, n int) ([]byte, error) {
-	f, err := (&transfer{Client: c, request: Request{Config: true}, peek: int64(max(n, 1))}).run(ctx, u)
+func (c *Client) Peek(ctx context.Context, u *url.URL, n int, r Request) ([]byte, error) {
+	r.Config = true // so that no mirror is asked
+	f, err := (&download{client: c, request: r, origin: originOf(u), peek: int64(max(n, 1))}).run(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -121,7 +146,10 @@ func (c *Client) Peek(ctx context.Context, u *url.URL, n int) ([]byte, error) {
 
 // Close ends the connections that were kept alive, so that the servers do not
 // hold them for a node that has gone. The Client may be used again.
-func (c *Client) Close() error { return c.pool.trim(0) }
+func (c *Client) Close() error {
+	c.transport().CloseIdleConnections()
+	return nil
+}
 
 func (c *Client) tuned() *tuning {
 	if c.tuning != nil {

@@ -5,6 +5,7 @@ import (
 	"hash"
 	"io"
 	"math"
+	"net/url"
 	"sync"
 	"sync/atomic"
 
@@ -21,18 +22,24 @@ type content struct {
 	draft   *payload.Draft
 	bytes   []byte // the draft, mapped, if the size is known
 	size    int64
-	version version // how the server identifies it, if it does
-	secure  bool    // whether all of it came by HTTPS
-	meter   *meter
+	version version  // how the server identifies it, if it does
+	url     *url.URL // where the last redirects led, if it came by HTTP
+	secure  bool     // whether all of it came by HTTPS
+	// unframed is a body that ended with its connection, as a cut one does.
+	unframed bool
+	meter    *meter
 
 	mu     sync.Mutex // guards the slice, and each piece's claim
 	pieces []*piece
 
-	hashes  []hash.Hash
+	hashes  hashes
 	arrived []chan struct{} // wakes each hash's goroutine
 	hashing errgroup.Group
 	dropped atomic.Bool
 }
+
+// hashes are what is computed during a download. Either may be nil.
+type hashes struct{ sha256, minisign hash.Hash }
 
 // A piece is a range that one connection fills from its start.
 type piece struct {
@@ -43,12 +50,12 @@ type piece struct {
 
 func (p *piece) missing() int64 { return p.end - p.next.Load() }
 
-func newContent(size int64, hashes []hash.Hash, m *meter) (*content, error) {
+func newContent(size int64, sums hashes, m *meter) (*content, error) {
 	draft, err := payload.NewDraft("the file")
 	if err != nil {
 		return nil, err
 	}
-	c := &content{draft: draft, size: size, meter: m, pieces: []*piece{{end: math.MaxInt64}}, hashes: hashes}
+	c := &content{draft: draft, size: size, meter: m, pieces: []*piece{{end: math.MaxInt64}}, hashes: sums}
 	if size >= 0 {
 		if c.bytes, err = draft.Map(size); err != nil {
 			return nil, errors.Join(err, draft.Close())
@@ -56,7 +63,10 @@ func newContent(size int64, hashes []hash.Hash, m *meter) (*content, error) {
 		c.pieces[0].end = size
 	}
 	m.restart(size)
-	for _, h := range hashes {
+	for _, h := range []hash.Hash{sums.sha256, sums.minisign} {
+		if h == nil {
+			continue
+		}
 		arrived := make(chan struct{}, 1)
 		c.arrived = append(c.arrived, arrived)
 		c.hashing.Go(func() error { return c.hash(h, arrived) })
@@ -109,7 +119,10 @@ func (c *content) prefix() int64 {
 	return c.size
 }
 
-func (c *content) resumable() bool { return c.version.validator() != "" && c.meter.held.Load() > 0 }
+// resumable reports whether c, which may be nil, has bytes to go on from.
+func (c *content) resumable() bool {
+	return c != nil && c.version.validator() != "" && c.meter.held.Load() > 0
+}
 
 // advance records that n more bytes of p are in the file.
 func (c *content) advance(p *piece, n int) {
@@ -138,7 +151,7 @@ func (c *content) receive(p *piece, r io.Reader, end int64) error {
 		if at >= committed {
 			committed = min((at/payload.HugePage+1)*payload.HugePage, end)
 			if err := c.draft.Commit(at, committed); err != nil {
-				return final{err}
+				return permanent{err}
 			}
 		}
 		n, err := r.Read(c.bytes[at:committed])
@@ -179,23 +192,25 @@ func (c *content) endHashes() error {
 	return c.hashing.Wait()
 }
 
-// finish returns the file, and the sum of each hash.
-func (c *content) finish() (*payload.File, [][]byte, error) {
+// finish returns the file, once the hashes have reached its end.
+func (c *content) finish() (*payload.File, error) {
 	if c.size >= 0 && c.prefix() != c.size {
-		return nil, nil, errors.Join(errCut, c.discard())
+		return nil, errors.Join(errCut, c.discard())
 	}
 	if err := c.endHashes(); err != nil {
-		return nil, nil, errors.Join(err, c.draft.Close())
+		return nil, errors.Join(err, c.draft.Close())
 	}
-	var sums [][]byte
-	for _, h := range c.hashes {
-		sums = append(sums, h.Sum(nil))
+	if h := c.hashes.sha256; h != nil {
+		c.draft.SetSHA256(h.Sum(nil))
 	}
-	f, err := c.draft.Finish()
-	return f, sums, err
+	return c.draft.Finish()
 }
 
+// discard frees c, which may be nil.
 func (c *content) discard() error {
+	if c == nil {
+		return nil
+	}
 	c.dropped.Store(true)
 	return errors.Join(c.endHashes(), c.draft.Close())
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/ibboot/ibboot/internal/trust"
 )
 
-// ErrNotFound matches a server's word that it has no such file.
+// ErrNotFound matches a server's answer that it has no such file.
 var ErrNotFound = errors.New("not found")
 
 // An Error is a failed fetch.
@@ -23,10 +23,8 @@ type Error struct {
 	Err error
 }
 
-func (e *Error) Error() string { return e.URL + ": " + oneLine(e.Err) }
+func (e *Error) Error() string { return e.URL + ": " + text.OneLine(e.Err) }
 func (e *Error) Unwrap() error { return e.Err }
-
-func oneLine(err error) string { return text.Escape(strings.ReplaceAll(err.Error(), "\n", "; ")) }
 
 // A StatusError is an HTTP answer that brings no file.
 type StatusError struct {
@@ -57,22 +55,22 @@ type notFound struct{ error }
 
 func (e notFound) Unwrap() []error { return []error{e.error, ErrNotFound} }
 
-// A final error is one that asking the same server again would not mend.
-type final struct{ error }
+// A permanent error would happen again if the same server were asked again.
+type permanent struct{ error }
 
-func (e final) Unwrap() error { return e.error }
+func (e permanent) Unwrap() error { return e.error }
 
-func finalf(format string, args ...any) error { return final{fmt.Errorf(format, args...)} }
+func permanentf(format string, args ...any) error { return permanent{fmt.Errorf(format, args...)} }
 
-// mayPass reports whether the same request could succeed later.
-func mayPass(err error) bool {
+// retryable reports whether the same request could succeed later.
+func retryable(err error) bool {
 	if status, ok := errors.AsType[*StatusError](err); ok {
 		return status.Code == 408 || status.Code == 429 || status.Code >= 500 && status.Code != 501 && status.Code != 505
 	}
 	if refusal, ok := errors.AsType[*tftp.ServerError](err); ok {
 		return !refusal.Is(fs.ErrNotExist) && !refusal.Is(fs.ErrPermission)
 	}
-	return !errs.Has[final](err) && !errs.Has[*payload.TooLargeError](err) && !errs.Has[*DigestError](err) && !errs.Has[*trust.Error](err)
+	return !errs.Has[permanent](err) && !errs.Has[*payload.TooLargeError](err) && !errs.Has[*DigestError](err) && !errs.Has[*trust.Error](err)
 }
 
 func retryAfter(err error) time.Duration {

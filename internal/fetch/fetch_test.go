@@ -286,24 +286,72 @@ func TestPeekTakesOnlyTheStart(t *testing.T) {
 	n := newNode(t)
 	for _, size := range []int{0, 3, 3 * MaxConfig} {
 		content := noise(t, size, 1)
-		got, err := n.Peek(t.Context(), parse(t, serve(t, static(content)).URL), 512)
+		got, err := n.Peek(t.Context(), parse(t, serve(t, static(content)).URL), 512, Request{})
 		if err != nil || !bytes.Equal(got, content[:min(size, 512)]) {
 			t.Errorf("peeking at %d bytes gave %d: %v", size, len(got), err)
 		}
 	}
 }
 
+func sourceFor(c *Client, u *url.URL) *httpSource {
+	return &httpSource{location: &location{client: c, url: u, origin: u}}
+}
+
+func TestTheDigestIsKeptOnTheFile(t *testing.T) {
+	content, n := noise(t, 3*threshold, 1), newNode(t)
+	want := sha256.Sum256(content)
+	for _, h := range []handler{static(content), chunked(content), inTurn(breaking(static(content), 1000), static(content))} {
+		f := n.gets(serve(t, h).URL, content, Request{SHA256: true})
+		must(t, f.Close()) // so that the digest cannot come from reading the file
+		if got, err := f.SHA256(); !bytes.Equal(got, want[:]) {
+			t.Errorf("the digest is %x: %v", got, err)
+		}
+	}
+	if got, err := n.gets(serve(t, static(content)).URL, content).SHA256(); !bytes.Equal(got, want[:]) {
+		t.Errorf("the digest that was not asked for is %x: %v", got, err)
+	}
+}
+
+func TestOneClientServesSeveralDownloadsAtOnce(t *testing.T) {
+	const downloads = 4
+	var contents [downloads][]byte
+	folder := map[string][]byte{}
+	for i := range contents {
+		contents[i] = noise(t, 3*threshold, byte(i))
+		folder[fmt.Sprint("/", i)] = contents[i]
+	}
+	allAsked := make(chan struct{})
+	n, s := newNode(t), serve(t, func(i int, w http.ResponseWriter, r *http.Request) {
+		if i == downloads-1 {
+			close(allAsked)
+		}
+		<-allAsked
+		files(folder)(i, w, r)
+	})
+	var running sync.WaitGroup
+	for i, content := range contents {
+		running.Go(func() {
+			if _, err := n.try(fmt.Sprint(s.URL, "/", i, digest(content)), Request{}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	// One download that gives up does not end the others.
+	n.fails(closedPort(t), "connection refused", Request{GiveUp: func(time.Duration, int64) bool { return true }})
+	running.Wait()
+}
+
 func TestNothingIsAllocatedPerRead(t *testing.T) {
 	const size = 1 << 20
-	c, err := newContent(size, nil, new(meter))
+	c, err := newContent(size, hashes{}, new(meter))
 	must(t, err)
 	defer func() { must(t, c.discard()) }()
 	s := serve(t, static(make([]byte, size)))
-	r, err := (&transfer{Client: newNode(t).Client, origin: parse(t, s.URL)}).do(t.Context(), call{url: parse(t, s.URL)})
+	r, err := sourceFor(newNode(t).Client, parse(t, s.URL)).follow(t.Context(), nil)
 	must(t, err)
 	p := c.claim(0)
 	// The server's own few allocations vanish in the rounding.
-	if n := testing.AllocsPerRun(1000, func() { err = c.receive(p, &r.body, p.next.Load()+1000) }); n != 0 || err != nil {
+	if n := testing.AllocsPerRun(1000, func() { err = c.receive(p, r, p.next.Load()+1000) }); n != 0 || err != nil {
 		t.Errorf("%v allocations per read: %v", n, err)
 	}
 	must(t, r.Close())

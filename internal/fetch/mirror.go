@@ -2,31 +2,30 @@ package fetch
 
 import (
 	"math/rand/v2"
-	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/retry"
 )
 
-// sources lists where the file may be had, best first.
-func (t *transfer) sources() []*url.URL {
-	u := t.origin
-	onBootServer := slices.ContainsFunc(t.BootServers, func(host string) bool { return strings.EqualFold(host, u.Hostname()) })
-	if !onBootServer || t.request.Config || t.request.posts() || u.RawQuery != "" {
-		return []*url.URL{u}
+// locations lists where the file can be had, best first.
+func (d *download) locations() []*location {
+	c, u := d.client, d.origin
+	onBootServer := slices.ContainsFunc(c.BootServers, func(host string) bool { return strings.EqualFold(host, u.Hostname()) })
+	if !onBootServer || d.request.Config || d.request.posts() || u.RawQuery != "" {
+		return []*location{d.locate(u)}
 	}
-	var sources []*url.URL
-	for _, i := range shuffled(t.Seed, len(t.Mirrors)) {
-		m := *t.Mirrors[i]
-		if u.Scheme == "https" && m.Scheme != "https" && t.digest == nil && !t.Trust.Locked() {
-			continue // nothing would stand in for the protection that was asked for
+	var mirrors []*location
+	for _, i := range shuffled(c.Seed, len(c.Mirrors)) {
+		m := *c.Mirrors[i]
+		if u.Scheme == "https" && m.Scheme != "https" && !d.verified() {
+			continue // the URL asks for HTTPS, and no digest or signature replaces it
 		}
 		m.RawPath = strings.TrimRight(m.EscapedPath(), "/") + "/" + strings.TrimLeft(u.EscapedPath(), "/")
 		m.Path = strings.TrimRight(m.Path, "/") + "/" + strings.TrimLeft(u.Path, "/")
-		sources = append(sources, &m)
+		mirrors = append(mirrors, d.locate(&m))
 	}
-	return append(sources, u)
+	return append(mirrors, d.locate(u))
 }
 
 // shuffled returns the node's own order of n mirrors. It is the same for every

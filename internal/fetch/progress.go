@@ -17,13 +17,13 @@ func (m *meter) restart(size int64) {
 	m.size.Store(size)
 }
 
-// reportProgress logs a line now and then until stop is called. The lines grow
-// rarer, since a serial console is slow and its log is read later.
-func (t *transfer) reportProgress(name string) (stop func()) {
+// report logs a line of progress now and then until stop is called. The lines
+// grow rarer, since a serial console is slow and its log is read later.
+func (m *meter) report(c *Client, name string) (stop func()) {
 	done := make(chan struct{})
 	var reporter sync.WaitGroup
 	reporter.Go(func() {
-		first := t.tuned().firstReport
+		first := c.tuned().firstReport
 		var before int64
 		for interval := first; ; interval = min(interval*3/2, 10*first) {
 			select {
@@ -31,9 +31,9 @@ func (t *transfer) reportProgress(name string) (stop func()) {
 				return
 			case <-time.After(interval):
 			}
-			held := t.meter.held.Load()
+			held := m.held.Load()
 			if held > before {
-				t.logf("%s: %s", name, progress(held, t.meter.size.Load(), float64(held-before)/interval.Seconds()))
+				c.logf("%s: %s", name, progress(held, m.size.Load(), float64(held-before)/interval.Seconds()))
 			}
 			before = held
 		}

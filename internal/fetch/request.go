@@ -1,13 +1,13 @@
 package fetch
 
 import (
+	"cmp"
 	"context"
-	"encoding/base64"
-	"errors"
 	"fmt"
-	"io"
+	"maps"
+	"net"
+	"net/http"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 )
@@ -18,75 +18,47 @@ const (
 	maxRedirects = 10
 )
 
-// A call is one HTTP request.
-type call struct {
-	url    *url.URL
-	post   bool
-	header []Param
-	// parallel is for a range that runs beside others.
-	parallel bool
-}
-
-// A response is the answer to a call. It must be closed.
-type response struct {
-	*head
-	body
-	conn   *conn
-	pool   *pool
-	spared func() bool
-}
-
-// Close keeps the connection for another request, if the body is at its end.
-func (r *response) Close() error {
-	if r.spared() && r.keepAlive && r.ended() && r.conn.in.Buffered() == 0 {
-		r.pool.put(r.conn)
-		return nil
-	}
-	return r.conn.hangUp()
-}
-
-// skip closes a response whose body is of no use. A short one that is already
-// here is read, to keep the connection.
-func (r *response) skip() error {
-	if r.length > 0 && r.left <= int64(r.conn.in.Buffered()) {
-		if _, err := io.Copy(io.Discard, &r.body); err != nil {
-			return errors.Join(err, r.Close())
-		}
-	}
-	return r.Close()
-}
-
-// follow asks the source, and then wherever it redirects.
-func (t *transfer) follow(ctx context.Context, extra []Param) (*response, error) {
-	u, post := t.source, t.request.posts()
-	t.secure = true
+// follow asks for the location's URL, and then wherever that redirects.
+// http.Client is not used for this: its errors quote whole URLs, and it passes
+// a script's headers on to other servers.
+func (s *httpSource) follow(ctx context.Context, header []Param) (*response, error) {
+	u, post, secure := s.url, s.request.posts(), true
 	for range maxRedirects + 1 {
-		t.reached, t.secure = u, t.secure && u.Scheme == "https"
-		r, err := t.do(ctx, call{url: u, post: post, header: extra})
-		if err != nil && u != t.source {
-			return nil, fmt.Errorf("redirected to %s: %w", Redact(u), err)
+		secure = secure && u.Scheme == "https"
+		r, err := s.send(ctx, s.client.transport(), u, post, header)
+		if err != nil {
+			return nil, s.redirected(u, err)
 		}
-		if err != nil || !slices.Contains([]int{301, 302, 303, 307, 308}, r.status) {
-			return r, err
+		if !slices.Contains([]int{301, 302, 303, 307, 308}, r.StatusCode) {
+			r.url, r.secure = u, secure
+			return r, nil
 		}
 		if err := r.skip(); err != nil {
 			return nil, err
 		}
-		if u, err = redirect(u, r.fields["location"]); err != nil {
+		if u, err = redirect(u, r.Header.Get("Location")); err != nil {
 			return nil, err
 		}
-		post = post && r.status >= 307
+		post = post && r.StatusCode >= http.StatusTemporaryRedirect
 	}
-	return nil, finalf("more than %d redirects, the last to %s", maxRedirects, Redact(u))
+	return nil, permanentf("more than %d redirects, the last to %s", maxRedirects, Redact(u))
+}
+
+// redirected names the URL that failed, unless it is the location's own.
+func (s *httpSource) redirected(u *url.URL, err error) error {
+	if u == s.url {
+		return err
+	}
+	return fmt.Errorf("redirected to %s: %w", Redact(u), err)
 }
 
 func redirect(from *url.URL, location string) (*url.URL, error) {
 	to, err := from.Parse(location)
 	switch {
 	case err != nil || location == "":
-		return nil, finalf("the server redirects, but to no valid URL")
+		return nil, permanentf("the server redirects, but to no valid URL")
 	case to.Scheme != "http" && to.Scheme != "https":
-		return nil, finalf("the server redirects to %s, and only http and https are followed", Redact(to))
+		return nil, permanentf("the server redirects to %s, and only http and https are followed", Redact(to))
 	case to.User == nil && sameServer(from, to):
 		to.User = from.User
 	}
@@ -94,91 +66,71 @@ func redirect(from *url.URL, location string) (*url.URL, error) {
 	return to, nil
 }
 
-// sameServer reports whether what was meant for one URL may go to the other.
+// sameServer reports whether one URL's credentials and headers may go to the other.
 func sameServer(from, to *url.URL) bool {
 	upgrade := from.Scheme == "http" && to.Scheme == "https" && from.Port() == "" && to.Port() == ""
 	return strings.EqualFold(serverOf(from), serverOf(to)) || upgrade && strings.EqualFold(from.Host, to.Host)
 }
 
-func (t *transfer) do(ctx context.Context, c call) (*response, error) {
-	request, err := t.encode(c)
-	if err != nil {
-		return nil, err
+func serverOf(u *url.URL) string { return u.Scheme + "://" + net.JoinHostPort(u.Hostname(), portOf(u)) }
+
+func portOf(u *url.URL) string {
+	if u.Scheme == "https" {
+		return cmp.Or(u.Port(), "443")
 	}
-	if kept := t.pool.take(t.routeTo(c.url)); kept != nil {
-		// The server may have closed it meanwhile, which is nobody's fault.
-		if r, err := t.exchange(ctx, kept, request); err == nil || !mayPass(err) || errors.Is(err, os.ErrDeadlineExceeded) {
-			return r, err
-		}
-	}
-	fresh, err := t.connect(ctx, c.url, c.parallel)
-	if err != nil {
-		return nil, err
-	}
-	return t.exchange(ctx, fresh, request)
+	return cmp.Or(u.Port(), "80")
 }
 
-func (t *transfer) exchange(ctx context.Context, c *conn, request string) (*response, error) {
-	c.patience = t.patience()
-	r := &response{conn: c, pool: &t.pool, spared: t.watch(ctx, c)}
-	_, err := io.WriteString(c.out, request)
-	if err == nil {
-		r.head, err = readHead(c.in)
-	}
+// send makes one request. The response must be closed.
+func (s *httpSource) send(ctx context.Context, via *http.Transport, u *url.URL, post bool, header []Param) (*response, error) {
+	request, err := s.newRequest(ctx, u, post, header)
 	if err != nil {
-		r.spared()
-		return nil, errors.Join(err, c.hangUp())
+		return nil, err
 	}
-	r.body = newBody(c.in, r.head)
+	return s.client.roundTrip(via, request, s.timeout())
+}
+
+func (s *httpSource) newRequest(ctx context.Context, u *url.URL, post bool, header []Param) (*http.Request, error) {
+	if u.Hostname() == "" {
+		return nil, permanentf("the URL names no host")
+	}
+	method, form := http.MethodGet, ""
+	if post {
+		method, form = http.MethodPost, encodeForm(s.request.Form)
+	}
+	r, err := http.NewRequestWithContext(ctx, method, "/", strings.NewReader(form))
+	if err != nil {
+		return nil, err
+	}
+	r.URL = &url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath, RawQuery: escapeQuery(u.RawQuery), ForceQuery: u.ForceQuery}
+	if !strings.HasPrefix(u.Path, "/") {
+		r.URL.Path, r.URL.RawPath = "/"+u.Path, "/"+u.RawPath
+	}
+	r.Header.Set("User-Agent", userAgent)
+	r.Header.Set("Connection", "keep-alive") // HTTP/1.0 servers need to be asked
+	if post {
+		r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+		// This is not sent. It lets net/http repeat the form on a new
+		// connection if the server has just closed a kept one.
+		r.Header["Idempotency-Key"] = nil
+	}
+	if password, _ := u.User.Password(); u.User != nil {
+		r.SetBasicAuth(u.User.Username(), password)
+	}
+	if sameServer(s.origin, u) {
+		header = slices.Concat(header, s.request.Header)
+	}
+	given := http.Header{}
+	for _, p := range header {
+		given.Add(p.Name, p.Value)
+	}
+	maps.Copy(r.Header, given)
 	return r, nil
 }
 
-func (t *transfer) encode(c call) (string, error) {
-	if c.url.Hostname() == "" {
-		return "", finalf("the URL names no host")
-	}
-	host := c.url.Host
-	if before, zone, ok := strings.Cut(host, "%"); ok && strings.Contains(zone, "]") {
-		host = before + zone[strings.Index(zone, "]"):] // a zone means nothing to the server
-	}
-	method, target, form := "GET", c.url.RequestURI(), ""
-	if !strings.HasPrefix(target, "/") {
-		target = "/" + target
-	}
-	header := slices.Clone(c.header)
-	if sameServer(t.origin, c.url) {
-		header = append(header, t.request.Header...)
-	}
-	add := func(name, value string) {
-		if !slices.ContainsFunc(header, func(p Param) bool { return strings.EqualFold(p.Name, name) }) {
-			header = append(header, Param{name, value})
-		}
-	}
-	add("User-Agent", userAgent)
-	add("Connection", "keep-alive")
-	if c.post {
-		method, form = "POST", encodeForm(t.request.Form)
-		add("Content-Type", "application/x-www-form-urlencoded")
-		header = append(header, Param{"Content-Length", fmt.Sprint(len(form))})
-	}
-	fields := basicAuth("Authorization", c.url.User)
-	if t.Proxy != nil && c.url.Scheme == "http" {
-		target = "http://" + host + target
-		fields += basicAuth("Proxy-Authorization", t.Proxy.User)
-	}
-	for _, p := range header {
-		badName := p.Name == "" || strings.ContainsFunc(p.Name, func(r rune) bool { return r <= ' ' || r > '~' || r == ':' })
-		if badName || strings.ContainsAny(p.Value, "\r\n\x00") {
-			return "", finalf("the header %.40q has a character that HTTP does not allow", p.Name)
-		}
-		fields += p.Name + ": " + p.Value + "\r\n"
-	}
-	return fmt.Sprintf("%s %s HTTP/1.1\r\nHost: %s\r\n%s\r\n%s", method, escapeTarget(target), escapeTarget(host), fields, form), nil
-}
-
-// escapeTarget escapes what would end a request line, and leaves the rest as it
+// escapeQuery escapes what would end a request line, and leaves the rest as it
 // was written, which a signed URL depends on.
-func escapeTarget(s string) string {
+func escapeQuery(s string) string {
 	var b strings.Builder
 	for _, c := range []byte(s) {
 		if c <= ' ' || c > '~' || c == '#' {
@@ -196,12 +148,4 @@ func encodeForm(form []Param) string {
 		fields = append(fields, url.QueryEscape(p.Name)+"="+url.QueryEscape(p.Value))
 	}
 	return strings.Join(fields, "&")
-}
-
-func basicAuth(field string, user *url.Userinfo) string {
-	if user == nil {
-		return ""
-	}
-	password, _ := user.Password()
-	return field + ": Basic " + base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password)) + "\r\n"
 }

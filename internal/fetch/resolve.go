@@ -36,12 +36,12 @@ func (c *Client) Lookup(ctx context.Context, host string) ([]netip.Addr, error) 
 		return []netip.Addr{addr.Unmap()}, nil
 	}
 	if host == "" {
-		return nil, finalf("the URL names no host")
+		return nil, permanentf("the URL names no host")
 	}
 	if len(c.DNS) == 0 {
 		addrs, err := lookup(ctx, net.DefaultResolver, host)
 		if unknownName(err) {
-			return nil, finalf("the name %q is not known", host)
+			return nil, permanentf("the name %q is not known", host)
 		}
 		return addrs, err
 	}
@@ -50,7 +50,7 @@ func (c *Client) Lookup(ctx context.Context, host string) ([]netip.Addr, error) 
 			return addrs, err
 		}
 	}
-	return nil, finalf("the name %q is not known to the name servers %v", host, c.DNS)
+	return nil, permanentf("the name %q is not known to the name servers %v", host, c.DNS)
 }
 
 // fullNames lists what host may stand for, each ending in a dot so that this
@@ -100,7 +100,7 @@ func unknownName(err error) bool {
 func (c *Client) addresses(ctx context.Context, host, port string) ([]netip.AddrPort, error) {
 	number, err := strconv.ParseUint(port, 10, 16)
 	if err != nil || number == 0 {
-		return nil, finalf("the port %q is not from 1 to 65535", port)
+		return nil, permanentf("the port %q is not from 1 to 65535", port)
 	}
 	addrs, err := c.Lookup(ctx, host)
 	var servers []netip.AddrPort
@@ -110,8 +110,8 @@ func (c *Client) addresses(ctx context.Context, host, port string) ([]netip.Addr
 	return servers, err
 }
 
-// plainly names the server in place of the system call that failed.
-func plainly(server netip.AddrPort, err error) error {
+// withAddress names the server in place of the system call that failed.
+func withAddress(server netip.AddrPort, err error) error {
 	if call, ok := errors.AsType[*os.SyscallError](err); ok {
 		return fmt.Errorf("%v: %w", server, call.Err)
 	}

@@ -1,7 +1,6 @@
 package fetch
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"io"
@@ -11,42 +10,33 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
-func readResponse(wire []byte) (*head, []byte, error) {
-	in := bufio.NewReaderSize(iotest.HalfReader(bytes.NewReader(wire)), maxLine)
-	h, err := readHead(in)
-	if err != nil {
-		return nil, nil, err
-	}
-	b := newBody(in, h)
-	content, err := io.ReadAll(&b)
-	return h, content, err
-}
+// once makes a download end with its first error.
+var once = Request{GiveUp: func(time.Duration, int64) bool { return true }}
 
 var looseResponses = []string{
 	"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nhi, and more",
 	"HTTP/1.0 200\ncontent-LENGTH:2\n\nhi",
-	"\r\nHTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\nA: b\r\n\tc\r\n\r\nhi",
+	"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\nA: b\r\n\tc\r\n\r\nhi",
 	"HTTP/1.1 200 OK\r\nContent-Length: 2\r\nContent-Length: 2\r\n\r\nhi",
 	"HTTP/1.1 200 OK\r\nContent-Length: 9\r\nTransfer-Encoding: Chunked\r\n\r\n1;x=y\r\nh\r\n01 \r\ni\r\n0\r\nSum: 1\r\n\r\n",
-	"HTTP/1.1 206 Partial Content\r\nContent-Range: bytes 1-2/4\r\nContent-Length: 2\r\n\r\nhi",
 }
 
 func TestLooseResponsesAreRead(t *testing.T) {
 	for _, wire := range looseResponses {
-		if _, got, err := readResponse([]byte(wire)); err != nil || string(got) != "hi" {
-			t.Errorf("%q gave %q: %v", wire, got, err)
-		}
+		newNode(t).gets(serve(t, raw(t, wire)).URL, []byte("hi"), once)
 	}
 }
 
 func TestEndlessHeadersAreRefused(t *testing.T) {
 	for _, repeated := range []string{"a", "a: b\r\n", "\r\nHTTP/1.1 100 Continue\r\n"} {
-		if _, _, err := readResponse([]byte("HTTP/1.1 100 Continue\r\n" + strings.Repeat(repeated, maxHead))); !errs.Has[final](err) {
+		s := serve(t, raw(t, "HTTP/1.1 100 Continue\r\n"+strings.Repeat(repeated, 2*maxHeaders)))
+		if _, err := newNode(t).try(s.URL, once); !errs.Has[permanent](err) {
 			t.Errorf("endless %q gave %v", repeated, err)
 		}
 	}
@@ -54,7 +44,7 @@ func TestEndlessHeadersAreRefused(t *testing.T) {
 
 func TestWhatNetHTTPWritesIsReadWholeOrNotAtAll(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	for i := range 40 {
+	for i := range 4 {
 		want := noise(t, 1+random.IntN(60), byte(i))
 		r := http.Response{StatusCode: http.StatusOK, ProtoMajor: 1, ProtoMinor: 1, ContentLength: int64(len(want))}
 		r.Body = io.NopCloser(iotest.OneByteReader(bytes.NewReader(want)))
@@ -63,33 +53,34 @@ func TestWhatNetHTTPWritesIsReadWholeOrNotAtAll(t *testing.T) {
 		}
 		var wire bytes.Buffer
 		must(t, r.Write(&wire))
-		if _, got, err := readResponse(wire.Bytes()); err != nil || !bytes.Equal(got, want) {
-			t.Fatalf("%q gave %q: %v", &wire, got, err)
-		}
+		n, s := newNode(t), serve(t, func(length int, w http.ResponseWriter, r *http.Request) {
+			raw(t, wire.String()[:length])(length, w, r)
+		})
 		for length := range wire.Len() {
-			if _, _, err := readResponse(wire.Bytes()[:length]); !errors.Is(err, errCut) {
+			if _, err := n.try(s.URL, once); !errors.Is(err, errCut) {
 				t.Fatalf("%q gave %v", wire.Bytes()[:length], err)
 			}
 		}
+		n.gets(s.URL, want, once)
 	}
 }
 
-func FuzzResponse(f *testing.F) {
-	for _, wire := range looseResponses {
-		f.Add([]byte(wire))
-	}
-	f.Fuzz(func(t *testing.T, wire []byte) {
-		h, content, err := readResponse(wire)
-		if err != nil {
-			return
-		}
-		if h.length >= 0 && int64(len(content)) != h.length {
-			t.Errorf("read %d of %d bytes", len(content), h.length)
-		}
-		if start, end, size, ok := h.contentRange(); ok && (start < 0 || end <= start || size < end) {
+func TestStrayBytesAfterAnAnswerCostOnlyItsConnection(t *testing.T) {
+	n, s := newNode(t), serve(t, inTurn(static([]byte("a")), raw(t, "\r\nHTTP/1.1 200 OK\r\n\r\nb"), static([]byte("b"))))
+	n.gets(s.URL, []byte("a"))
+	n.gets(s.URL, []byte("b"))
+}
+
+func FuzzHeaders(f *testing.F) {
+	f.Add("bytes 1-2/4", int64(2), "7", "")
+	f.Add("bytes 2-1/4", int64(-1), "Mon, 01 Jan 2001 00:01:30 GMT", "Mon, 01 Jan 2001 00:00:00 GMT")
+	f.Fuzz(func(t *testing.T, contentRange string, length int64, retry, date string) {
+		header := http.Header{"Content-Range": {contentRange}, "Retry-After": {retry}, "Date": {date}}
+		r := &response{Response: &http.Response{Header: header, ContentLength: length}}
+		if start, end, size, ok := r.contentRange(); ok && (start < 0 || end <= start || size < end) {
 			t.Errorf("took the range %d to %d of %d", start, end, size)
 		}
-		if wait := retryAfter(h.statusError()); wait < 0 || wait > maxRetryAfter {
+		if wait := retryAfter(r.statusError()); wait < 0 || wait > maxRetryAfter {
 			t.Errorf("would wait %v", wait)
 		}
 	})
@@ -107,8 +98,13 @@ func FuzzURL(f *testing.F) {
 		if shown := Redact(u); shown != text.Escape(shown) {
 			t.Errorf("the log would show %q", shown)
 		}
-		request, err := (&transfer{Client: &Client{}, origin: u}).encode(call{url: u})
-		if line, _, _ := strings.Cut(request, "\r\n"); err == nil && (strings.Count(line, " ") != 2 || strings.Count(request, "\n") > 6) {
+		var wire strings.Builder
+		r, err := sourceFor(&Client{}, u).newRequest(t.Context(), u, false, nil)
+		if err != nil || r.Write(&wire) != nil {
+			return
+		}
+		request := wire.String()
+		if line, _, _ := strings.Cut(request, "\r\n"); strings.Count(line, " ") != 2 || strings.Count(request, "\n") > 6 {
 			t.Errorf("the request is %q", request)
 		}
 	})

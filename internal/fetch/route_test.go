@@ -211,9 +211,8 @@ func TestSecretsStayOutOfErrorsAndLogs(t *testing.T) {
 			func(*node) {},
 		} {
 			n, tries := newNode(t), 0
-			n.GiveUp = func(time.Duration, int64) bool { tries++; return tries > 1 }
 			set(n)
-			_, err := n.try(private(address), Request{})
+			_, err := n.try(private(address), Request{GiveUp: func(time.Duration, int64) bool { tries++; return tries > 1 }})
 			if said := fmt.Sprint(err, n.log()); strings.Contains(said, secret) || !strings.Contains(said, "/***/file?token=***") {
 				t.Errorf("it said: %s", said)
 			}

@@ -88,6 +88,20 @@ func TestSilenceIsNoticedAndTheRestAskedFor(t *testing.T) {
 	}
 }
 
+func TestSilenceIsNoticedAtEveryStepBeforeTheBody(t *testing.T) {
+	t.Parallel()
+	listener, err := net.Listen("tcp", "127.0.0.1:0") // the kernel connects, and nothing answers
+	must(t, err)
+	defer func() { must(t, listener.Close()) }()
+	n, silent := newNode(t), listener.Addr().String()
+	n.tuning.stall = 200 * time.Millisecond
+	n.fails("http://"+silent, "the server was silent for", once)
+	n.fails("https://"+silent, "the server was silent for", once)
+	n = newNode(t)
+	n.tuning.stall, n.Proxy = 200*time.Millisecond, parse(t, "http://"+silent)
+	n.fails("https://head.invalid", "the server was silent for", once)
+}
+
 func TestOneSilentRangeAmongMany(t *testing.T) {
 	t.Parallel()
 	content, n := noise(t, 4*threshold, 1), newNode(t)
@@ -240,8 +254,7 @@ func TestNodesOutlastTenMinutesOfAbsenceAndDriftApart(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			start, tries := time.Now(), 0
 			c := &Client{
-				Seed:   seed,
-				GiveUp: func(idle time.Duration, _ int64) bool { return idle > 10*time.Minute },
+				Seed: seed,
 				Retrying: func(_ *Error, wait time.Duration) {
 					if tries++; retried[time.Since(start)+wait] || wait > standard.longestWait {
 						t.Errorf("try %d follows a wait of %v, or comes with another node's", tries, wait)
@@ -249,7 +262,7 @@ func TestNodesOutlastTenMinutesOfAbsenceAndDriftApart(t *testing.T) {
 					retried[time.Since(start)+wait] = true
 				},
 			}
-			_, err := c.Get(t.Context(), parse(t, address), Request{})
+			_, err := c.Get(t.Context(), parse(t, address), Request{GiveUp: func(idle time.Duration, _ int64) bool { return idle > 10*time.Minute }})
 			if err == nil || !strings.HasSuffix(err.Error(), "connection refused") || time.Since(start) < 10*time.Minute || tries > 70 {
 				t.Errorf("gave up after %v and %d tries: %v", time.Since(start), tries, err)
 			}

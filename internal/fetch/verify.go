@@ -7,105 +7,113 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"hash"
 	"io"
-	"net/url"
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/sniff"
 	"github.com/ibboot/ibboot/internal/trust"
 )
 
-// setOrigin parts u into the file's address and its digest.
-func (t *transfer) setOrigin(u *url.URL) error {
-	origin := *u
-	origin.Scheme, origin.Fragment, origin.RawFragment = strings.ToLower(u.Scheme), "", ""
-	t.origin = &origin
-	// Whatever looks like a digest must be checked or refused, never ignored.
-	kind, digits, _ := strings.Cut(strings.ToLower(u.Fragment), "=")
-	if !t.verifying || !strings.HasPrefix(kind, "sha") && !strings.HasPrefix(kind, "md5") && digits == "" && len(kind) < 32 {
-		return nil
+// digestIn returns the SHA-256 in a URL's fragment, or nil if it has none.
+// Whatever looks like a digest is checked or refused, never ignored.
+func digestIn(fragment string) ([]byte, error) {
+	kind, digits, _ := strings.Cut(strings.ToLower(fragment), "=")
+	if !strings.HasPrefix(kind, "sha") && !strings.HasPrefix(kind, "md5") && digits == "" && len(kind) < 32 {
+		return nil, nil
 	}
 	digest, err := hex.DecodeString(digits)
 	if kind != "sha256" || err != nil || len(digest) != sha256.Size {
-		return errors.New("a digest after the URL must be #sha256= and 64 hex digits")
+		return nil, errors.New("a digest after the URL must be #sha256= and 64 hex digits")
 	}
-	t.digest = digest
-	return nil
+	return digest, nil
 }
 
-// newHashes returns what to compute during the download: SHA-256 first if
-// there is a digest, and minisign's hash last if there are keys.
-func (t *transfer) newHashes() ([]hash.Hash, error) {
-	var hashes []hash.Hash
-	if t.digest != nil {
-		hashes = append(hashes, sha256.New())
-	}
-	if t.verifying && t.Trust.Locked() {
-		h, err := trust.NewHash()
-		return append(hashes, h), err
-	}
-	return hashes, nil
+// verified reports whether a digest or a signature will vouch for the file.
+func (d *download) verified() bool { return d.digest != nil || d.signed }
+
+// A verifier checks the file that one attempt brings.
+type verifier struct {
+	*download
+	from      *location
+	signature *trust.Signature
 }
 
-func (t *transfer) verify(ctx context.Context, f *payload.File, sums [][]byte) error {
-	if t.digest != nil && !bytes.Equal(sums[0], t.digest) {
-		return &DigestError{Got: sums[0], Want: t.digest}
+// admit checks what can be checked before the download, and returns the hashes
+// to compute during it.
+func (v *verifier) admit(ctx context.Context, size int64) (sums hashes, err error) {
+	if v.checkSize != nil && size >= 0 {
+		if err := v.checkSize(size); err != nil {
+			return sums, permanent{err}
+		}
 	}
-	if !t.verifying || !t.Trust.Locked() {
+	if v.signed && size > MaxConfig {
+		// Learn of a missing signature before the gigabytes, not after.
+		if err := v.fetchSignature(ctx); err != nil {
+			return sums, err
+		}
+	}
+	if v.digest != nil || v.request.SHA256 {
+		sums.sha256 = sha256.New()
+	}
+	if v.signed {
+		sums.minisign, err = trust.NewHash()
+	}
+	return sums, err
+}
+
+// verify checks f, which is what c has become.
+func (v *verifier) verify(ctx context.Context, f *payload.File, c *content) error {
+	if c.unframed && !v.verified() && v.peek == 0 && f.Size() > MaxConfig {
+		v.client.logf("%s: the server gives no length, so only #sha256= would show that the file is whole", Redact(v.origin))
+	}
+	if v.digest != nil {
+		if got := c.hashes.sha256.Sum(nil); !bytes.Equal(got, v.digest) {
+			return &DigestError{Got: got, Want: v.digest}
+		}
+	}
+	if !v.signed {
 		return nil
 	}
-	var content []byte
-	byHTTPS := t.Trust.HTTPSScripts() && t.secure && t.origin.Scheme == "https" && f.Size() <= MaxConfig
-	if byHTTPS {
-		var err error
-		if content, err = io.ReadAll(f.Reader()); err != nil {
-			return err
-		}
-		byHTTPS = isText(content)
+	kind := sniff.Unknown
+	if v.client.Trust.HTTPSScripts() && c.secure && v.origin.Scheme == "https" && f.Size() <= MaxConfig {
+		kind = sniff.Identify(f, f.Size())
 	}
+	textByHTTPS := kind.IsText()
 	// A server that generates scripts may take a request for a signature as
 	// one from an unknown node, so do not ask. Other text may be meant for the
-	// initrd, and is better off with a signature if it has one.
-	if byHTTPS && (t.request.Config || isScript(content)) {
+	// initrd, which it can join only if it has a signature.
+	if textByHTTPS && (v.request.Config || kind == sniff.IPXEScript) {
 		f.ScriptOnly = true
 		return nil
 	}
-	if err := t.fetchSignature(ctx); err != nil {
-		if f.ScriptOnly = byHTTPS && errs.Has[*trust.Error](err); f.ScriptOnly {
+	if err := v.fetchSignature(ctx); err != nil {
+		if f.ScriptOnly = textByHTTPS && errs.Has[*trust.Error](err); f.ScriptOnly {
 			return nil
 		}
 		return err
 	}
-	return t.signature.Verify(f, sums[len(sums)-1])
+	return v.signature.Verify(f, c.hashes.minisign.Sum(nil))
 }
 
-func isText(b []byte) bool {
-	utf16 := bytes.HasPrefix(b, []byte("\xff\xfe")) || bytes.HasPrefix(b, []byte("\xfe\xff"))
-	return utf16 || !bytes.Contains(b, []byte{0})
-}
-
-func isScript(b []byte) bool {
-	b = bytes.ToLower(bytes.TrimLeft(b[:min(len(b), 256)], "\ufeff \t\r\n"))
-	return bytes.HasPrefix(b, []byte("#!ipxe")) || bytes.HasPrefix(b, []byte("#!gpxe"))
-}
-
-// fetchSignature asks the file's own source, once in each attempt.
-func (t *transfer) fetchSignature(ctx context.Context) error {
-	if t.signature != nil {
+// fetchSignature asks the server that the file comes from, once.
+func (v *verifier) fetchSignature(ctx context.Context) error {
+	if v.signature != nil {
 		return nil
 	}
 	const suffix = ".minisig"
-	u := *t.source
+	u := *v.from.url
 	u.Path, u.RawPath = u.Path+suffix, u.EscapedPath()+suffix
-	inner := &transfer{Client: t.Client, origin: &u, limit: MaxConfig, stalls: t.stalls}
-	if t.source == t.origin {
-		inner.request.Header = t.request.Header
+	d := &download{client: v.client, origin: &u, request: Request{Config: true}}
+	if !v.from.isMirror() {
+		d.request.Header = v.request.Header
 	}
-	f, err := inner.attempt(ctx, &u)
-	if err = errors.Join(err, inner.discard()); err != nil {
-		if mayPass(err) {
+	from := d.locate(&u)
+	from.stalls = v.from.stalls
+	f, err := d.attempt(ctx, from)
+	if err = errors.Join(err, d.partial.discard()); err != nil {
+		if retryable(err) {
 			return fmt.Errorf("fetching its signature: %w", err)
 		}
 		return &trust.Error{Reason: fmt.Sprintf("this image boots only signed files, and there is no signature at %v", &Error{Redact(&u), err})}
@@ -114,22 +122,22 @@ func (t *transfer) fetchSignature(ctx context.Context) error {
 	if err = errors.Join(err, f.Close()); err != nil {
 		return err
 	}
-	t.signature, err = t.Trust.Signature(signature)
+	v.signature, err = v.client.Trust.Signature(signature)
 	return err
 }
 
 // provenance says, for the log, where f came from and what vouches for it.
-func (t *transfer) provenance(f *payload.File) (s string) {
-	if t.source != t.origin {
-		s += ", from mirror " + t.source.Host
+func (v *verifier) provenance(f *payload.File) (s string) {
+	if v.from.isMirror() {
+		s += ", from mirror " + v.from.url.Host
 	}
-	if t.digest != nil {
+	if v.digest != nil {
 		s += ", SHA-256 matches"
 	}
 	if f.ScriptOnly {
 		s += ", unsigned but by HTTPS"
-	} else if t.signature != nil {
-		s += ", signed by key " + t.signature.Key()
+	} else if v.signature != nil {
+		s += ", signed by key " + v.signature.Key()
 	}
 	return s
 }

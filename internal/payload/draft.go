@@ -25,6 +25,7 @@ type Draft struct {
 	mapped   []byte
 	written  int64
 	approved int64
+	sha256   []byte
 }
 
 // NewDraft returns an empty Draft. The name is for messages.
@@ -89,14 +90,17 @@ func (d *Draft) Write(p []byte) (int, error) {
 // ReadAt reads what has been written. It may run beside the writers.
 func (d *Draft) ReadAt(p []byte, off int64) (int, error) { return d.store.file.ReadAt(p, off) }
 
+// SetSHA256 gives the File a digest that was computed while d was filled.
+func (d *Draft) SetSHA256(sum []byte) { d.sha256 = sum }
+
 // Finish turns d into a File.
 func (d *Draft) Finish() (*File, error) {
-	s := d.store
+	s, sum := d.store, d.sha256
 	info, err := s.file.Stat()
 	if err = errors.Join(err, d.end()); err != nil {
 		return nil, errors.Join(err, s.file.Close())
 	}
-	f := &File{size: info.Size()}
+	f := &File{size: info.Size(), sha256: sum}
 	f.attach(s, 0)
 	return f, nil
 }

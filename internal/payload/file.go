@@ -5,6 +5,7 @@ package payload
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"io"
 	"net/url"
@@ -37,6 +38,7 @@ type File struct {
 	ScriptOnly bool
 
 	size   int64
+	sha256 []byte // nil unless it was computed as the file was written
 	store  *store // nil once closed
 	offset int64
 }
@@ -51,6 +53,18 @@ func FromBytes(name string, b []byte) (*File, error) {
 
 // Size returns the length in bytes.
 func (f *File) Size() int64 { return f.size }
+
+// SHA256 returns the digest. It reads the file only if its Draft was given none.
+func (f *File) SHA256() ([]byte, error) {
+	if f.sha256 != nil {
+		return slices.Clone(f.sha256), nil
+	}
+	h := sha256.New()
+	if _, err := io.Copy(h, f.Reader()); err != nil {
+		return nil, err
+	}
+	return h.Sum(nil), nil
+}
 
 // Reader returns a new reader of the whole file.
 func (f *File) Reader() *io.SectionReader { return io.NewSectionReader(f, 0, f.size) }

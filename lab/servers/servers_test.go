@@ -46,8 +46,9 @@ func must(t *testing.T, err error) {
 type room struct {
 	*testing.T
 	fetch.Client
-	head *netns.Namespace
-	dir  string
+	request fetch.Request
+	head    *netns.Namespace
+	dir     string
 }
 
 func newRoom(t *testing.T) *room {
@@ -74,7 +75,7 @@ func (r *room) get(address string) ([]byte, error) {
 	must(r.T, err)
 	ctx, cancel := context.WithTimeout(r.Context(), 2*time.Minute)
 	defer cancel()
-	f, err := r.Get(ctx, u, fetch.Request{})
+	f, err := r.Get(ctx, u, r.request)
 	if err != nil {
 		return nil, err
 	}
@@ -240,11 +241,11 @@ func TestAtftpd(t *testing.T) {
 
 func TestDnsmasq(t *testing.T) {
 	r := newRoom(t)
-	r.GiveUp = func(time.Duration, int64) bool { return true }
+	r.request.GiveUp = func(time.Duration, int64) bool { return true }
 	if _, err := r.get(tftp + "/file"); err == nil || !strings.HasSuffix(err.Error(), netns.HeadAddr+":69: connection refused") {
 		t.Errorf("with no server, got %v", err)
 	}
-	r.GiveUp = nil
+	r.request.GiveUp = nil
 	r.head.Dnsmasq("enable-tftp", "tftp-root="+r.dir)
 	r.getsEverySize(tftp)
 	r.gets("tftp://["+netns.HeadAddr6+"]/six", r.put("six", 519317))

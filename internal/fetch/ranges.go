@@ -1,0 +1,165 @@
+package fetch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/ibboot/ibboot/internal/errs"
+)
+
+var (
+	errChanged  = errors.New("the file changed on the server during the download")
+	errNoRanges = errors.New("the server does not send the ranges that it is asked for")
+)
+
+// A version is how a server tells one state of a file from another. Parts of a
+// file are put together only under the same version.
+type version struct{ etag, modified string }
+
+func (r *response) version() version {
+	return version{r.Header.Get("ETag"), r.Header.Get("Last-Modified")}
+}
+
+// validator returns what to send as If-Range, or "" if nothing will do.
+func (v version) validator() string {
+	if strings.HasPrefix(v.etag, "W/") {
+		return ""
+	}
+	return cmp.Or(v.etag, v.modified)
+}
+
+// settled reports whether the version can be relied on. A date of just now may
+// be shared by two states of a file, or by every body that a server generates.
+func (r *response) settled() bool {
+	if v := r.version(); v.etag != "" {
+		return v.validator() != ""
+	}
+	modified, known := r.time("Last-Modified")
+	now, dated := r.time("Date")
+	return known && dated && now.Sub(modified) > time.Second
+}
+
+func (c *content) rangeOf(p *piece) []Param {
+	return []Param{{"Range", fmt.Sprintf("bytes=%d-%d", p.next.Load(), p.end-1)}, {"If-Range", c.version.validator()}}
+}
+
+// accept checks that r continues p, and returns where in the file it ends.
+func (c *content) accept(r *response, p *piece) (end int64, err error) {
+	start, end, size, ok := r.contentRange()
+	switch {
+	case r.StatusCode != http.StatusOK && r.StatusCode != http.StatusPartialContent && r.StatusCode != http.StatusRequestedRangeNotSatisfiable:
+		return 0, r.statusError()
+	case r.StatusCode == http.StatusRequestedRangeNotSatisfiable || !c.version.matches(r.version()) || !r.settled() || ok && size != c.size:
+		return 0, errChanged
+	case r.StatusCode == http.StatusOK || !ok || start != p.next.Load():
+		return 0, errNoRanges
+	}
+	return end, nil
+}
+
+// matches reports whether a range is of version v. With an ETag, a range may
+// leave out the date.
+func (v version) matches(part version) bool {
+	return v.etag == part.etag && (v.modified == part.modified || v.etag != "" && part.modified == "")
+}
+
+// pieces returns how many ranges a file is fetched in. Every connection gets
+// the same number, so that all end together. A hash cannot pass the first
+// unfinished range, so a file that is hashed has short ones.
+func (t *tuning) pieces(size int64, hashed bool) int64 {
+	shortest := t.threshold / 2
+	longest := 8 * shortest
+	if hashed {
+		longest = shortest
+	}
+	connections := min(int64(t.connections), size/shortest)
+	return connections * ((size-1)/(connections*longest) + 1)
+}
+
+// receiveAll completes the content: p from r, whose body runs to end, and the
+// other pieces on more connections. A connection that fails is not replaced,
+// since the server may be limiting them. The others take over its piece.
+func (s *httpSource) receiveAll(ctx context.Context, to *sink, r *response, p *piece, end int64) error {
+	c := to.content
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { r.cancel(context.Cause(ctx)) })()
+	parallel := s.client.newTransport(true)
+	defer parallel.CloseIdleConnections()
+
+	failures := make([]error, s.client.tuned().connections)
+	work := func(i int, r *response, p *piece) {
+		if failures[i] = s.receivePieces(ctx, parallel, c, r, p, end); errors.Is(failures[i], errChanged) {
+			cancel()
+		}
+	}
+	var workers sync.WaitGroup
+	for i := 1; i < len(failures) && !s.inOrder; i++ {
+		if p := c.claim(-1); p != nil {
+			workers.Go(func() { work(i, nil, p) })
+		}
+	}
+	work(0, r, p)
+	workers.Wait()
+
+	all := errors.Join(failures...)
+	switch {
+	case errors.Is(all, errChanged):
+		s.inOrder = true
+		return errors.Join(errChanged, to.discard())
+	case c.prefix() == c.size:
+		return nil
+	case errors.Is(all, errNoRanges):
+		s.inOrder = true
+		return errors.Join(errNoRanges, to.discard())
+	}
+	failure := cmp.Or(failures...)
+	for _, other := range failures {
+		if retryAfter(other) > retryAfter(failure) {
+			failure = other
+		}
+	}
+	if !retryable(failure) && errs.Has[*StatusError](failure) {
+		// Ranges go to the target of a redirect, which may be a signed URL that
+		// has expired. Drop the error's type, so that the first URL is retried.
+		return errors.New(failure.Error())
+	}
+	return cmp.Or(failure, errCut)
+}
+
+// receivePieces fills p and then further pieces, until none is left or it
+// fails. It starts with r, whose body runs to end, if r is not nil.
+func (s *httpSource) receivePieces(ctx context.Context, via *http.Transport, c *content, r *response, p *piece, end int64) (err error) {
+	for ; p != nil; p, r = c.claim(-1), nil {
+		if r == nil {
+			if r, err = s.send(ctx, via, c.url, false, c.rangeOf(p)); err != nil {
+				c.release(p)
+				return err
+			}
+			if end, err = c.accept(r, p); err != nil {
+				c.release(p)
+				return errors.Join(err, r.skip())
+			}
+		}
+		// The first body holds the whole file, so it can go on into the next
+		// piece if no other connection has claimed that.
+		for p != nil && err == nil {
+			err = c.receive(p, r, min(end, p.end))
+			at := p.next.Load()
+			c.release(p)
+			if p = nil; err == nil && at < end {
+				p = c.claim(at)
+			}
+		}
+		if err = errors.Join(err, r.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
