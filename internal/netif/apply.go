@@ -3,9 +3,11 @@ package netif
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"slices"
 
+	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 )
 
@@ -56,6 +58,7 @@ func Apply(name string, s Settings, o Options) (Undo, error) {
 	if e.logf == nil {
 		e.logf = func(string, ...any) {}
 	}
+	routes := reachable(s)
 	if o.Gentle {
 		held, err := Addrs(name)
 		if err != nil {
@@ -67,13 +70,15 @@ func Apply(name string, s Settings, o Options) (Undo, error) {
 				return nothing, nil
 			}
 		}
+		// The kernel's own route to the subnet would not yield, so make ours.
 		e.metric = yieldingMetric
+		routes = slices.Insert(routes, 0, Route{Dest: s.Addr})
 	}
 	e.setMTU(s.MTU)
 	if err := e.addAddr(s.Addr); err != nil {
 		return nil, errors.Join(err, e.undo())
 	}
-	for _, r := range reachable(s) {
+	for _, r := range routes {
 		if err := e.addRoute(r); err != nil {
 			e.logf("warning: %v", err)
 		}
@@ -110,7 +115,7 @@ func reachable(s Settings) []Route {
 	return append(direct, indirect...)
 }
 
-// An editor changes one interface, and remembers the way back.
+// An editor changes one interface, and remembers how to undo that.
 type editor struct {
 	link   Link
 	metric int
@@ -147,48 +152,48 @@ func (e *editor) setMTU(mtu int) {
 }
 
 // add creates an address or a route. One that exists is not ours to remove.
-func (e *editor) add(what string, create, remove, flags uint16, m message) error {
+func (e *editor) add(what string, create, remove func() error) error {
 	what += " on " + e.link.Name
-	switch err := change(create, flags|unix.NLM_F_CREATE, m); {
+	switch err := create(); {
 	case errors.Is(err, unix.EEXIST):
 	case err != nil:
 		return fmt.Errorf("adding %s: %w", what, err)
 	default:
-		e.undos = append(e.undos, func() error { return undone("removing "+what, change(remove, 0, m)) })
+		e.undos = append(e.undos, func() error { return undone("removing "+what, remove()) })
 	}
 	return nil
 }
 
-func family(a netip.Addr) byte {
-	if a.Is4() {
-		return unix.AF_INET
-	}
-	return unix.AF_INET6
+func ipNet(p netip.Prefix) *net.IPNet {
+	return &net.IPNet{IP: p.Addr().AsSlice(), Mask: net.CIDRMask(p.Bits(), p.Addr().BitLen())}
 }
 
 func (e *editor) addAddr(p netip.Prefix) error {
 	// The server vouches for the address, so duplicate detection would only
 	// cost a second or two.
-	m := message{family(p.Addr()), byte(p.Bits()), unix.IFA_F_NODAD, unix.RT_SCOPE_UNIVERSE}
-	m = native.AppendUint32(m, uint32(e.link.Index))
-	m = m.bytes(unix.IFA_LOCAL, p.Addr().AsSlice()).bytes(unix.IFA_ADDRESS, p.Addr().AsSlice())
+	link, addr := e.link.handle(), &netlink.Addr{IPNet: ipNet(p), Flags: unix.IFA_F_NODAD}
 	if e.metric != 0 {
-		m = m.number(unix.IFA_RT_PRIORITY, e.metric)
+		addr.Flags |= unix.IFA_F_NOPREFIXROUTE
 	}
-	return e.add("address "+p.String(), unix.RTM_NEWADDR, unix.RTM_DELADDR, unix.NLM_F_EXCL, m)
+	return e.add("address "+p.String(),
+		func() error { return netlink.AddrAdd(link, addr) },
+		func() error { return netlink.AddrDel(link, addr) })
 }
 
 func (e *editor) addRoute(r Route) error {
-	what, scope := "the route to "+r.Dest.String(), byte(unix.RT_SCOPE_LINK)
-	if r.Gateway.IsValid() {
-		what, scope = what+" via "+r.Gateway.String(), unix.RT_SCOPE_UNIVERSE
+	what := "the route to " + r.Dest.String()
+	route := &netlink.Route{
+		LinkIndex: e.link.Index, Dst: ipNet(r.Dest.Masked()), Priority: e.metric,
+		Protocol: unix.RTPROT_DHCP, Scope: netlink.SCOPE_LINK,
 	}
-	m := message{family(r.Dest.Addr()), byte(r.Dest.Bits()), 0, 0, unix.RT_TABLE_MAIN, unix.RTPROT_DHCP, scope, unix.RTN_UNICAST, 0, 0, 0, 0}
-	m = m.bytes(unix.RTA_DST, r.Dest.Masked().Addr().AsSlice()).number(unix.RTA_OIF, e.link.Index).number(unix.RTA_PRIORITY, e.metric)
 	if r.Gateway.IsValid() {
-		m = m.bytes(unix.RTA_GATEWAY, r.Gateway.AsSlice())
+		what += " via " + r.Gateway.String()
+		route.Gw, route.Scope = r.Gateway.AsSlice(), netlink.SCOPE_UNIVERSE
 	}
-	return e.add(what, unix.RTM_NEWROUTE, unix.RTM_DELROUTE, 0, m)
+	// RouteAdd would refuse a route to where another interface already leads.
+	return e.add(what,
+		func() error { return netlink.RouteAddEcmp(route) },
+		func() error { return netlink.RouteDel(route) })
 }
 
 // Addrs returns an interface's addresses, but for those still under duplicate
@@ -198,19 +203,15 @@ func Addrs(name string) ([]netip.Prefix, error) {
 	if err != nil {
 		return nil, err
 	}
-	replies, err := call(unix.NETLINK_ROUTE, unix.RTM_GETADDR, unix.NLM_F_DUMP, make(message, unix.SizeofIfAddrmsg))
+	addrs, err := dump(func() ([]netlink.Addr, error) { return netlink.AddrList(link.handle(), netlink.FAMILY_ALL) })
 	if err != nil {
 		return nil, fmt.Errorf("listing the addresses of %s: %w", name, err)
 	}
 	var held []netip.Prefix
-	for _, b := range replies {
-		if len(b) < unix.SizeofIfAddrmsg || int(native.Uint32(b[4:])) != link.Index || b[2]&unix.IFA_F_TENTATIVE != 0 {
-			continue
-		}
-		for kind, v := range attributes(b[unix.SizeofIfAddrmsg:]) {
-			if a, ok := netip.AddrFromSlice(v); ok && kind == unix.IFA_ADDRESS {
-				held = append(held, netip.PrefixFrom(a, int(b[1])))
-			}
+	for _, a := range addrs {
+		if ip, ok := netip.AddrFromSlice(a.IP); ok && a.Flags&unix.IFA_F_TENTATIVE == 0 {
+			bits, _ := a.Mask.Size()
+			held = append(held, netip.PrefixFrom(ip, bits))
 		}
 	}
 	return held, nil

@@ -2,20 +2,22 @@ package netif
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
-	"os"
 	"time"
 
+	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/ibboot/ibboot/internal/errs"
+	"github.com/ibboot/ibboot/internal/retry"
 )
 
 // A Link is an interface as it was at one moment.
 type Link struct {
 	Index     int
 	Name      string
-	Type      uint16           // unix.ARPHRD_ETHER, unix.ARPHRD_INFINIBAND, ...
+	Type      uint16           // unix.ARPHRD_ETHER, unix.ARPHRD_INFINIBAND, or 0 for any other
 	Addr      net.HardwareAddr // 20 bytes on IPoIB
 	MTU       int
 	Up        bool
@@ -38,72 +40,57 @@ type Counters struct {
 	TxDropped uint64 `json:"tx_dropped"`
 }
 
-// linkHeader is struct ifinfomsg, which sets the flags in mask to flags.
-func linkHeader(index int, flags, mask uint32) message {
-	m := make(message, unix.SizeofIfInfomsg)
-	native.PutUint32(m[4:], uint32(index))
-	native.PutUint32(m[8:], flags)
-	native.PutUint32(m[12:], mask)
-	return m
-}
+var linkTypes = map[string]uint16{"ether": unix.ARPHRD_ETHER, "infiniband": unix.ARPHRD_INFINIBAND}
 
-func parseLink(b []byte) Link {
-	if len(b) < unix.SizeofIfInfomsg {
-		return Link{}
-	}
-	flags := native.Uint32(b[8:])
+func linkOf(found netlink.Link) Link {
+	a := found.Attrs()
 	l := Link{
-		Type:    native.Uint16(b[2:]),
-		Index:   int(native.Uint32(b[4:])),
-		Up:      flags&unix.IFF_UP != 0,
-		Carrier: flags&unix.IFF_LOWER_UP != 0,
+		Index: a.Index, Name: a.Name, Type: linkTypes[a.EncapType], Addr: a.HardwareAddr, MTU: a.MTU,
+		Up: a.RawFlags&unix.IFF_UP != 0, Carrier: a.RawFlags&unix.IFF_LOWER_UP != 0,
 	}
-	for kind, v := range attributes(b[unix.SizeofIfInfomsg:]) {
-		switch {
-		case kind == unix.IFLA_IFNAME:
-			l.Name = cString(v)
-		case kind == unix.IFLA_ADDRESS:
-			l.Addr = v
-		case kind == unix.IFLA_MTU && len(v) == 4:
-			l.MTU = int(native.Uint32(v))
-		case kind == unix.IFLA_LINK && len(v) == 4 && int(native.Uint32(v)) != l.Index:
-			l.Parent = int(native.Uint32(v))
-		case kind == unix.IFLA_LINKINFO && l.Type == unix.ARPHRD_INFINIBAND:
-			l.PKey, l.Connected = parseIPoIB(v)
-		case kind == unix.IFLA_STATS64 && len(v) >= 64:
-			at := func(i int) uint64 { return native.Uint64(v[8*i:]) }
-			l.Counters = Counters{at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)}
-		}
+	if a.ParentIndex != a.Index {
+		l.Parent = a.ParentIndex
+	}
+	if ipoib, ok := found.(*netlink.IPoIB); ok {
+		l.PKey, l.Connected = ipoib.Pkey, ipoib.Mode == netlink.IPOIB_MODE_CONNECTED
+	}
+	if s := a.Statistics; s != nil {
+		l.Counters = Counters{s.RxPackets, s.TxPackets, s.RxBytes, s.TxBytes, s.RxErrors, s.TxErrors, s.RxDropped, s.TxDropped}
 	}
 	return l
 }
 
+// handle names l to the library by its index, which a rename does not change.
+func (l Link) handle() netlink.Link {
+	return &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: l.Index}}
+}
+
 // List returns every interface.
 func List() ([]Link, error) {
-	replies, err := call(unix.NETLINK_ROUTE, unix.RTM_GETLINK, unix.NLM_F_DUMP, linkHeader(0, 0, 0))
+	found, err := dump(netlink.LinkList)
 	if err != nil {
 		return nil, fmt.Errorf("listing interfaces: %w", err)
 	}
-	links := make([]Link, len(replies))
-	for i, reply := range replies {
-		links[i] = parseLink(reply)
+	links := make([]Link, len(found))
+	for i := range found {
+		links[i] = linkOf(found[i])
 	}
 	return links, nil
 }
 
 // Get returns one interface. If there is none, the error wraps unix.ENODEV.
 func Get(name string) (Link, error) {
-	if len(name) >= unix.IFNAMSIZ {
+	if name == "" || len(name) >= unix.IFNAMSIZ {
 		return Link{}, fmt.Errorf("interface %s: %w", name, unix.ENODEV)
 	}
-	replies, err := call(unix.NETLINK_ROUTE, unix.RTM_GETLINK, 0, linkHeader(0, 0, 0).text(unix.IFLA_IFNAME, name))
-	if err == nil && len(replies) == 0 {
+	found, err := netlink.LinkByName(name)
+	if errs.Has[netlink.LinkNotFoundError](err) {
 		err = unix.ENODEV
 	}
 	if err != nil {
 		return Link{}, fmt.Errorf("interface %s: %w", name, err)
 	}
-	return parseLink(replies[0]), nil
+	return linkOf(found), nil
 }
 
 // Up raises an interface. Its Undo lowers it, unless it was up already.
@@ -115,49 +102,36 @@ func Up(name string) (Undo, error) {
 	if l.Up {
 		return nothing, nil
 	}
-	if err := change(unix.RTM_SETLINK, 0, linkHeader(l.Index, unix.IFF_UP, unix.IFF_UP)); err != nil {
+	if err := netlink.LinkSetUp(l.handle()); err != nil {
 		return nil, fmt.Errorf("raising %s: %w", name, err)
 	}
-	return func() error {
-		return undone("lowering "+name, change(unix.RTM_SETLINK, 0, linkHeader(l.Index, 0, unix.IFF_UP)))
-	}, nil
+	return func() error { return undone("lowering "+name, netlink.LinkSetDown(l.handle())) }, nil
 }
 
 // SetMTU asks for an MTU and returns the one in force, since IPoIB silently
 // clamps it to its broadcast group's.
 func SetMTU(name string, mtu int) (int, error) {
-	if err := change(unix.RTM_SETLINK, 0, linkHeader(0, 0, 0).text(unix.IFLA_IFNAME, name).number(unix.IFLA_MTU, mtu)); err != nil {
+	l, err := Get(name)
+	if err != nil {
+		return 0, err
+	}
+	if err := netlink.LinkSetMTU(l.handle(), mtu); err != nil {
 		return 0, fmt.Errorf("%s refuses MTU %d: %w", name, mtu, err)
 	}
-	l, err := Get(name)
+	l, err = Get(name)
 	return l.MTU, err
 }
 
 // WaitCarrier returns once the interface has carrier, is gone, or ctx ends.
-func WaitCarrier(ctx context.Context, name string) (err error) {
-	// The kernel holds carrier events back for up to a second when they
-	// follow one another closely, though the flag itself is current.
-	const lookAgain = 100 * time.Millisecond
-
-	events, err := open(unix.NETLINK_ROUTE, unix.RTMGRP_LINK)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, events.Close()) }()
-	for {
+func WaitCarrier(ctx context.Context, name string) error {
+	// Polling is quicker than the kernel's events, which it holds back for up
+	// to a second when they follow one another closely.
+	for pause := time.Millisecond; ; pause = min(pause+time.Millisecond, 20*time.Millisecond) {
 		if l, err := Get(name); err != nil || l.Carrier {
 			return err
 		}
-		if ctx.Err() != nil {
+		if retry.Sleep(ctx, pause) != nil {
 			return fmt.Errorf("waiting for carrier on %s: %w", name, context.Cause(ctx))
-		}
-		if err := events.SetReadDeadline(time.Now().Add(lookAgain)); err != nil {
-			return err
-		}
-		// Any event will do as a reason to look, and so will lost ones.
-		var event [unix.SizeofNlMsghdr]byte
-		if _, err := events.Read(event[:]); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) && !errors.Is(err, unix.ENOBUFS) {
-			return fmt.Errorf("waiting for carrier on %s: %w", name, err)
 		}
 	}
 }

@@ -1,15 +1,11 @@
 package netif
 
 import (
-	"bytes"
 	"fmt"
-	"math/rand/v2"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"testing"
-
-	"golang.org/x/sys/unix"
 )
 
 // What needs a kernel is tested in lab/network.
@@ -64,42 +60,4 @@ func TestResolverIsPutBack(t *testing.T) {
 			t.Errorf("%s was %q, and is %q", path, before, read(path))
 		}
 	}
-}
-
-func TestAttributesRoundTrip(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
-	for range 200 {
-		var m, again message
-		for kind := range uint16(random.IntN(8)) {
-			m = m.bytes(kind, bytes.Repeat([]byte{0xab}, random.IntN(24)))
-		}
-		for kind, value := range attributes(m) {
-			again = again.bytes(kind, value)
-		}
-		if !bytes.Equal(m, again) {
-			t.Fatalf("%x became %x", m, again)
-		}
-	}
-}
-
-func ipoibChild() message {
-	header := linkHeader(7, unix.IFF_UP, 0)
-	native.PutUint16(header[2:], unix.ARPHRD_INFINIBAND)
-	info := message{}.bytes(unix.IFLA_INFO_DATA|unix.NLA_F_NESTED, message{}.bytes(ipoibPKey, native.AppendUint16(nil, 0x8010)))
-	return header.text(unix.IFLA_IFNAME, "ib0.8010").number(unix.IFLA_LINK, 2).bytes(unix.IFLA_LINKINFO, info)
-}
-
-func TestParseIPoIBChild(t *testing.T) {
-	if l := parseLink(ipoibChild()); l.Name != "ib0.8010" || l.Index != 7 || l.Parent != 2 || l.PKey != 0x8010 || !l.Up || l.Carrier {
-		t.Errorf("got %+v", l)
-	}
-}
-
-func FuzzParseLink(f *testing.F) {
-	f.Add([]byte(ipoibChild()))
-	f.Fuzz(func(t *testing.T, b []byte) {
-		if l := parseLink(b); len(l.Name)+len(l.Addr) > len(b) {
-			t.Errorf("%d bytes gave %+v", len(b), l)
-		}
-	})
 }

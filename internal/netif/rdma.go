@@ -4,24 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
+	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
-)
-
-// From linux/if_link.h and rdma/rdma_netlink.h.
-const (
-	ipoibPKey = 1
-	ipoibMode = 2
-
-	rdmaDevices = 5 << 10
-	rdmaGet     = rdmaDevices | 1
-	rdmaNewLink = rdmaDevices | 3
-	rdmaDelLink = rdmaDevices | 4
-
-	rdmaIndex     = 1
-	rdmaName      = 2
-	rdmaInterface = 51
-	rdmaLinkType  = 65
 )
 
 // AddIPoIB creates a child of parent in partition pkey, under a name that the
@@ -41,30 +27,10 @@ func AddIPoIB(parent Link, pkey uint16) (Link, Undo, error) {
 	for _, l := range links {
 		if l.Parent == parent.Index && l.PKey == pkey {
 			// Unlike the "delete_child" file, this waits until the child is gone.
-			return l, func() error {
-				return undone("deleting "+l.Name, change(unix.RTM_DELLINK, 0, linkHeader(l.Index, 0, 0)))
-			}, nil
+			return l, func() error { return undone("deleting "+l.Name, netlink.LinkDel(l.handle())) }, nil
 		}
 	}
 	return Link{}, nil, fmt.Errorf("the new child of %s for partition %#04x: %w", parent.Name, pkey, unix.ENODEV)
-}
-
-// parseIPoIB reads an IPoIB interface's IFLA_LINKINFO.
-func parseIPoIB(info []byte) (pkey uint16, connected bool) {
-	for kind, data := range attributes(info) {
-		if kind != unix.IFLA_INFO_DATA {
-			continue
-		}
-		for kind, v := range attributes(data) {
-			switch {
-			case kind == ipoibPKey && len(v) == 2:
-				pkey = native.Uint16(v)
-			case kind == ipoibMode && len(v) == 2:
-				connected = native.Uint16(v) != 0
-			}
-		}
-	}
-	return pkey, connected
 }
 
 // AddSoftRoCE creates the RDMA device named device on an Ethernet interface.
@@ -73,8 +39,7 @@ func AddSoftRoCE(device, ethernet string) (Undo, error) {
 	if _, err := Get(ethernet); err != nil {
 		return nil, err
 	}
-	request := message{}.text(rdmaName, device).text(rdmaLinkType, "rxe").text(rdmaInterface, ethernet)
-	switch _, err := call(unix.NETLINK_RDMA, rdmaNewLink, 0, request); {
+	switch err := netlink.RdmaLinkAdd(device, "rxe", ethernet); {
 	case errors.Is(err, unix.EEXIST):
 		return nothing, nil
 	case errors.Is(err, unix.EINVAL), errors.Is(err, unix.EPROTONOSUPPORT):
@@ -86,19 +51,9 @@ func AddSoftRoCE(device, ethernet string) (Undo, error) {
 }
 
 func deleteRDMA(device string) error {
-	devices, err := call(unix.NETLINK_RDMA, rdmaGet, unix.NLM_F_DUMP, nil)
-	if err != nil {
+	devices, err := dump(netlink.RdmaLinkList)
+	if err != nil || !slices.ContainsFunc(devices, func(d *netlink.RdmaLink) bool { return d.Attrs.Name == device }) {
 		return err
 	}
-	for _, d := range devices {
-		values := map[uint16][]byte{}
-		for kind, v := range attributes(d) {
-			values[kind] = v
-		}
-		if cString(values[rdmaName]) == device {
-			_, err := call(unix.NETLINK_RDMA, rdmaDelLink, 0, message{}.bytes(rdmaIndex, values[rdmaIndex]))
-			return err
-		}
-	}
-	return nil
+	return netlink.RdmaLinkDel(device)
 }

@@ -109,6 +109,44 @@ func TestGentleSparesAMachineInService(t *testing.T) {
 	}
 }
 
+func TestGentleYieldsOnASubnetThatIsInService(t *testing.T) {
+	t.Parallel()
+	head, node := netns.Pair(t)
+	before := state(node)
+	_, undo := apply(t, node, settings4, netif.Options{Gentle: true})
+	contains(t, node.Run("ip", "route", "show", "192.0.2.0/24"), "metric 1048576")
+	if undo(); state(node) != before {
+		t.Errorf("before:\n%safter:\n%s", before, state(node))
+	}
+
+	node.Cable("eth1", head, "eth1")
+	node.Run("ip", "address", "add", "192.0.2.9/24", "dev", "eth1", "metric", "100")
+	_, undo = apply(t, node, settings4, netif.Options{Gentle: true})
+	contains(t, node.Run("ip", "route", "get", "192.0.2.1"), "dev eth1")
+	undo()
+}
+
+func TestLinksAreReadAsIproute2MadeThem(t *testing.T) {
+	t.Parallel()
+	_, node := netns.Pair(t)
+	node.Run("ip", "link", "add", "child", "link", eth0, "address", "02:00:00:00:00:07", "mtu", "1400", "type", "macvlan")
+	err := node.Do(func() error {
+		parent, parentErr := netif.Get(eth0)
+		child, childErr := netif.Get("child")
+		if child.Parent != parent.Index || child.Type != unix.ARPHRD_ETHER || child.Addr.String() != "02:00:00:00:00:07" ||
+			child.MTU != 1400 || child.Up || child.Carrier || !parent.Up {
+			t.Errorf("got %+v, on %+v", child, parent)
+		}
+		if _, err := netif.Get("absent"); !errors.Is(err, unix.ENODEV) {
+			t.Errorf("an absent interface gave %v", err)
+		}
+		return errors.Join(parentErr, childErr)
+	})
+	if err != nil {
+		t.Error(err)
+	}
+}
+
 func TestCarrier(t *testing.T) {
 	t.Parallel()
 	head, node := netns.Pair(t)
