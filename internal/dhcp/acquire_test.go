@@ -45,7 +45,7 @@ func TestEveryMessageSaysWhoAsks(t *testing.T) {
 					t.Errorf("option %d is %q, want %q", code, got, want)
 				}
 			}
-			if inner := (&Reply{Options: map[int][]byte{175: m.Options[175]}}).inner(175); inner[19] == nil || inner[24] == nil {
+			if inner := (&Reply{Options: map[int][]byte{175: m.Options[175]}}).inner(dhcpv4.GenericOptionCode(175)); inner[19] == nil || inner[24] == nil {
 				t.Errorf("option 175 lacks HTTP or bzImage: %x", m.Options[175])
 			}
 		}
@@ -75,7 +75,7 @@ func TestChoiceAmongOffers(t *testing.T) {
 	slow.delay = 3 * time.Second
 	slowPool := pool
 	slowPool.delay = slow.delay
-	proxy := server{addr: head, file: "proxy.ipxe", options: dhcpv4.Options{optVendorClass: []byte(pxeClient)}}
+	proxy := server{addr: head, file: "proxy.ipxe", options: dhcpv4.Options{dhcpv4.OptionClassIdentifier.Code(): []byte(pxeClient)}}
 	lateProxy := proxy
 	lateProxy.delay = time.Second
 	for name, c := range map[string]struct {
@@ -123,7 +123,7 @@ func TestOtherNodesOffersAreIgnored(t *testing.T) {
 				case 1:
 					m.ClientHWAddr = mac("00:02:c9:aa:00:12")
 				case 2:
-					m.ClientHWAddr, m.Options[optClientID] = nil, InfiniBand(testGUID+1, RFC4390, nil).ID
+					m.ClientHWAddr, m.Options[dhcpv4.OptionClientIdentifier.Code()] = nil, InfiniBand(testGUID+1, RFC4390, nil).ID
 				}
 				replies = append(replies, decoy.say(m)...)
 			}
@@ -233,10 +233,10 @@ func TestNoLeaseSaysWhy(t *testing.T) {
 		malformed + "it has 100 bytes":                         spoil(func(b []byte) []byte { return b[:100] }),
 		malformed + "it lacks the magic cookie":                spoil(func(b []byte) []byte { b[cookieAt]++; return b }),
 		malformed + "an option is cut off":                     spoil(func(b []byte) []byte { return b[:optionsAt+3] }),
-		malformed + "it has message type 77":                   with(optType, 77),
-		malformed + "ff00ff00 is not a subnet mask":            with(optMask, 255, 0, 255, 0),
+		malformed + "it has message type 77":                   with(dhcpv4.OptionDHCPMessageType.Code(), 77),
+		malformed + "ff00ff00 is not a subnet mask":            with(dhcpv4.OptionSubnetMask.Code(), 255, 0, 255, 0),
 		malformed + "no host can have the address 127.0.0.1":   serving(server{addr: head, gives: netip.MustParseAddr("127.0.0.1")}),
-		"192.0.2.1 offered 192.0.2.17 and then did not answer": with(optType, byte(dhcpv4.MessageTypeOffer)),
+		"192.0.2.1 offered 192.0.2.17 and then did not answer": with(dhcpv4.OptionDHCPMessageType.Code(), byte(dhcpv4.MessageTypeOffer)),
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			_, err := Acquire(within(t, time.Minute), n.config())

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/insomniacslk/dhcp/dhcpv4"
 )
 
 // keepFor takes a 30 s lease from the head, and then keeps it against later.
@@ -30,7 +32,7 @@ func TestShortLeaseOutlastsALongDownload(t *testing.T) {
 		for _, d := range n.sent {
 			m, gap := read4(d), d.delay-last
 			if gap < 13*time.Second || gap > 15*time.Second || d.peer.Addr() != head ||
-				m.ClientIPAddr.String() != node.String() || m.Options[optServerID] != nil || m.Options[optWantedAddr] != nil {
+				m.ClientIPAddr.String() != node.String() || m.Options[dhcpv4.OptionServerIdentifier.Code()] != nil || m.Options[dhcpv4.OptionRequestedIPAddress.Code()] != nil {
 				t.Fatalf("after %v, to %v:\n%s", gap, d.peer, m.Summary())
 			}
 			last = d.delay

@@ -100,7 +100,10 @@ func (s server) reply(request *dhcpv4.DHCPv4, kind dhcpv4.MessageType) *dhcpv4.D
 	m := &dhcpv4.DHCPv4{
 		OpCode: dhcpv4.OpcodeBootReply, HWType: request.HWType, ClientHWAddr: request.ClientHWAddr,
 		TransactionID: request.TransactionID, YourIPAddr: s.gives.AsSlice(), BootFileName: s.file,
-		Options: dhcpv4.Options{optType: {byte(kind)}, optServerID: s.addr.AsSlice(), optMask: {255, 255, 255, 0}, optLeaseTime: {0, 0, 0, 30}},
+		Options: dhcpv4.Options{
+			dhcpv4.OptionDHCPMessageType.Code(): {byte(kind)}, dhcpv4.OptionServerIdentifier.Code(): s.addr.AsSlice(),
+			dhcpv4.OptionSubnetMask.Code(): {255, 255, 255, 0}, dhcpv4.OptionIPAddressLeaseTime.Code(): {0, 0, 0, 30},
+		},
 	}
 	for code, value := range s.options {
 		m.Options[code] = value
@@ -114,7 +117,7 @@ func (s server) say(m *dhcpv4.DHCPv4) []datagram {
 
 func (s server) serve(d datagram) []datagram {
 	request := read4(d)
-	chosen := request.Options[optServerID]
+	chosen := request.Options[dhcpv4.OptionServerIdentifier.Code()]
 	switch {
 	case d.peer.Addr() != broadcast && d.peer.Addr() != s.addr:
 	case request.MessageType() == dhcpv4.MessageTypeDiscover:
@@ -126,7 +129,7 @@ func (s server) serve(d datagram) []datagram {
 }
 
 func (s server) refuse(d datagram, message string) []datagram {
-	s.gives, s.options = netip.Addr{}, dhcpv4.Options{optMessage: []byte(message)}
+	s.gives, s.options = netip.Addr{}, dhcpv4.Options{dhcpv4.OptionMessage.Code(): []byte(message)}
 	return s.say(s.reply(read4(d), dhcpv4.MessageTypeNak))
 }
 

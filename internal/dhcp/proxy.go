@@ -64,9 +64,9 @@ func (t *transaction) askProxy(self, server netip.Addr, item []byte) (reply *Rep
 	t.giveUp = time.Now().Add(proxyFor)
 	settled, err := t.exchange(func() ([]byte, netip.AddrPort) {
 		m := t.message4()
-		m.ClientIPAddr, m.Options[optServerID] = self.AsSlice(), server.AsSlice()
+		m.ClientIPAddr, m.Options[dhcpv4.OptionServerIdentifier.Code()] = self.AsSlice(), server.AsSlice()
 		if item != nil {
-			m.Options[optVendor] = []byte{pxeBootItem, 4, item[0], item[1], 0, 0, 255}
+			m.Options[dhcpv4.OptionVendorSpecificInformation.Code()] = []byte{pxeBootItem, 4, item[0], item[1], 0, 0, 255}
 		}
 		return m.ToBytes(), netip.AddrPortFrom(server, proxyPort)
 	}, func(a answer) bool {
@@ -84,16 +84,18 @@ func (t *transaction) askProxy(self, server netip.Addr, item []byte) (reply *Rep
 
 // speaksPXE reports whether the server can be asked on port 4011.
 func (r *Reply) speaksPXE() bool {
-	return r.Server.Is4() && strings.HasPrefix(string(r.Options[optVendorClass]), pxeClient)
+	return r.Server.Is4() && strings.HasPrefix(string(r.option4(dhcpv4.OptionClassIdentifier)), pxeClient)
 }
 
 // answersMenu reports whether the reply is about an item of a boot menu.
-func (r *Reply) answersMenu() bool { return r.inner(optVendor)[pxeBootItem] != nil }
+func (r *Reply) answersMenu() bool {
+	return r.inner(dhcpv4.OptionVendorSpecificInformation)[pxeBootItem] != nil
+}
 
 // inner returns the options inside an option; of a malformed one, none.
-func (r *Reply) inner(code int) dhcpv4.Options {
+func (r *Reply) inner(code dhcpv4.OptionCode) dhcpv4.Options {
 	o := dhcpv4.Options{}
-	if o.FromBytes(r.Options[code]) != nil {
+	if o.FromBytes(r.option4(code)) != nil {
 		return nil
 	}
 	return o
@@ -106,7 +108,7 @@ func (r *Reply) question() (server netip.Addr, item []byte, ok bool) {
 	if !r.speaksPXE() {
 		return server, nil, false
 	}
-	pxe := r.inner(optVendor)
+	pxe := r.inner(dhcpv4.OptionVendorSpecificInformation)
 	menu := pxe[pxeMenu]
 	if len(menu) < 2 || r.File != "" && number(pxe[pxeControl], 1)&pxeSkipMenu != 0 {
 		return r.Server, nil, r.File == ""

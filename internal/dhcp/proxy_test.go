@@ -12,9 +12,9 @@ import (
 )
 
 func pxeServer(addr, gives netip.Addr, file string, vendor ...byte) server {
-	s := server{addr: addr, gives: gives, file: file, options: dhcpv4.Options{optVendorClass: []byte(pxeClient)}}
+	s := server{addr: addr, gives: gives, file: file, options: dhcpv4.Options{dhcpv4.OptionClassIdentifier.Code(): []byte(pxeClient)}}
 	if vendor != nil {
-		s.options[optVendor] = vendor
+		s.options[dhcpv4.OptionVendorSpecificInformation.Code()] = vendor
 	}
 	return s
 }
@@ -50,7 +50,7 @@ func TestPort4011(t *testing.T) {
 				n.serve = func(d datagram) []datagram {
 					m := read4(d)
 					if asked = d.peer.Addr(); d.peer.Port() != 4011 || m.ClientIPAddr.String() != node.String() ||
-						!bytes.Equal(m.Options[optVendor], c.item) || m.Options[77] == nil || m.Options[93] == nil || m.Options[97] == nil {
+						!bytes.Equal(m.Options[dhcpv4.OptionVendorSpecificInformation.Code()], c.item) || m.Options[77] == nil || m.Options[93] == nil || m.Options[97] == nil {
 						t.Errorf("sent to %v:\n%s", d.peer, m.Summary())
 					}
 					return pxeServer(asked, none, "answer", c.item...).serve(d)

@@ -32,7 +32,7 @@ func (version4) decode(t *transaction, b []byte, from netip.Addr) (answer, error
 	}
 	a := answer{lease: &Lease{Reply: reply4(m, from)}}
 	yours := firstAddr(m.YourIPAddr)
-	switch kind := m.Options[optType]; {
+	switch kind := m.Options[dhcpv4.OptionDHCPMessageType.Code()]; {
 	case len(kind) == 0: // BOOTP
 		a.verdict = granted
 	case kind[0] == byte(dhcpv4.MessageTypeOffer):
@@ -40,7 +40,7 @@ func (version4) decode(t *transaction, b []byte, from netip.Addr) (answer, error
 	case kind[0] == byte(dhcpv4.MessageTypeAck):
 		a.verdict = granted
 	case kind[0] == byte(dhcpv4.MessageTypeNak):
-		return answer{refused, a.lease, because(m.Options[optMessage])}, nil
+		return answer{refused, a.lease, because(m.Options[dhcpv4.OptionMessage.Code()])}, nil
 	default:
 		return answer{}, fmt.Errorf("it has message type %d", kind[0])
 	}
@@ -72,7 +72,7 @@ func parse4(b []byte) (*dhcpv4.DHCPv4, error) {
 	if m.Options.FromBytes(b[optionsAt:]) != nil {
 		return nil, cutOff
 	}
-	overload := number(m.Options[optOverload], 1)
+	overload := number(m.Options[dhcpv4.OptionOptionOverload.Code()], 1)
 	if overload&1 != 0 {
 		if m.BootFileName = ""; m.Options.FromBytes(b[fileAt:cookieAt]) != nil {
 			return nil, cutOff
@@ -88,7 +88,7 @@ func parse4(b []byte) (*dhcpv4.DHCPv4, error) {
 
 // addressedBy guards against another node that drew the same transaction id.
 func (id Identity) addressedBy(m *dhcpv4.DHCPv4) bool {
-	if echo := m.Options[optClientID]; len(echo) > 0 && !bytes.Equal(echo, id.ID) {
+	if echo := m.Options[dhcpv4.OptionClientIdentifier.Code()]; len(echo) > 0 && !bytes.Equal(echo, id.ID) {
 		return false
 	}
 	_, mac := id.header()
@@ -96,12 +96,13 @@ func (id Identity) addressedBy(m *dhcpv4.DHCPv4) bool {
 }
 
 func reply4(m *dhcpv4.DHCPv4, from netip.Addr) Reply {
-	r := Reply{Server: cmp.Or(firstAddr(m.Options[optServerID]), from), File: m.BootFileName, Options: map[int][]byte{}}
+	server := firstAddr(m.Options[dhcpv4.OptionServerIdentifier.Code()])
+	r := Reply{Server: cmp.Or(server, from), File: m.BootFileName, Options: map[int][]byte{}}
 	for code, value := range m.Options {
 		r.Options[int(code)] = value
 	}
 	// The field wins, as in iPXE, unless it is the option's text cut short.
-	if option := cString(r.Options[optBootFile]); strings.HasPrefix(option, r.File) {
+	if option := cString(r.option4(dhcpv4.OptionBootfileName)); strings.HasPrefix(option, r.File) {
 		r.File = option
 	}
 	spell := func(a netip.Addr) string {
@@ -110,10 +111,12 @@ func reply4(m *dhcpv4.DHCPv4, from netip.Addr) Reply {
 		}
 		return a.String()
 	}
-	r.NextServer = cmp.Or(spell(firstAddr(m.ServerIPAddr)), hostName(r.Options[optTFTPName]),
-		spell(firstAddr(r.Options[optTFTPAddr])), hostName([]byte(m.ServerHostName)), spell(r.Server))
+	r.NextServer = cmp.Or(spell(firstAddr(m.ServerIPAddr)), hostName(r.option4(dhcpv4.OptionTFTPServerName)),
+		spell(firstAddr(r.option4(dhcpv4.OptionTFTPServerAddress))), hostName([]byte(m.ServerHostName)), spell(r.Server))
 	return r
 }
+
+func (r *Reply) option4(code dhcpv4.OptionCode) []byte { return r.Options[int(code.Code())] }
 
 // hostName returns a name that is safe as a URL's host, or nothing.
 func hostName(b []byte) string {
@@ -141,8 +144,7 @@ func (c *client) configure4(l *Lease, addr netip.Addr) error {
 	if !usable(addr) {
 		return fmt.Errorf("no host can have the address %s", addr)
 	}
-	o := l.Options
-	mask := net.IPMask(o[optMask])
+	mask := net.IPMask(l.option4(dhcpv4.OptionSubnetMask))
 	if len(mask) == 0 {
 		mask = net.IP(addr.AsSlice()).DefaultMask()
 	}
@@ -153,28 +155,29 @@ func (c *client) configure4(l *Lease, addr netip.Addr) error {
 	l.Addr = netip.PrefixFrom(addr, ones)
 
 	var ok bool
-	if l.Routes, ok = routes4(o[optRoutes]); !ok {
+	if l.Routes, ok = routes4(l.option4(dhcpv4.OptionClasslessStaticRoute)); !ok {
 		c.problem("ignoring the malformed routes (option 121) from %s", l.Server)
 	}
 	// RFC 3442 has the routes replace the router, but sites that list a route
 	// or two often count on both, and iPXE long knew only the router.
 	isDefault := func(r netif.Route) bool { return r.Dest.Bits() == 0 }
-	if router := firstAddr(o[optRouter]); usable(router) && !slices.ContainsFunc(l.Routes, isDefault) {
+	if router := firstAddr(l.option4(dhcpv4.OptionRouter)); usable(router) && !slices.ContainsFunc(l.Routes, isDefault) {
 		l.Routes = append(l.Routes, defaultRoute(router))
 	}
-	if mtu := number(o[optMTU], 2); mtu >= leastMTU {
+	if mtu := number(l.option4(dhcpv4.OptionInterfaceMTU), 2); mtu >= leastMTU {
 		l.MTU = int(mtu)
 	}
-	l.DNS, l.NTP, l.Syslog = addrs(o[optDNS], 4), addrs(o[optNTP], 4), addrs(o[optSyslog], 4)
-	l.HostName, l.Domain = cString(o[optHostName]), cString(o[optDomain])
-	if l.Search = domains(o[optSearch]); len(l.Search) == 0 {
+	l.DNS, l.NTP = addrs(l.option4(dhcpv4.OptionDomainNameServer), 4), addrs(l.option4(dhcpv4.OptionNTPServers), 4)
+	l.Syslog = addrs(l.option4(dhcpv4.OptionLogServer), 4)
+	l.HostName, l.Domain = cString(l.option4(dhcpv4.OptionHostName)), cString(l.option4(dhcpv4.OptionDomainName))
+	if l.Search = domains(l.option4(dhcpv4.OptionDNSDomainSearchList)); len(l.Search) == 0 {
 		l.Search = strings.Fields(l.Domain)
 	}
 	valid := uint32(math.MaxUint32)
-	if len(o[optLeaseTime]) == 4 {
-		valid = number(o[optLeaseTime], 4)
+	if len(l.option4(dhcpv4.OptionIPAddressLeaseTime)) == 4 {
+		valid = number(l.option4(dhcpv4.OptionIPAddressLeaseTime), 4)
 	}
-	l.setTimes(valid, number(o[optRenewTime], 4), number(o[optRebindTime], 4))
+	l.setTimes(valid, number(l.option4(dhcpv4.OptionRenewTimeValue), 4), number(l.option4(dhcpv4.OptionRebindingTimeValue), 4))
 	return nil
 }
 

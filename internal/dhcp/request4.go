@@ -13,52 +13,23 @@ import (
 
 const clientPort4, serverPort4, proxyPort = 68, 67, 4011
 
-// DHCP's options.
-const (
-	optMask        = 1
-	optRouter      = 3
-	optDNS         = 6
-	optSyslog      = 7
-	optHostName    = 12
-	optDomain      = 15
-	optRootPath    = 17
-	optMTU         = 26
-	optNTP         = 42
-	optVendor      = 43
-	optWantedAddr  = 50
-	optLeaseTime   = 51
-	optOverload    = 52
-	optType        = 53
-	optServerID    = 54
-	optWanted      = 55
-	optMessage     = 56
-	optMaxSize     = 57
-	optRenewTime   = 58
-	optRebindTime  = 59
-	optVendorClass = 60
-	optClientID    = 61
-	optTFTPName    = 66
-	optBootFile    = 67
-	optUserClass   = 77
-	optArch        = 93
-	optUNDI        = 94
-	optUUID        = 97
-	optSearch      = 119
-	optRoutes      = 121
-	optTFTPAddr    = 150
-	optIPXE        = 175
-	optInitiator   = 203
-	optConfigFile  = 209 // pxelinux
-	optPathPrefix  = 210 // pxelinux
-)
+// iPXE's own options, which the library has no names for.
+const optIPXE, optInitiator dhcpv4.GenericOptionCode = 175, 203
 
 // wanted4 is what to ask for. RFC 3442 wants the routes before the router.
 // 128 to 135 are PXE's, and sites use them for settings of their own.
-var wanted4 = []byte{
-	optMask, optRoutes, optRouter, optDNS, optSyslog, optHostName, optDomain, optRootPath, optMTU, optNTP,
-	optVendor, optVendorClass, optTFTPName, optBootFile, optSearch, 128, 129, 130, 131, 132, 133, 134, 135,
-	optTFTPAddr, optIPXE, optInitiator, optConfigFile, optPathPrefix,
-}
+var wanted4 = slices.Concat(
+	dhcpv4.OptionCodeList{
+		dhcpv4.OptionSubnetMask, dhcpv4.OptionClasslessStaticRoute, dhcpv4.OptionRouter, dhcpv4.OptionDomainNameServer,
+		dhcpv4.OptionLogServer, dhcpv4.OptionHostName, dhcpv4.OptionDomainName, dhcpv4.OptionRootPath,
+		dhcpv4.OptionInterfaceMTU, dhcpv4.OptionNTPServers, dhcpv4.OptionVendorSpecificInformation,
+		dhcpv4.OptionClassIdentifier, dhcpv4.OptionTFTPServerName, dhcpv4.OptionBootfileName, dhcpv4.OptionDNSDomainSearchList,
+	}.ToBytes(),
+	[]byte{128, 129, 130, 131, 132, 133, 134, 135},
+	dhcpv4.OptionCodeList{
+		dhcpv4.OptionTFTPServerAddress, optIPXE, optInitiator, dhcpv4.OptionPXELinuxConfigFile, dhcpv4.OptionPXELinuxPathPrefix,
+	}.ToBytes(),
+)
 
 // features tells servers, in iPXE's numbering, what this loader can do.
 var features = []byte{
@@ -80,13 +51,14 @@ func (version4) encode(t *transaction, s step, l *Lease) ([]byte, netip.AddrPort
 	switch s {
 	case discover:
 		m.SetBroadcast()
-		m.Options[optType] = []byte{byte(dhcpv4.MessageTypeDiscover)}
+		m.Options[dhcpv4.OptionDHCPMessageType.Code()] = []byte{byte(dhcpv4.MessageTypeDiscover)}
 		if t.Prefer.Is4() {
-			m.Options[optWantedAddr] = t.Prefer.AsSlice()
+			m.Options[dhcpv4.OptionRequestedIPAddress.Code()] = t.Prefer.AsSlice()
 		}
 	case request:
 		m.SetBroadcast()
-		m.Options[optWantedAddr], m.Options[optServerID] = l.Addr.Addr().AsSlice(), l.Server.AsSlice()
+		m.Options[dhcpv4.OptionRequestedIPAddress.Code()] = l.Addr.Addr().AsSlice()
+		m.Options[dhcpv4.OptionServerIdentifier.Code()] = l.Server.AsSlice()
 	case renew:
 		m.ClientIPAddr, to = l.Addr.Addr().AsSlice(), l.Server
 	case rebind:
@@ -107,16 +79,16 @@ func (t *transaction) message4() *dhcpv4.DHCPv4 {
 		ClientHWAddr: mac,
 		NumSeconds:   uint16(min(time.Since(t.began)/time.Second, math.MaxUint16)),
 		Options: dhcpv4.Options{
-			optType:        {byte(dhcpv4.MessageTypeRequest)},
-			optWanted:      wanted4,
-			optMaxSize:     binary.BigEndian.AppendUint16(nil, largestMessage),
-			optVendorClass: []byte(t.vendorClass()),
-			optClientID:    t.Identity.ID,
-			optUserClass:   []byte(t.userClass()), // servers expect no length byte, despite RFC 3004
-			optArch:        binary.BigEndian.AppendUint16(nil, t.Arch),
-			optUNDI:        {1, major, minor},
-			optUUID:        t.uuidOption(),
-			optIPXE:        features,
+			dhcpv4.OptionDHCPMessageType.Code():                  {byte(dhcpv4.MessageTypeRequest)},
+			dhcpv4.OptionParameterRequestList.Code():             wanted4,
+			dhcpv4.OptionMaximumDHCPMessageSize.Code():           binary.BigEndian.AppendUint16(nil, largestMessage),
+			dhcpv4.OptionClassIdentifier.Code():                  []byte(t.vendorClass()),
+			dhcpv4.OptionClientIdentifier.Code():                 t.Identity.ID,
+			dhcpv4.OptionUserClassInformation.Code():             []byte(t.userClass()), // servers expect no length byte, despite RFC 3004
+			dhcpv4.OptionClientSystemArchitectureType.Code():     binary.BigEndian.AppendUint16(nil, t.Arch),
+			dhcpv4.OptionClientNetworkInterfaceIdentifier.Code(): {1, major, minor},
+			dhcpv4.OptionClientMachineIdentifier.Code():          t.uuidOption(),
+			optIPXE.Code(): features,
 		},
 	}
 	binary.BigEndian.PutUint32(m.TransactionID[:], t.xid)

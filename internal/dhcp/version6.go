@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/insomniacslk/dhcp/dhcpv4"
 	"github.com/insomniacslk/dhcp/dhcpv6"
 )
 
@@ -23,30 +24,6 @@ const (
 	xidFlip6 = 1
 )
 
-// DHCPv6's options.
-const (
-	opt6ClientID    = 1
-	opt6ServerID    = 2
-	opt6Association = 3
-	opt6Addr        = 5
-	opt6Wanted      = 6
-	opt6Elapsed     = 8
-	opt6Status      = 13
-	opt6RapidCommit = 14
-	opt6UserClass   = 15
-	opt6VendorClass = 16
-	opt6DNS         = 23
-	opt6Search      = 24
-	opt6SNTP        = 31
-	opt6FQDN        = 39
-	opt6NTP         = 56
-	opt6BootURL     = 59
-	opt6BootParams  = 60
-	opt6Arch        = 61
-	opt6UNDI        = 62
-	opt6SolMaxRT    = 82
-)
-
 var allServers = netip.AddrPortFrom(netip.AddrFrom16([16]byte{0xff, 2, 13: 1, 15: 2}), serverPort6)
 
 // version6 handles options as bytes, which is how scripts want them, and which
@@ -57,35 +34,36 @@ func option6(code dhcpv6.OptionCode, parts ...[]byte) dhcpv6.Option {
 	return &dhcpv6.OptionGeneric{OptionCode: code, OptionData: slices.Concat(parts...)}
 }
 
-func shorts(values ...uint16) (b []byte) {
+func shorts[T ~uint16 | int](values ...T) (b []byte) {
 	for _, v := range values {
-		b = binary.BigEndian.AppendUint16(b, v)
+		b = binary.BigEndian.AppendUint16(b, uint16(v))
 	}
 	return b
 }
 
-func counted(s string) []byte { return append(shorts(uint16(len(s))), s...) }
+func counted(s string) []byte { return append(shorts(len(s)), s...) }
 
 func (version6) encode(t *transaction, s step, l *Lease) ([]byte, netip.AddrPort) {
 	const pxeEnterprise = 343
 	major, minor := t.undi()
 	options := dhcpv6.Options{
-		option6(opt6ClientID, t.Identity.DUID()),
-		option6(opt6Elapsed, shorts(uint16(min(time.Since(t.firstSent)/(10*time.Millisecond), math.MaxUint16)))),
-		option6(opt6Wanted, shorts(opt6DNS, opt6Search, opt6SNTP, opt6FQDN, opt6NTP, opt6BootURL, opt6BootParams, opt6SolMaxRT)),
-		option6(opt6UserClass, counted(t.userClass())),
-		option6(opt6VendorClass, shorts(0, pxeEnterprise), counted(t.vendorClass())),
-		option6(opt6Arch, shorts(t.Arch)),
-		option6(opt6UNDI, []byte{1, major, minor}),
+		option6(dhcpv6.OptionClientID, t.Identity.DUID()),
+		option6(dhcpv6.OptionElapsedTime, shorts(uint16(min(time.Since(t.firstSent)/(10*time.Millisecond), math.MaxUint16)))),
+		option6(dhcpv6.OptionORO, shorts(dhcpv6.OptionDNSRecursiveNameServer, dhcpv6.OptionDomainSearchList, dhcpv6.OptionSNTPServerList,
+			dhcpv6.OptionFQDN, dhcpv6.OptionNTPServer, dhcpv6.OptionBootfileURL, dhcpv6.OptionBootfileParam, dhcpv6.OptionSolMaxRT)),
+		option6(dhcpv6.OptionUserClass, counted(t.userClass())),
+		option6(dhcpv6.OptionVendorClass, shorts(0, pxeEnterprise), counted(t.vendorClass())),
+		option6(dhcpv6.OptionClientArchType, shorts(t.Arch)),
+		option6(dhcpv6.OptionNII, []byte{1, major, minor}),
 	}
 	kind, addr := dhcpv6.MessageTypeSolicit, t.Prefer
 	switch s {
 	case discover:
-		options = append(options, option6(opt6RapidCommit))
+		options = append(options, option6(dhcpv6.OptionRapidCommit))
 	case request:
-		kind, options = dhcpv6.MessageTypeRequest, append(options, option6(opt6ServerID, l.Options[opt6ServerID]))
+		kind, options = dhcpv6.MessageTypeRequest, append(options, option6(dhcpv6.OptionServerID, l.option6(dhcpv6.OptionServerID)))
 	case renew:
-		kind, options = dhcpv6.MessageTypeRenew, append(options, option6(opt6ServerID, l.Options[opt6ServerID]))
+		kind, options = dhcpv6.MessageTypeRenew, append(options, option6(dhcpv6.OptionServerID, l.option6(dhcpv6.OptionServerID)))
 	case rebind:
 		kind = dhcpv6.MessageTypeRebind
 	}
@@ -95,17 +73,19 @@ func (version6) encode(t *transaction, s step, l *Lease) ([]byte, netip.AddrPort
 	var held dhcpv6.Options
 	noTimes := make([]byte, 8)
 	if addr.Is6() {
-		held = append(held, option6(opt6Addr, addr.AsSlice(), noTimes))
+		held = append(held, option6(dhcpv6.OptionIAAddr, addr.AsSlice(), noTimes))
 	}
-	options = append(options, option6(opt6Association, t.Identity.iaid(), noTimes, held.ToBytes()))
+	options = append(options, option6(dhcpv6.OptionIANA, t.Identity.iaid(), noTimes, held.ToBytes()))
 	return append(binary.BigEndian.AppendUint32(nil, uint32(kind)<<24|t.xid&xidMask6), options.ToBytes()...), allServers
 }
 
+func (r *Reply) option6(code dhcpv6.OptionCode) []byte { return r.Options[int(code)] }
+
 // parse6 splits options, and returns every value of each.
-func parse6(b []byte) (map[int][][]byte, error) {
-	values := map[int][][]byte{}
+func parse6(b []byte) (map[dhcpv6.OptionCode][][]byte, error) {
+	values := map[dhcpv6.OptionCode][][]byte{}
 	err := new(dhcpv6.Options).FromBytesWithParser(b, func(code dhcpv6.OptionCode, value []byte) (dhcpv6.Option, error) {
-		values[int(code)] = append(values[int(code)], bytes.Clone(value))
+		values[code] = append(values[code], bytes.Clone(value))
 		return nil, nil
 	})
 	if err != nil {
@@ -132,21 +112,21 @@ func (version6) decode(t *transaction, b []byte, from netip.Addr) (answer, error
 	}
 	l := a.lease
 	for code, values := range all {
-		l.Options[code] = values[0]
+		l.Options[int(code)] = values[0]
 	}
-	if !bytes.Equal(l.Options[opt6ClientID], t.Identity.DUID()) {
+	if !bytes.Equal(l.option6(dhcpv6.OptionClientID), t.Identity.DUID()) {
 		return answer{}, nil
 	}
-	if len(l.Options[opt6ServerID]) == 0 {
+	if len(l.option6(dhcpv6.OptionServerID)) == 0 {
 		return answer{}, errors.New("it has no server id")
 	}
-	status, err := l.readAssociation(l.Options[opt6Association])
+	status, err := l.readAssociation(l.option6(dhcpv6.OptionIANA))
 	if err != nil {
 		return answer{}, err
 	}
 	if !l.Addr.IsValid() {
 		if len(status) == 0 {
-			status = l.Options[opt6Status]
+			status = l.option6(dhcpv6.OptionStatusCode)
 		}
 		return answer{refused, l, because(status[min(2, len(status)):])}, nil
 	}
@@ -168,7 +148,7 @@ func (l *Lease) readAssociation(b []byte) (status []byte, err error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, entry := range inner[opt6Addr] {
+	for _, entry := range inner[dhcpv6.OptionIAAddr] {
 		if len(entry) < addrHeader {
 			return nil, errors.New("its address option is cut off")
 		}
@@ -182,22 +162,22 @@ func (l *Lease) readAssociation(b []byte) (status []byte, err error) {
 			break
 		}
 	}
-	return slices.Concat(inner[opt6Status]...), nil
+	return slices.Concat(inner[dhcpv6.OptionStatusCode]...), nil
 }
 
 func (l *Lease) configure6() {
 	const ntpAddr = 1
-	o := l.Options
-	l.File = cString(o[opt6BootURL])
-	for b := o[opt6BootParams]; len(b) >= 2 && len(b) >= 2+int(number(b[:2], 2)); {
+	l.File = cString(l.option6(dhcpv6.OptionBootfileURL))
+	for b := l.option6(dhcpv6.OptionBootfileParam); len(b) >= 2 && len(b) >= 2+int(number(b[:2], 2)); {
 		end := 2 + number(b[:2], 2)
 		l.BootParams, b = append(l.BootParams, string(b[2:end])), b[end:]
 	}
-	l.DNS, l.Search, l.NTP = addrs(o[opt6DNS], 16), domains(o[opt6Search]), addrs(o[opt6SNTP], 16)
-	if ntp, err := parse6(o[opt6NTP]); err == nil {
+	l.DNS, l.NTP = addrs(l.option6(dhcpv6.OptionDNSRecursiveNameServer), 16), addrs(l.option6(dhcpv6.OptionSNTPServerList), 16)
+	l.Search = domains(l.option6(dhcpv6.OptionDomainSearchList))
+	if ntp, err := parse6(l.option6(dhcpv6.OptionNTPServer)); err == nil {
 		l.NTP = append(addrs(slices.Concat(ntp[ntpAddr]...), 16), l.NTP...)
 	}
-	if fqdn := o[opt6FQDN]; len(fqdn) > 1 { // flags, then the name
+	if fqdn := l.option6(dhcpv6.OptionFQDN); len(fqdn) > 1 { // flags, then the name
 		if names := domains(fqdn[1:]); len(names) > 0 {
 			l.HostName, l.Domain, _ = strings.Cut(names[0], ".")
 		}
@@ -208,7 +188,7 @@ func (l *Lease) configure6() {
 // behind a relay share an address, and differ in their id.
 func (r *Reply) sameServer(other *Reply) bool {
 	if r.Server.Is6() {
-		return bytes.Equal(r.Options[opt6ServerID], other.Options[opt6ServerID])
+		return bytes.Equal(r.option6(dhcpv6.OptionServerID), other.option6(dhcpv6.OptionServerID))
 	}
-	return r.Server == other.Server || r.Options[optServerID] == nil
+	return r.Server == other.Server || r.option4(dhcpv4.OptionServerIdentifier) == nil
 }
