@@ -15,6 +15,9 @@ COMMIT := $(shell test -e .git && git describe --always --dirty --exclude '*' 2>
 GOBUILD = $(GO) build -trimpath -buildvcs=false \
 	-ldflags '-s -w -X github.com/ibboot/ibboot/internal/version.commit=$(COMMIT)'
 
+# No inlining and no HTTP/2, to keep the image small. The lab reads the same file.
+SMALL := $(shell cat cmd/packaging/build-flags)
+
 # "sudo make install" takes the programs as they are: root may have no Go.
 ASKGO := $(if $(and $(SUDO_USER),$(filter install,$(MAKECMDGOALS))),,FORCE)
 
@@ -32,7 +35,7 @@ iso: $(OUT)/ibboot.iso
 $(sort $(foreach dir,build $(OUT),$(dir)/ibboot $(dir)/mkibboot)): $(ASKGO)
 	@mkdir -p $(@D)
 	@test ! -e $@ || cp -p $@ $@.new
-	GOARCH=$(if $(filter build,$(@D)),$(HOSTARCH),$(ARCH)) $(GOBUILD) -o $@.new ./cmd/$(@F)
+	GOARCH=$(if $(filter build,$(@D)),$(HOSTARCH),$(ARCH)) $(GOBUILD) $(SMALL) -o $@.new ./cmd/$(@F)
 	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
 
 # With inlining and without -a, the busybox uses Go's build cache.

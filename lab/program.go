@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 )
 
@@ -32,9 +33,13 @@ func ProgramFor(t T, arch, pkg string) string {
 	t.Helper()
 	dir := Root(t, "")
 	path := filepath.Join(dir, "build/lab", arch, filepath.Base(pkg))
+	args := []string{"build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", path}
+	if strings.HasPrefix(pkg, "./cmd/") { // a shipped program is built as the Makefile builds it
+		args = append(args, strings.Fields(ReadFile(t, Root(t, "cmd/packaging/build-flags")))...)
+	}
 	build, _ := programs.LoadOrStore(path, sync.OnceValue(func() error {
 		return locked(path, func() error {
-			cmd := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", path, pkg)
+			cmd := exec.Command("go", append(args, pkg)...)
 			cmd.Dir = dir
 			cmd.Env = append(cmd.Environ(), "CGO_ENABLED=0", "GOARCH="+arch)
 			if out, err := cmd.CombinedOutput(); err != nil {
