@@ -1,175 +1,159 @@
 package ibboot
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"net/url"
-	"time"
 
-	"github.com/ibboot/ibboot/internal/diag"
-	"github.com/ibboot/ibboot/internal/errs"
-	"github.com/ibboot/ibboot/internal/ipxe"
+	"github.com/ibboot/ibboot/internal/fetch/download"
 	"github.com/ibboot/ibboot/internal/kexec"
-	"github.com/ibboot/ibboot/internal/pxelinux"
-	"github.com/ibboot/ibboot/internal/sniff"
+	"github.com/ibboot/ibboot/internal/lease"
+	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/report"
+	"github.com/ibboot/ibboot/internal/retry"
+	"github.com/ibboot/ibboot/internal/script"
+	"github.com/ibboot/ibboot/internal/script/env"
 )
 
-const (
-	// askAgainFor bounds a second round of DHCP, as iPXE's dhcp command does.
-	askAgainFor = 15 * time.Second
-	// A lease this young answers a script's dhcp command as well as a new one.
-	freshLease = 5 * time.Second
-)
+// This file is one boot, from top to bottom:
+//
+//	adapter  port.Finder.Find  loads the drivers and finds the ports (loader.go)
+//	port     Port.WaitActive   waits for a link, a subnet manager and the partition
+//	link     Port.Raise        brings up IPoIB
+//	lease    lease.Acquire     asks DHCP
+//	script   script.Run        follows the site's config,
+//	files    Downloader.Get    which downloads the kernel and the initrds
+//	kexec    finish            hands the network over, and loads the kernel
+//
+// failover.go calls prepare for all ports at once, and attempt for one at a time.
 
-// otherClasses are the user classes that xCAT and Grendel give their scripts to.
-var otherClasses = []string{"xNBA", "grendel"}
-
-// A boot is one port's turn: a session on a link.
-type boot struct {
-	session
-	link   *link
-	others []*port
-}
-
-// bootFrom applies a link's lease and follows it. Hurried tells whether another
-// port is ready.
-func (l *Loader) bootFrom(ctx context.Context, k *link, others []*port, hurried func() bool) (result *Result, _ error) {
-	b := &boot{link: k, others: others}
-	b.session = session{log: k.log, stage: b.stage, persist: l.cfg.Retry}
-	b.downloads = newDownloader(l.cfg, l.trust, k.seed(), k.log, k.watch)
-	b.downloads.Interface, b.downloads.hurried, b.downloads.waiting = k.name, hurried, k.waitAbove
-	b.downloads.CheckSize = func(size int64) error { return kexec.CheckSize("the file", size) }
-
-	stopLogging := func() {}
-	defer func() { stopLogging() }()
-	err := k.guard(ctx, func(ctx context.Context) (err error) {
-		if err = k.address.use(ctx, k.address.current()); err != nil {
-			return err
-		}
-		b.noteLease()
-		stopLogging = b.forwardLog(ctx, l.journal)
-		k.watch.lap("lease")
-		result, err = b.followLease(ctx)
-		return err
-	})
-	k.log.warn(b.downloads.Close())
-	if err == nil && result.Action == Boot {
-		k.log.printf("times: %v", k.watch)
-	}
-	return result, err
-}
-
-// followLease boots the lease's file. Where that is a loader made for another
-// user class, it asks again as that loader would.
-func (b *boot) followLease(ctx context.Context) (*Result, error) {
-	k := b.link
-	file := b.bootFile()
-	if file == "" {
-		return nil, diag.BootFile(k.address.ask, k.address.current())
-	}
-	result, err := b.run(ctx, file)
-	loader, isLoader := errors.AsType[*otherLoader](err)
-	if !isLoader || k.cfg.URL != "" {
-		return result, err
-	}
-	if loader.kind != sniff.IPXE {
-		return b.besideGRUB(ctx, loader)
-	}
-	if k.cfg.UserClass != "" {
+// prepare takes a port to a lease.
+func (p machinePort) prepare(ctx context.Context) (leasedPort, error) {
+	p.Status.Begin(p.began)
+	info, err := p.WaitActive(ctx)
+	if err != nil {
 		return nil, err
 	}
-	for _, class := range otherClasses {
-		k.log.printf("the boot file is %v; asking again as %s", loader.kind, class)
-		ask := k.address.ask
-		ask.UserClass = class
-		if askErr := k.address.askAgain(ctx, ask, askAgainFor); askErr != nil {
-			k.log.warn(askErr)
-			continue
+	link, err := p.Raise(ctx, info)
+	if err != nil {
+		return nil, err
+	}
+	held, err := lease.Acquire(ctx, link, p.site.lease)
+	if err != nil {
+		return nil, err
+	}
+	return readyPort{held, p.site, p.Status, p.Seed()}, nil
+}
+
+// attempt takes a lease to a loaded kernel.
+func (p readyPort) attempt(ctx context.Context, t turn) (o outcome, err error) {
+	b := boot{
+		site: p.site, status: p.status, seed: p.seed, turn: t,
+		node:      env.ThisMachine(t.others),
+		network:   p,
+		checkSize: func(size int64) error { return kexec.CheckSize("the file", size) },
+		steps:     []step{refuseOwnImage(p.site.URL), appendArgs(p.site.Append), p.handOver},
+		load:      p.load,
+	}
+	err = p.WhileAlive(ctx, func(ctx context.Context) error {
+		if err := p.Apply(ctx); err != nil {
+			return err
 		}
-		b.noteLease()
-		if other := b.bootFile(); other != "" && other != file {
-			result, err = b.run(ctx, other)
-			if !errs.Has[*otherLoader](err) {
-				break
-			}
+		defer p.forwardLog(ctx)()
+		if o, err = b.run(ctx); err == nil && o.Action == Boot {
+			p.status.Printf("times: %s", p.status.Times())
 		}
-	}
-	return result, err
-}
-
-// besideGRUB looks for the pxelinux config that Cobbler, Foreman and Ironic
-// write beside GRUB's. Only TFTP is searched, since an HTTP server may enrol
-// whatever identity it is sent.
-func (b *boot) besideGRUB(ctx context.Context, loader *otherLoader) (*Result, error) {
-	if loader.url == nil || loader.url.Scheme != "tftp" {
-		return nil, loader
-	}
-	b.log.printf("the boot file is %v; looking for a pxelinux config instead", loader.kind)
-	err := b.runPxelinux(ctx, pxelinux.Start{URL: &url.URL{Scheme: "tftp", Host: loader.url.Host, Path: "/"}})
-	switch {
-	case err == nil:
-		return b.result, nil
-	case errors.Is(err, pxelinux.ErrNoConfig):
-		return nil, loader
-	}
-	return b.obey(err)
-}
-
-func (b *boot) bootFile() string {
-	file, _ := b.link.address.current().Boot()
-	return cmp.Or(b.link.cfg.URL, file)
-}
-
-// noteLease brings the session up to date with the link's lease.
-func (b *boot) noteLease() {
-	k := b.link
-	lease := k.address.current()
-	b.log.warn(b.downloads.Close()) // its connections may be from another address
-	b.downloads.DNS, b.downloads.Search, b.downloads.clock.servers = lease.DNS, lease.Search, lease.NTP
-	if _, server := lease.Boot(); server != "" {
-		b.downloads.BootServers = append(b.downloads.BootServers, server)
-	}
-	b.script = ipxe.Config{
-		Node: describeNode(k, b.others),
-		Host: ipxe.Host{DHCP: b.dhcp, SetAddress: b.setAddress},
-		Plan: k.cfg.DryRun,
-	}
-	if terminal := k.cfg.Terminal; terminal != nil && !k.cfg.DryRun {
-		b.script.Console, b.script.Host.Shell = terminal, terminal.Shell
-	}
-}
-
-var errOtherPort = errors.New("only net0 is in use; each other port gets a turn of its own if this one fails")
-
-// dhcp serves a script's dhcp command.
-func (b *boot) dhcp(ctx context.Context, r ipxe.DHCPRequest) (ipxe.Link, error) {
-	if r.Link != 0 {
-		return ipxe.Link{}, errOtherPort
-	}
-	a := b.link.address
-	ask := a.ask
-	ask.UserClass, ask.VendorClass = cmp.Or(r.UserClass, ask.UserClass), cmp.Or(r.VendorClass, ask.VendorClass)
-	ask.IPv6 = ask.IPv6 || r.IPv6
-	same := ask.UserClass == a.ask.UserClass && ask.VendorClass == a.ask.VendorClass && ask.IPv6 == a.ask.IPv6
-	// The operator's static address outranks a script's habit of asking.
-	if !a.fixed && (!same || time.Since(a.leasedAt) > freshLease) {
-		if err := a.askAgain(ctx, ask, cmp.Or(r.Timeout, askAgainFor)); err != nil {
-			return ipxe.Link{}, err
-		}
-		b.noteLease()
-	}
-	return b.script.Node.Links[0], nil
-}
-
-// setAddress serves a script that sets its own address.
-func (b *boot) setAddress(_ context.Context, link int, to ipxe.Address) error {
-	if link != 0 {
-		return errOtherPort
-	}
-	if err := b.link.address.override(to.Prefix, to.Gateway, to.DNS); err != nil {
 		return err
+	})
+	return o, err
+}
+
+// A boot is all that happens from the boot file on. A real boot, a dry run and
+// a plan differ only in these fields.
+type boot struct {
+	site   *site
+	status *report.Status
+	seed   retry.Seed
+	turn   turn
+
+	node       env.Node // but for the link that boots
+	network    network
+	localFiles bool                   // allow file: URLs
+	checkSize  func(size int64) error // may refuse a file before its download
+	steps      []step                 // turn the config's entry into the one to load
+	load       func(context.Context, payload.Entry) error
+}
+
+// run follows the site's config, to a kernel or to whatever else it asks for.
+func (b boot) run(ctx context.Context) (outcome, error) {
+	b.status.Enter(report.Script)
+	cfg := b.site
+	downloads := download.New(download.Config{
+		Route: b.network.Route, Trust: cfg.trust, Proxy: cfg.Proxy, Mirrors: cfg.Mirrors, Seed: b.seed, Status: b.status,
+		Files: b.localFiles, CheckSize: b.checkSize, Trial: cfg.DryRun, OtherPortReady: b.turn.otherReady,
+	})
+	defer func() { b.status.Warn(downloads.Close()) }()
+
+	var result *Result
+	err := script.Run(ctx, script.Config{
+		Node: b.node, Network: b.network, Downloads: downloads, Terminal: cfg.Terminal,
+		Locked: cfg.trust.Locked(), AskAgain: cfg.mayAskAgain(),
+		Pacing: env.PacerConfig{
+			Seed: b.seed, Logf: b.status.Printf, NoWait: cfg.DryRun,
+			OtherPortReady: b.turn.otherReady, ShouldYield: b.turn.shouldYield,
+		},
+		// Loading is a callback, since "boot || goto x" must catch a refused kernel.
+		Load: func(ctx context.Context, entry payload.Entry) (err error) {
+			result, err = b.finish(ctx, entry)
+			return err
+		},
+	})
+	if err != nil {
+		return b.actionFor(err, downloads.LastTimeout())
 	}
-	b.noteLease()
-	return nil
+	return outcome{Result: result}, nil
+}
+
+// finish takes the entry that the config ends in through each step, and loads it.
+func (b boot) finish(ctx context.Context, entry payload.Entry) (*Result, error) {
+	b.status.Enter(report.Kexec)
+	defer b.status.Enter(report.Script) // for a config that catches a failure
+	for _, step := range b.steps {
+		next, err := step(ctx, entry)
+		defer func(from payload.Entry) { b.status.Warn(next.CloseExcept(from)) }(entry)
+		if err != nil {
+			return nil, err
+		}
+		entry = next
+	}
+	result, err := describeEntry(entry, b.site.DryRun)
+	if err != nil {
+		return nil, err
+	}
+	return result, b.load(ctx, entry)
+}
+
+// actionFor turns a config's wish for something other than a kernel into an
+// outcome, and returns any other error as it is.
+func (b boot) actionFor(err, lastTimeout error) (outcome, error) {
+	action := LocalBoot
+	if stop, ok := errors.AsType[*env.StopError](err); ok {
+		action = Action(stop.Command)
+	} else if !errors.Is(err, env.ErrLocalBoot) {
+		return outcome{}, err
+	}
+	// A slow head node must not turn the whole room off.
+	if lastTimeout != nil && b.site.Retry {
+		b.status.Printf("the script chose %s only because a server is away; asking again instead", action)
+		return outcome{}, lastTimeout
+	}
+	if action == LocalBoot {
+		b.status.Report(err)
+	} else {
+		if located, ok := errors.AsType[*env.Error](err); ok && located.Caught != nil {
+			b.status.Report(located.Caught)
+		}
+		b.status.Printf("the script asks for %s", action)
+	}
+	tentative := action == Reboot || action == LocalBoot && !errors.Is(err, env.ErrLocalDisk)
+	return outcome{&Result{Action: action, Initrds: []File{}}, tentative}, nil
 }

@@ -3,15 +3,32 @@ package ibboot
 import (
 	"strings"
 
-	"github.com/ibboot/ibboot/internal/diag"
+	"github.com/ibboot/ibboot/internal/report"
+	"github.com/ibboot/ibboot/internal/syslog"
 )
 
-// An Event is a step of a boot, or a fault that holds it up. Its text holds no
-// control characters, wherever it came from.
+// A Stage is a part of a boot.
+type Stage string
+
+// The stages, in order. A port goes back and forth between the last three.
+const (
+	StageAdapter = Stage(report.Adapter) // loading drivers, and finding ports
+	StagePort    = Stage(report.Port)    // waiting for a link, a subnet manager and the partition
+	StageLink    = Stage(report.Link)    // raising the interface, and joining its broadcast group
+	StageLease   = Stage(report.Lease)   // asking DHCP
+	StageScript  = Stage(report.Script)  // following the site's config
+	StageFiles   = Stage(report.Files)   // downloading
+	StageKexec   = Stage(report.Kexec)   // the hand-over, and loading the kernel
+)
+
+// An Event is a step of a boot, a fault that holds it up, or the end of such a
+// fault. Its text holds no control characters, wherever it came from.
 type Event struct {
-	Port  string // such as mlx5_0/1; empty if the event concerns no one port
-	Text  string
-	Fault *Fault // nil unless Text tells of one
+	Port    string // such as mlx5_0/1; empty if the event concerns no one port
+	Text    string
+	Fault   *Fault // set if the event reports a fault
+	Cleared *Fault // set if it reports that an earlier event's fault is over
+	Stage   Stage
 }
 
 // String returns the event's line, and under a fault a line for each next step.
@@ -37,9 +54,9 @@ type Fault struct {
 
 func (f *Fault) Error() string { return withPort(f.Port, f.Event().Text) }
 
-// Event returns the event that tells of f.
+// Event returns an event that reports f.
 func (f *Fault) Event() Event {
-	return Event{Port: f.Port, Text: (&diag.Fault{Code: f.Code, Cause: f.Cause}).Error(), Fault: f}
+	return Event{Port: f.Port, Text: (*report.Fault)(f).Summary(), Fault: f}
 }
 
 func withPort(port, line string) string {
@@ -47,4 +64,17 @@ func withPort(port, line string) string {
 		return line
 	}
 	return port + ": " + line
+}
+
+// newLog returns a log that goes to events, which may be nil, and to backlog.
+func newLog(events func(Event), backlog *syslog.Log) *report.Log {
+	return report.NewLog(func(e report.Event) {
+		event := Event{Port: e.Port, Text: e.Text, Fault: (*Fault)(e.Fault), Cleared: (*Fault)(e.Cleared), Stage: Stage(e.Stage)}
+		for line := range strings.SplitSeq(event.String(), "\n") {
+			backlog.Add(line, e.Fault != nil)
+		}
+		if events != nil {
+			events(event)
+		}
+	})
 }

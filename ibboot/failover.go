@@ -9,8 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ibboot/ibboot/internal/diag"
+	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/retry"
+	"github.com/ibboot/ibboot/internal/script/env"
 )
 
 const (
@@ -34,15 +35,18 @@ type bootPort interface {
 	// so all ports may run it at once.
 	prepare(ctx context.Context) (leasedPort, error)
 	linkState() linkState
-	status() *log
+	status() *report.Status
+	// Describe returns the port as a config sees it while another port boots.
+	Describe() env.Link
+	Seed() retry.Seed
 }
 
 // A leasedPort is a port that is ready for its turn.
 type leasedPort interface {
 	// attempt follows the site's config. Only one port runs it at a time.
 	attempt(ctx context.Context, t turn) (outcome, error)
-	// close undoes the port's set-up, and releases its lease unless it was used.
-	close(used bool) error
+	// Close undoes the port's set-up, and releases its lease unless it was used.
+	Close(used bool) error
 }
 
 type linkState int
@@ -53,17 +57,18 @@ const (
 	linkDown
 )
 
-var errYield = errors.New("another port is waiting")
-
 // A turn tells an attempt about the other ports.
 type turn struct {
-	others []bootPort
+	others []env.Link
 	// otherReady reports whether one of them has a lease and is waiting.
 	otherReady func() bool
 	// shouldYield reports whether a script that has looped in vain for so long
-	// should end its attempt with errYield.
+	// should end its attempt with env.ErrYield.
 	shouldYield func(wasted time.Duration) bool
 }
+
+// onlyTurn is the turn of a node that has no other port.
+var onlyTurn = turn{otherReady: func() bool { return false }, shouldYield: func(time.Duration) bool { return false }}
 
 // An outcome is where a config led.
 type outcome struct {
@@ -100,7 +105,7 @@ type candidate struct {
 	leased    leasedPort // from the end of prepare to the end of its turn
 	graceEnd  time.Time  // when it stops waiting for better ports
 	turns     int
-	failure   *Fault // of its last attempt
+	failed    bool // in its last attempt
 	backoff   *retry.Backoff
 	notBefore time.Time
 }
@@ -119,7 +124,7 @@ type attempt struct {
 // run returns the result to act on, or nil if there is none. The port that led
 // to it is returned still set up, unless the result was postponed. All other
 // ports are undone.
-func (f *failover) run(ctx context.Context) (*Result, leasedPort) {
+func (f *failover) run(ctx context.Context) (*Result, *candidate) {
 	f.found, f.prepared, f.finished = make(chan []bootPort), make(chan preparation), make(chan attempt)
 	ctx, cancel := context.WithCancel(ctx)
 	f.workers.Go(func() { f.scan(ctx) })
@@ -127,14 +132,14 @@ func (f *failover) run(ctx context.Context) (*Result, leasedPort) {
 	cancel()
 	f.workers.Wait()
 	for _, c := range f.candidates {
-		if c.leased != nil && c.leased != winner {
+		if c.leased != nil && c != winner {
 			c.undo()
 		}
 	}
 	return result, winner
 }
 
-func (f *failover) loop(ctx context.Context) (*Result, leasedPort) {
+func (f *failover) loop(ctx context.Context) (*Result, *candidate) {
 	for {
 		var graceOver <-chan time.Time
 		if f.current == nil {
@@ -190,7 +195,7 @@ func (f *failover) scan(ctx context.Context) {
 func (f *failover) update(ports []bootPort) {
 	for _, p := range ports {
 		if !slices.ContainsFunc(f.candidates, func(c *candidate) bool { return c.bootPort == p }) {
-			f.candidates = append(f.candidates, &candidate{bootPort: p, backoff: retry.New(0, 2*time.Second, 30*time.Second)})
+			f.candidates = append(f.candidates, &candidate{bootPort: p, backoff: retry.New(p.Seed(), 2*time.Second, 30*time.Second)})
 		}
 	}
 	for _, c := range f.candidates {
@@ -214,9 +219,9 @@ func (f *failover) startDue(ctx context.Context) {
 			case f.prepared <- preparation{c, leased, err}:
 			case <-ctx.Done():
 				if err != nil {
-					c.status().interrupt(diag.Failure(err))
+					c.status().Interrupt(err)
 				} else {
-					c.status().warn(leased.close(false))
+					c.status().Warn(leased.Close(false))
 				}
 			}
 		})
@@ -243,14 +248,14 @@ func (f *failover) endPrepare(ctx context.Context, p preparation) {
 // postponed, only the ports that have had none may.
 func (f *failover) eligible(c *candidate) bool {
 	if f.postponed != nil {
-		return c.turns == 0 && c.failure == nil
+		return c.turns == 0 && !c.failed
 	}
-	return c.failure == nil || f.retry
+	return !c.failed || f.retry
 }
 
 // mayLease reports whether a port that has not failed may have a lease soon.
 func (c *candidate) mayLease() bool {
-	return c.present && c.failure == nil && c.linkState() != linkDown
+	return c.present && !c.failed && c.linkState() != linkDown
 }
 
 func (f *failover) betterThan(c *candidate) []*candidate {
@@ -293,7 +298,7 @@ func (f *failover) startTurn(ctx context.Context, c *candidate) {
 	}
 	for _, other := range f.candidates {
 		if other != c && other.present {
-			t.others = append(t.others, other.bootPort)
+			t.others = append(t.others, other.Describe())
 		}
 	}
 	f.current = c
@@ -305,19 +310,20 @@ func (f *failover) startTurn(ctx context.Context, c *candidate) {
 }
 
 // endTurn returns the port if its outcome is final, and otherwise undoes it.
-func (f *failover) endTurn(ctx context.Context, a attempt) leasedPort {
+func (f *failover) endTurn(ctx context.Context, a attempt) *candidate {
 	c := f.current
 	f.current = nil
 	c.turns++
 	if a.err == nil && !a.tentative {
-		return c.leased
+		c.status().ClearFailure()
+		return c
 	}
 	c.undo()
 	switch {
 	case a.err == nil:
 		f.postpone(c, a.Result)
-	case errors.Is(a.err, errYield):
-		c.status().printf("%v", a.err)
+	case errors.Is(a.err, env.ErrYield):
+		c.status().Printf("%v", a.err)
 		c.notBefore = time.Now().Add(c.backoff.Next())
 	default:
 		f.fail(ctx, c, a.err)
@@ -333,38 +339,38 @@ func (f *failover) postpone(c *candidate, result *Result) {
 	}
 	f.giveUp = time.Now().Add(lastChance)
 	if !f.exhausted() {
-		c.status().printf("the other ports have their turn before %s", result.Action)
+		c.status().Printf("the other ports have their turn before %s", result.Action)
 	}
 }
 
 func (f *failover) fail(ctx context.Context, c *candidate, err error) {
 	if ctx.Err() != nil {
-		c.status().interrupt(diag.Failure(err))
+		c.status().Interrupt(err)
 		return
 	}
-	c.status().moveOn()
-	c.failure, c.notBefore = c.status().failure(err), time.Now().Add(c.backoff.Next())
+	c.status().Fail(err)
+	c.failed, c.notBefore = true, time.Now().Add(c.backoff.Next())
 	if f.eligible(c) {
-		c.status().printf("trying again in %.0fs", time.Until(c.notBefore).Seconds())
+		c.status().Printf("trying again in %.0fs", time.Until(c.notBefore).Seconds())
 	} else {
 		f.giveUp = time.Now().Add(lastChance)
 	}
 }
 
 func (c *candidate) undo() {
-	c.status().warn(c.leased.close(false))
+	c.status().Warn(c.leased.Close(false))
 	c.leased = nil
 }
 
 // faults returns what stands in each port's way.
-func (f *failover) faults() (faults []*Fault) {
+func (f *failover) faults() (faults []*report.Fault) {
 	for _, c := range f.candidates {
-		waiting := c.status().waitingFor()
-		if waiting != nil && c.present {
-			faults = append(faults, waiting)
+		wait, failure := c.status().Faults()
+		if wait != nil && c.present {
+			faults = append(faults, wait)
 		}
-		if c.failure != nil && (waiting == nil || waiting.Code != c.failure.Code) {
-			faults = append(faults, c.failure)
+		if c.failed && (wait == nil || wait.Code != failure.Code) {
+			faults = append(faults, failure)
 		}
 	}
 	return faults

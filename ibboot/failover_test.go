@@ -11,8 +11,10 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/ibboot/ibboot/internal/diag"
+	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/retry"
+	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/internal/syslog"
 )
 
 const never = 1000 * time.Hour
@@ -30,7 +32,7 @@ type fakePort struct {
 	script string
 
 	rig   *rig
-	log   *log
+	log   *report.Status
 	turns int
 }
 
@@ -65,7 +67,11 @@ func (r *rig) turns() string {
 	}), ", ")
 }
 
-func (p *fakePort) status() *log { return p.log }
+func (p *fakePort) status() *report.Status { return p.log }
+
+func (p *fakePort) Describe() env.Link { return env.Link{Driver: p.name} }
+
+func (p *fakePort) Seed() retry.Seed { return 0 }
 
 func (p *fakePort) linkState() linkState {
 	switch now := p.rig.now(); {
@@ -78,11 +84,12 @@ func (p *fakePort) linkState() linkState {
 }
 
 func (p *fakePort) prepare(ctx context.Context) (leasedPort, error) {
+	p.log.Begin(p.rig.began)
 	if err := retry.Sleep(ctx, p.linkAt-p.rig.now()); err != nil {
-		return nil, &diag.Fault{Code: diag.NoLink, Cause: "down"}
+		return nil, &report.Fault{Code: report.NoLink, Cause: "down"}
 	}
 	if err := retry.Sleep(ctx, p.leaseTakes); err != nil {
-		return nil, &diag.Fault{Code: diag.NoDHCP, Cause: "silence"}
+		return nil, &report.Fault{Code: report.NoDHCP, Cause: "silence"}
 	}
 	if p.prepareErr != nil {
 		p.rig.note(p, "broke", 0)
@@ -92,7 +99,7 @@ func (p *fakePort) prepare(ctx context.Context) (leasedPort, error) {
 	return p, nil
 }
 
-func (p *fakePort) close(used bool) error {
+func (p *fakePort) Close(used bool) error {
 	if used {
 		p.rig.t.Errorf("%s kept a lease that it did not use", p.name)
 	}
@@ -101,7 +108,7 @@ func (p *fakePort) close(used bool) error {
 }
 
 func (p *fakePort) attempt(ctx context.Context, t turn) (outcome, error) {
-	if p.rig.inTurn++; p.rig.inTurn > 1 || slices.Contains(t.others, bootPort(p)) {
+	if p.rig.inTurn++; p.rig.inTurn > 1 || slices.ContainsFunc(t.others, func(l env.Link) bool { return l.Driver == p.name }) {
 		p.rig.t.Errorf("%s has its turn with %d others, or beside itself", p.name, p.rig.inTurn-1)
 	}
 	defer func() { p.rig.inTurn-- }()
@@ -115,7 +122,7 @@ func (p *fakePort) attempt(ctx context.Context, t turn) (outcome, error) {
 	switch word {
 	case "fail":
 		time.Sleep(3 * time.Second)
-		return outcome{}, &diag.Fault{Code: diag.FetchFailed, Cause: "404"}
+		return outcome{}, &report.Fault{Code: report.FetchFailed, Cause: "404"}
 	case "exit":
 		return outcome{result(LocalBoot), true}, nil
 	case "reboot":
@@ -127,10 +134,10 @@ func (p *fakePort) attempt(ctx context.Context, t turn) (outcome, error) {
 	case "hang", "loop":
 		for wasted := time.Duration(0); word == "hang" || !t.shouldYield(wasted); wasted += time.Second {
 			if retry.Sleep(ctx, time.Second) != nil {
-				return outcome{}, &diag.Fault{Code: diag.FetchFailed, Cause: "stalled"}
+				return outcome{}, &report.Fault{Code: report.FetchFailed, Cause: "stalled"}
 			}
 		}
-		return outcome{}, errYield
+		return outcome{}, env.ErrYield
 	}
 	return outcome{result(Boot), false}, nil
 }
@@ -151,12 +158,12 @@ type scene struct {
 
 func (s scene) run(t *testing.T) *rig {
 	r := &rig{began: time.Now(), open: map[string]int{}, t: t}
-	journal := newJournal(Config{Events: func(e Event) { r.console = append(r.console, e.String()) }})
+	log := newLog(func(e Event) { r.console = append(r.console, e.String()) }, syslog.New())
 	ports := slices.Clone(s.ports)
 	for i := range ports {
 		p := &ports[i]
 		p.name, p.rig = string(rune('a'+i)), r
-		p.log = journal.about(p.name)
+		p.log = log.Status(p.name)
 	}
 	r.retry, r.ordered = s.retry, s.ordered
 	if s.giveUp != 0 {
@@ -195,7 +202,7 @@ func (s scene) run(t *testing.T) *rig {
 		t.Errorf("it took %v, want %v to %v", r.now(), s.after, s.upTo)
 	}
 	for i := range ports {
-		if p := &ports[i]; (r.open[p.name] == 1) != (winner == leasedPort(p)) {
+		if p := &ports[i]; (r.open[p.name] == 1) != (winner != nil && winner.leased == leasedPort(p)) {
 			t.Errorf("%s is left set up %d times, and the winner is %v", p.name, r.open[p.name], winner)
 		}
 	}
@@ -212,7 +219,7 @@ func TestFailover(t *testing.T) {
 	boots, fails, exits, reboots := fakePort{script: "boot"}, fakePort{script: "fail"}, fakePort{script: "exit"}, fakePort{script: "reboot"}
 	silent, unplugged := fakePort{leaseTakes: never}, fakePort{linkAt: never}
 	late := func(d time.Duration, script string) fakePort { return fakePort{leaseTakes: d, script: script} }
-	broken := fakePort{leaseTakes: s, prepareErr: &diag.Fault{Code: diag.NoAdapter, Cause: "gone"}}
+	broken := fakePort{leaseTakes: s, prepareErr: &report.Fault{Code: report.NoAdapter, Cause: "gone"}}
 
 	for name, scene := range map[string]scene{
 		"one port":          {ports: ports{boots}, turns: "a boot", result: "boot a of 1"},
@@ -315,9 +322,9 @@ func TestOtherPortsAreRetriedDuringATurn(t *testing.T) {
 func TestALeaseThatComesTooLateIsReleased(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{began: time.Now(), open: map[string]int{}, t: t}
-		journal := newJournal(Config{})
-		winner := &fakePort{name: "a", script: "boot", rig: r, log: journal.about("a")}
-		straggler := uninterruptible{&fakePort{name: "b", leaseTakes: time.Second, rig: r, log: journal.about("b")}}
+		log := newLog(nil, syslog.New())
+		winner := &fakePort{name: "a", script: "boot", rig: r, log: log.Status("a")}
+		straggler := uninterruptible{&fakePort{name: "b", leaseTakes: time.Second, rig: r, log: log.Status("b")}}
 		r.find = func(context.Context) []bootPort { return []bootPort{winner, straggler} }
 		r.failover.run(t.Context())
 		if got := strings.Join(r.trace, ", "); got != "a leased, a boot, b leased, b released" {

@@ -1,8 +1,8 @@
 // Package ibboot boots a Linux machine over InfiniBand, Omni-Path or RoCE.
 //
-// A [Loader] takes every port at once through
+// A [Loader] takes every port at once through the stages
 //
-//	modules -> ports -> active port -> IPoIB link -> lease
+//	adapter -> port -> link -> lease
 //
 // and then one port at a time through
 //
@@ -11,6 +11,8 @@
 // A port that fails is undone, and the next one has its turn. The package never
 // prints, exits or reboots: progress leaves it as events, and what to do in the
 // end is the caller's choice. [Plan] runs the second half alone, on any machine.
+//
+// To read the code, start with boot.go, which is one boot from top to bottom.
 package ibboot
 
 import (
@@ -64,7 +66,7 @@ type Config struct {
 	// initramfs-tools refuses InfiniBand.
 	Ipconfig string
 
-	// Events, if set, is told of all progress. No two calls overlap.
+	// Events, if set, is called with all progress. No two calls overlap.
 	Events func(Event)
 	// Terminal, if set, lets an operator answer a script. Without one, menus
 	// and prompts take their default at once.
@@ -77,7 +79,7 @@ type Terminal interface {
 	ReadKey(ctx context.Context) (byte, error)
 	// Echo shows part of a line: a question, or what is being typed.
 	Echo(text string)
-	// Shell runs a shell for a script, which goes on when it returns.
+	// Shell runs a shell for a script. The script goes on when it returns.
 	Shell(ctx context.Context) error
 }
 

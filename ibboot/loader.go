@@ -3,46 +3,59 @@ package ibboot
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
+	"time"
 
-	"github.com/ibboot/ibboot/internal/diag"
 	"github.com/ibboot/ibboot/internal/kexec"
-	"github.com/ibboot/ibboot/internal/site"
-	"github.com/ibboot/ibboot/internal/trust"
+	"github.com/ibboot/ibboot/internal/port"
+	"github.com/ibboot/ibboot/internal/report"
+	image "github.com/ibboot/ibboot/internal/site"
+)
+
+const (
+	// dryRunPatience is how long a dry run waits for a lease, unless its context
+	// has a deadline.
+	dryRunPatience = time.Minute
+	// adapterPatience is how long an adapter has to appear before its absence is
+	// reported.
+	adapterPatience = 2 * time.Second
 )
 
 // A Loader boots the machine that it runs on, which takes root. It remembers
 // which ports have refused SMPs, so keep one Loader for all attempts. Its
 // methods must not be called at the same time.
 type Loader struct {
-	cfg     Config
-	trust   *trust.Policy
-	journal *journal
-	finder  *finder
-	winner  *link // of the port whose kernel is loaded
+	site   *site
+	finder *port.Finder
+	winner *candidate // whose kernel is loaded
 }
 
 // New returns a Loader that trusts the keys and the CA built into the running
-// image, if any. It changes nothing on the machine.
+// image, if any. It changes nothing on the machine. In an image with keys,
+// cfg.Append may only be empty or the value that is built in, which then applies.
 func New(cfg Config) (*Loader, error) {
-	policy, err := builtInTrust()
+	builtIn, err := image.Load(os.DirFS("/"))
 	if err != nil {
 		return nil, err
 	}
-	if _, err := parseAddressing(cfg); err != nil {
-		return nil, err
-	}
-	l := &Loader{cfg: cfg, trust: policy, journal: newJournal(cfg)}
-	l.finder = newFinder(cfg, l.journal)
-	return l, nil
+	return newLoader(cfg, builtIn)
 }
 
-func builtInTrust() (*trust.Policy, error) {
-	settings, err := site.Load(os.DirFS("/"))
+func newLoader(cfg Config, builtIn image.Config) (_ *Loader, err error) {
+	if builtIn.Locked() {
+		if cfg.Append, err = lockedAppend(cfg.Append, builtIn); err != nil {
+			return nil, err
+		}
+	}
+	s, err := newSite(cfg, builtIn)
 	if err != nil {
 		return nil, err
 	}
-	return trust.New(settings)
+	return &Loader{site: s, finder: port.NewFinder(port.Config{
+		Names: cfg.Ports, PKey: cfg.PKey, Connected: cfg.Connected, MTU: cfg.MTU, CreateGroup: cfg.CreateGroup,
+		SoftRoCE: cfg.SoftRoCE, SMC: cfg.SMC, LoadModules: cfg.LoadModules, KernelArgs: cfg.KernelArgs, Preserve: cfg.DryRun,
+	}, s.log)}, nil
 }
 
 // Load follows the site's config to its end, and if that is a kernel, loads it
@@ -53,7 +66,56 @@ func (l *Loader) Load(ctx context.Context) (*Result, error) {
 	if err := l.release(); err != nil {
 		return nil, err
 	}
-	return l.load(ctx)
+	began := time.Now()
+	var absence *report.Fault // why there is no port
+	f := &failover{retry: l.site.Retry, ordered: len(l.site.Ports) > 1, find: func(ctx context.Context) (ports []bootPort) {
+		ports, absence = l.findPorts(ctx, began)
+		return ports
+	}}
+	if _, bounded := ctx.Deadline(); l.site.DryRun && !bounded {
+		f.giveUp = began.Add(dryRunPatience)
+	}
+
+	result, winner := f.run(ctx)
+	for _, doing := range l.finder.Busy() {
+		l.finder.Status.Printf("the kernel is still %s; a jump or a reboot waits for that, up to two minutes", doing)
+	}
+	if result == nil {
+		return nil, l.explain(ctx, f.faults(), absence)
+	}
+	if l.winner = winner; result.Action != Boot || l.site.DryRun {
+		l.finder.Status.Warn(l.release())
+	}
+	return result, nil
+}
+
+func (l *Loader) findPorts(ctx context.Context, began time.Time) (ports []bootPort, absence *report.Fault) {
+	found, absence := l.finder.Find(ctx)
+	if absence == nil {
+		l.finder.Status.ClearWait(report.Adapter)
+	} else if time.Since(began) >= adapterPatience {
+		l.finder.Status.Wait(report.Adapter, absence)
+	}
+	for _, p := range found {
+		ports = append(ports, machinePort{p, l.site, began})
+	}
+	return ports, absence
+}
+
+// explain returns the error of a Load that has no result.
+func (l *Loader) explain(ctx context.Context, faults []*report.Fault, absence *report.Fault) error {
+	if absence != nil {
+		faults = append(faults, l.finder.Status.Explain(absence))
+	}
+	if len(faults) == 0 {
+		faults = append(faults, report.Explain(fmt.Errorf("stopped before any fault showed: %w", context.Cause(ctx))))
+	}
+	report.SortFurthestFirst(faults)
+	var errs []error
+	for _, fault := range faults {
+		errs = append(errs, (*Fault)(fault))
+	}
+	return errors.Join(errs...)
 }
 
 // Jump starts the kernel that Load has loaded. It returns only if that fails,
@@ -62,17 +124,17 @@ func (l *Loader) Jump() error {
 	if l.winner == nil {
 		return errors.New("no kernel is loaded")
 	}
-	return l.winner.log.fault(diag.Failure(kexec.Jump()))
+	return (*Fault)(l.winner.status().Explain(kexec.Jump()))
 }
 
 // Close undoes the Loader's set-up, but for the modules that it loaded. There
 // is no need to call it before Jump.
-func (l *Loader) Close() error { return errors.Join(l.release(), l.finder.close()) }
+func (l *Loader) Close() error { return errors.Join(l.release(), l.finder.Close()) }
 
 func (l *Loader) release() error {
 	winner := l.winner
 	if l.winner = nil; winner == nil {
 		return nil
 	}
-	return winner.close()
+	return winner.leased.Close(true)
 }

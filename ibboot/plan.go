@@ -5,18 +5,19 @@ import (
 	"context"
 	"errors"
 	"net/url"
+	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/ibboot/ibboot/internal/dhcp"
-	"github.com/ibboot/ibboot/internal/diag"
+	"github.com/ibboot/ibboot/internal/fetch/download"
 	"github.com/ibboot/ibboot/internal/ipxe"
 	"github.com/ibboot/ibboot/internal/kexec"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/retry"
+	"github.com/ibboot/ibboot/internal/script/env"
+	image "github.com/ibboot/ibboot/internal/site"
 	"github.com/ibboot/ibboot/smc"
 )
 
@@ -40,79 +41,85 @@ type Question struct {
 // Of cfg it uses PKey, MAC, Mirrors, Proxy, Append and Events. If the config is
 // at fault, the error is a [*Fault].
 func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
-	policy, err := builtInTrust()
+	builtIn, err := image.Load(os.DirFS("/"))
 	if err != nil {
 		return nil, err
 	}
-	link, err := q.link(cfg)
+	node := env.Node{Arch: cmp.Or(q.Arch, runtime.GOARCH), Settings: q.Settings}
+	network, err := q.network(cfg, node)
 	if err != nil {
 		return nil, err
 	}
-	cfg.DryRun, q.Arch = true, cmp.Or(q.Arch, runtime.GOARCH)
-	log := newJournal(cfg).about("")
-	s := &session{
-		log:       log,
-		downloads: newDownloader(cfg, policy, retry.Seed(q.GUID), log, newStopwatch(time.Now())),
-		script:    ipxe.Config{Node: newNode(q.Arch, link), Set: q.Settings, Plan: true},
+	s, err := newSite(Config{
+		URL: network.bootFile, Mirrors: cfg.Mirrors, Proxy: cfg.Proxy, Append: cfg.Append, Events: cfg.Events, DryRun: true,
+	}, builtIn)
+	if err != nil {
+		return nil, err
 	}
-	defer func() { log.warn(s.downloads.Close()) }()
 
-	var saveErr error
-	s.stage = func(_ context.Context, entry payload.Entry) (*Result, error) {
-		entry.Cmdline = withArgs(entry.Cmdline, cfg.Append)
-		if err := kexec.CheckFor(q.Arch, entry); err != nil {
-			return nil, aboutKernel(entry, err)
-		}
-		if q.SaveDir != "" {
-			saveErr = save(q.SaveDir, entry) // which is not the script's to catch
-		}
-		return describeEntry(entry, true)
+	var saveErr error // kept apart, so that no script can catch it
+	b := boot{
+		site: s, status: s.log.Status(""), seed: retry.Seed(q.GUID), turn: onlyTurn, node: node, network: network,
+		// A server's script has no business with this machine's files.
+		localFiles: strings.HasPrefix(strings.ToLower(network.bootFile), "file:"),
+		steps:      []step{refuseOwnImage(s.URL), appendArgs(s.Append)},
+		load: func(_ context.Context, entry payload.Entry) error {
+			err := kexec.CheckFor(node.Arch, entry)
+			if err == nil && q.SaveDir != "" {
+				saveErr = entry.Save(q.SaveDir)
+			}
+			return err
+		},
 	}
-	u, err := q.url(s.script)
+	o, err := b.run(ctx)
 	if err != nil {
-		return nil, err
-	}
-	// A server's script has no business with this machine's files.
-	s.downloads.Files = u.Scheme == "file"
-	s.script.Node.Links[0].DHCP = ipxe.Reply{NextServer: u.Hostname(), BootFile: q.BootFile}
-	result, err := s.runURL(ctx, u)
-	if err != nil {
-		return nil, log.fault(diag.Failure(err))
+		return nil, (*Fault)(b.status.Explain(err))
 	}
 	if saveErr != nil {
 		return nil, saveErr
 	}
-	return result, nil
+	return o.Result, nil
 }
 
-func (q Question) link(cfg Config) (link ipxe.Link, err error) {
-	link = ipxe.Link{Up: true, GUID: uint64(q.GUID), MAC: cfg.MAC, PKey: uint16(cfg.PKey)}
-	if mac, ok := setting(q.Settings, "mac"); ok {
-		link.MAC, err = dhcp.ParseMAC(mac)
+// A planNetwork is the link of a node that is not there. Downloads go by this
+// machine's own routes, and a script's changes to the link are only noted.
+type planNetwork struct {
+	link     env.Link
+	bootFile string
+}
+
+func (n planNetwork) Describe() env.Link                        { return n.link }
+func (n planNetwork) BootFile() (string, error)                 { return n.bootFile, nil }
+func (planNetwork) DHCP(context.Context, env.DHCPRequest) error { return nil }
+func (planNetwork) SetAddress(env.Address) error                { return nil }
+func (planNetwork) Route() download.Route                       { return download.Route{} }
+
+func (q Question) network(cfg Config, node env.Node) (_ planNetwork, err error) {
+	link := env.Link{Up: true, GUID: uint64(q.GUID), MAC: cfg.MAC, PKey: uint16(cfg.PKey)}
+	if mac, ok := node.Setting("mac"); ok {
+		if link.MAC, err = dhcp.ParseMAC(mac); err != nil {
+			return planNetwork{}, err
+		}
 	} else if q.GUID != 0 {
 		link.MAC = dhcp.InfiniBand(link.GUID, "", cfg.MAC).MAC
 	}
-	return link, err
-}
 
-func (q Question) url(script ipxe.Config) (*url.URL, error) {
-	if q.BootFile == "" {
-		return nil, errors.New("there is no boot file to plan from")
+	bootFile := q.BootFile
+	if bootFile == "" {
+		return planNetwork{}, errors.New("there is no boot file to plan from")
 	}
-	if strings.Contains(q.BootFile, "://") {
-		return ipxe.BootURL(script, q.BootFile)
-	}
-	path, err := filepath.Abs(q.BootFile)
-	return &url.URL{Scheme: "file", Path: path}, err
-}
-
-// setting returns the last value given to a setting of the first link.
-func setting(settings []string, name string) (string, bool) {
-	for _, pair := range slices.Backward(settings) {
-		key, value, _ := strings.Cut(pair, "=")
-		if key = strings.ToLower(key); key == name || key == "net0/"+name || key == "netx/"+name {
-			return value, true
+	if !strings.Contains(bootFile, "://") {
+		path, err := filepath.Abs(bootFile)
+		if err != nil {
+			return planNetwork{}, err
 		}
+		bootFile = (&url.URL{Scheme: "file", Path: path}).String()
 	}
-	return "", false
+	node.Links = []env.Link{link}
+	u, err := ipxe.BootURL(node, bootFile)
+	if err != nil {
+		return planNetwork{}, err
+	}
+	link.DHCP = env.Reply{NextServer: u.Hostname(), BootFile: q.BootFile}
+	return planNetwork{link, bootFile}, nil
 }

@@ -147,3 +147,15 @@ func TestCredentialsStayOutOfAPlan(t *testing.T) {
 		t.Error(all)
 	}
 }
+
+func TestPlanReadsALocalFile(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "a ${b} #c")
+	if err := errors.Join(os.Mkdir(dir, 0o755),
+		os.WriteFile(dir+"/s", []byte("#!ipxe\ndhcp\nset net0/ip 192.0.2.9\nchain vmlinuz ip=${ip}"), 0o644),
+		os.WriteFile(dir+"/vmlinuz", []byte(kernel), 0o644)); err != nil {
+		t.Fatal(err)
+	}
+	if result, console, err := plan(t, ibboot.Config{}, ibboot.Question{BootFile: dir + "/s"}); err != nil || result.Cmdline != "ip=192.0.2.9" {
+		t.Errorf("got %+v, %v\n%s", result, err, console)
+	}
+}

@@ -67,7 +67,8 @@ type Config struct {
 
 // A Link is an IPoIB interface that is up.
 type Link struct {
-	Name      string
+	Name      string           // at the time of Open
+	Index     int              // which a rename does not change
 	Addr      net.HardwareAddr // flags, queue pair, subnet prefix and port GUID
 	PKey      smc.PKey         // as in the port's table, so Full tells the membership
 	Connected bool             // the mode in force
@@ -78,7 +79,7 @@ type Link struct {
 	check  sync.Once
 	undo   []netif.Undo
 
-	parent     string // whose buffers limit the MTU; empty if none do
+	parent     int // the interface whose buffers limit the MTU, or 0
 	group      func(context.Context, smc.PKey) (smc.Group, error)
 	fitting    sync.Mutex
 	parentsMTU int // once it has joined; 0 until that has been looked up
@@ -140,7 +141,7 @@ func (l *Link) setUp(port smc.Info, family []netif.Link, config Config) (err err
 			return err
 		}
 	}
-	l.Name, l.Addr, l.Connected = link.Name, link.Addr, link.Connected
+	l.Name, l.Index, l.Addr, l.Connected = link.Name, link.Index, link.Addr, link.Connected
 
 	inUse := false
 	if config.Preserve {
@@ -153,7 +154,7 @@ func (l *Link) setUp(port smc.Info, family []netif.Link, config Config) (err err
 	if !inUse {
 		l.tune(link, config)
 		if link.Index != parent.Index && sharesBuffers(port, parent) {
-			l.parent = parent.Name
+			l.parent = parent.Index
 		}
 	} else if config.Connected && !l.Connected || config.MTU != 0 && config.MTU != link.MTU {
 		l.logf("%s is already configured, and keeps %s mode and MTU %d", l.Name, modeName(l.Connected), link.MTU)
@@ -223,11 +224,14 @@ func (l *Link) raise(family []netif.Link) error {
 // WaitCarrier also lowers the MTU to [Link.MaxMTU]. Call it again after carrier
 // is lost, or now and then, since that limit can drop later.
 func (l *Link) WaitCarrier(ctx context.Context) error {
-	if err := l.kernel.waitCarrier(ctx, l.Name); err != nil {
+	link, err := l.kernel.get(l.Index)
+	if err != nil {
 		return err
 	}
-	link, err := l.kernel.get(l.Name)
-	if err != nil {
+	if err := l.kernel.waitCarrier(ctx, link.Name); err != nil {
+		return err
+	}
+	if link, err = l.kernel.get(l.Index); err != nil { // the join has set the MTU
 		return err
 	}
 	l.check.Do(func() {

@@ -151,3 +151,16 @@ func TestIPv6IsOffBeforeAnInterfaceComesUp(t *testing.T) {
 		}
 	}
 }
+
+func TestAnInterfaceIsFollowedThroughARename(t *testing.T) {
+	k := &fakeKernel{}
+	link := k.add("ib0", guid, 0, 0xffff)
+	l, err := k.kernel().open(t.Context(), port, Config{Connected: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	link.Name = "ibp59s0"
+	if err := errors.Join(l.WaitCarrier(t.Context()), l.Close()); err != nil || k.String() != "ibp59s0 2044" {
+		t.Errorf("after Close: [%v], %v", k, err)
+	}
+}

@@ -16,7 +16,7 @@ import (
 // kernel is all that this package asks of the system.
 type kernel struct {
 	list        func() ([]netif.Link, error)
-	get         func(name string) (netif.Link, error)
+	get         func(index int) (netif.Link, error)
 	addrs       func(name string) ([]netip.Prefix, error)
 	up          func(name string) (netif.Undo, error)
 	addChild    func(parent netif.Link, pkey uint16) (netif.Link, netif.Undo, error)
@@ -27,7 +27,7 @@ type kernel struct {
 }
 
 var linux = kernel{
-	netif.List, netif.Get, netif.Addrs, netif.Up, netif.AddIPoIB, setMode, netif.SetMTU, netif.SetIPv6, netif.WaitCarrier,
+	netif.List, netif.ByIndex, netif.Addrs, netif.Up, netif.AddIPoIB, setMode, netif.SetMTU, netif.SetIPv6, netif.WaitCarrier,
 }
 
 func setMode(name string, connected bool) error {

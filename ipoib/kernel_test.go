@@ -29,7 +29,7 @@ type fakeKernel struct {
 
 func (k *fakeKernel) add(name string, guid smc.GUID, parent int, pkey uint16) *netif.Link {
 	l := &netif.Link{
-		Index: len(k.links) + 1, Name: name, Type: unix.ARPHRD_INFINIBAND, MTU: defaultGroupMTU, Parent: parent, PKey: pkey,
+		Interface: netif.Interface{Index: len(k.links) + 1, Name: name}, Type: unix.ARPHRD_INFINIBAND, MTU: defaultGroupMTU, Parent: parent, PKey: pkey,
 		Addr: binary.BigEndian.AppendUint64(make([]byte, 12), uint64(guid)),
 	}
 	k.links = append(k.links, l)
@@ -123,7 +123,7 @@ func (k *fakeKernel) setIPv6(name string, on bool) (netif.Undo, error) {
 func (k *fakeKernel) kernel() kernel {
 	return kernel{
 		up: k.up, addChild: k.addChild, setMode: k.setMode, setMTU: k.setMTU, setIPv6: k.setIPv6,
-		get:         func(name string) (netif.Link, error) { return *k.named(name), nil },
+		get:         func(index int) (netif.Link, error) { return *k.links[index-1], nil },
 		waitCarrier: func(context.Context, string) error { return nil },
 		list: func() (links []netif.Link, _ error) {
 			for _, l := range k.links {

@@ -30,7 +30,7 @@ func (l *Link) MaxMTU() int { return int(l.maxMTU.Load()) }
 // driver sizes them by the parent's MTU, which drops when the parent joins its
 // own group. Larger packets are then lost without a trace.
 func (l *Link) fitParent(ctx context.Context, child netif.Link) error {
-	if l.parent == "" {
+	if l.parent == 0 {
 		return nil
 	}
 	l.fitting.Lock()

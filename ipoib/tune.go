@@ -33,12 +33,13 @@ func (l *Link) tune(was netif.Link, config Config) {
 }
 
 // restore puts back a mode, and then the MTU that a change of mode resets.
-func (l *Link) restore(connected bool, mtu int) (err error) {
-	if l.Connected != connected {
-		err = l.kernel.setMode(l.Name, connected)
+func (l *Link) restore(connected bool, mtu int) error {
+	link, err := l.kernel.get(l.Index)
+	if err == nil && l.Connected != connected {
+		err = l.kernel.setMode(link.Name, connected)
 	}
 	if err == nil {
-		_, err = l.kernel.setMTU(l.Name, mtu)
+		_, err = l.kernel.setMTU(link.Name, mtu)
 	}
 	if err != nil && !errors.Is(err, unix.ENODEV) && !errors.Is(err, unix.ENOENT) {
 		return fmt.Errorf("restoring the mode and MTU of %s: %w", l.Name, err)

@@ -45,7 +45,7 @@ func Ports() ([]Port, error) { return rdmaClass.ports() }
 
 // ports lists the ports under the class directory.
 func (class dir) ports() ([]Port, error) {
-	devices, err := class.list()
+	devices, err := class.List()
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("listing RDMA devices: %w", err)
 	}
@@ -70,7 +70,7 @@ func (class dir) ports() ([]Port, error) {
 func (class dir) withoutSMI(ports []Port) []Port {
 	var planar []Port
 	for _, p := range ports {
-		if p.LinkLayer == InfiniBand && mad.Capabilities(class.of(p).number("cap_mask"))&mad.CapSMDisabled != 0 {
+		if p.LinkLayer == InfiniBand && mad.Capabilities(class.of(p).Number("cap_mask"))&mad.CapSMDisabled != 0 {
 			planar = append(planar, p)
 		}
 	}
@@ -92,7 +92,7 @@ func (class dir) of(p Port) dir { return class.in(p.Device, "ports", strconv.Ito
 // port describes one port.
 func (class dir) port(device string, number int) (Port, error) {
 	p := Port{Device: device, Number: number}
-	layer, err := class.of(p).read("link_layer")
+	layer, err := class.of(p).Read("link_layer")
 	if err != nil {
 		return Port{}, err
 	}
@@ -101,10 +101,10 @@ func (class dir) port(device string, number int) (Port, error) {
 	p.GUID = GUID(guid)
 
 	hardware := class.in(device, "device")
-	p.Driver = hardware.link("driver")
+	p.Driver = hardware.Link("driver")
 	p.Virtual = hardware.virtualFunction()
-	if hardware.link("subsystem") == "pci" {
-		p.PCI = class.in(device).link("device")
+	if hardware.Link("subsystem") == "pci" {
+		p.PCI = class.in(device).Link("device")
 	}
 	if p.LinkLayer == Ethernet {
 		p.Interface = class.ethernetInterface(p)
@@ -117,24 +117,24 @@ func (class dir) port(device string, number int) (Port, error) {
 func (function dir) virtualFunction() bool {
 	const mellanox = 0x15b3
 	virtual := []int{0x1002, 0x1004, 0x1012, 0x1014, 0x1016, 0x1018, 0x101a, 0x101c, 0x101e, 0xa2d3}
-	return function.link("physfn") != "" ||
-		function.number("vendor") == mellanox && slices.Contains(virtual, function.number("device"))
+	return function.Link("physfn") != "" ||
+		function.Number("vendor") == mellanox && slices.Contains(virtual, function.Number("device"))
 }
 
 // ethernetInterface returns the network interface of a RoCE port, if it has one.
 func (class dir) ethernetInterface(p Port) string {
 	// The GID table can be empty while the interface is down. Soft-RoCE then
 	// still names its parent, and hardware lists its interfaces.
-	if name := cmp.Or(class.of(p).text("gid_attrs/ndevs/0"), class.in(p.Device).text("parent")); name != "" {
+	if name := cmp.Or(class.of(p).Text("gid_attrs/ndevs/0"), class.in(p.Device).Text("parent")); name != "" {
 		return name
 	}
 	net := class.in(p.Device, "device", "net")
-	names, err := net.list()
+	names, err := net.List()
 	if err != nil {
 		return ""
 	}
 	for _, name := range names {
-		if net.in(name).number("dev_port") == p.Number-1 {
+		if net.in(name).Number("dev_port") == p.Number-1 {
 			return name
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+
+	"github.com/ibboot/ibboot/internal/sysfs"
 )
 
 // files are the attributes of a device in sysfs. "-> x" makes a symbolic link,
@@ -57,8 +59,8 @@ var (
 )
 
 func newClass(t *testing.T) dir {
-	class := dir(t.TempDir()).in("infiniband")
-	if err := os.Mkdir(string(class), 0o755); err != nil {
+	class := dir{sysfs.Dir(t.TempDir())}.in("infiniband")
+	if err := os.Mkdir(string(class.Dir), 0o755); err != nil {
 		t.Fatal(err)
 	}
 	return class
@@ -69,15 +71,15 @@ func (class dir) put(t *testing.T, device string, attributes files) {
 	t.Helper()
 	var err error
 	if function, ok := strings.CutPrefix(attributes["device"], "-> "); ok {
-		target := string(class.in("..", function))
-		err = errors.Join(os.MkdirAll(target, 0o755), os.MkdirAll(string(class.in(device)), 0o755),
-			os.Symlink(target, string(class.in(device, "device"))))
+		target := string(class.in("..", function).Dir)
+		err = errors.Join(os.MkdirAll(target, 0o755), os.MkdirAll(string(class.in(device).Dir), 0o755),
+			os.Symlink(target, string(class.in(device, "device").Dir)))
 	}
 	for name, content := range attributes {
 		if name == "device" {
 			continue
 		}
-		path := string(class.in(device, name))
+		path := string(class.in(device, name).Dir)
 		err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o755), os.RemoveAll(path))
 		if target, ok := strings.CutPrefix(content, "-> "); ok {
 			err = errors.Join(err, os.Symlink("../"+target, path))
@@ -155,7 +157,7 @@ func TestPorts(t *testing.T) {
 			t.Errorf("%s: %v\n got %#v\nwant %#v", name, err, got, test.want)
 		}
 	}
-	if got, err := dir(t.TempDir()).in("missing").ports(); got != nil || err != nil {
+	if got, err := (dir{sysfs.Dir(t.TempDir())}).in("missing").ports(); got != nil || err != nil {
 		t.Errorf("without ib_core: got %v, %v", got, err)
 	}
 }

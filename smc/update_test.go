@@ -145,7 +145,7 @@ func TestTheUmadDeviceMayComeLateAndAgain(t *testing.T) {
 			t.Errorf("with umad: %+v", got)
 		}
 
-		if err := errors.Join(a.conn.Close(), os.RemoveAll(string(c.class.in("mlx5_0")))); err != nil {
+		if err := errors.Join(a.conn.Close(), os.RemoveAll(string(c.class.in("mlx5_0").Dir))); err != nil {
 			t.Fatal(err)
 		}
 		synctest.Wait()
@@ -254,7 +254,7 @@ func TestAFailureDuringAResetIsNoRefusal(t *testing.T) {
 	for name, reset := range map[string]func(*testing.T, *Client, *fakeAdapter){
 		"the driver's own queries fail too": func(t *testing.T, c *Client, _ *fakeAdapter) {
 			state := c.class.in("mlx5_0", "ports", "1", "state")
-			if err := os.Remove(string(state)); err != nil {
+			if err := os.Remove(string(state.Dir)); err != nil {
 				t.Fatal(err)
 			}
 			update(t, c)

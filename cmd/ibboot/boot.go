@@ -11,8 +11,6 @@ import (
 
 	"github.com/ibboot/ibboot/cmd/internal/options"
 	"github.com/ibboot/ibboot/ibboot"
-	"github.com/ibboot/ibboot/internal/diag"
-	"github.com/ibboot/ibboot/internal/site"
 )
 
 type bootFlags struct{ dryRun, asInit, json bool }
@@ -35,8 +33,7 @@ func (c *call) parseBoot(opts *options.Options) (f bootFlags, err error) {
 }
 
 func runBoot(ctx context.Context, c *call) (err error) {
-	settings, opts, builtInErr := builtIn()
-	builtInAppend := opts.Append
+	_, opts, builtInErr := builtIn()
 	flags, err := c.parseBoot(&opts)
 	switch {
 	case err != nil:
@@ -45,9 +42,6 @@ func runBoot(ctx context.Context, c *call) (err error) {
 		return runInit(ctx, c)
 	case builtInErr != nil:
 		return builtInErr
-	}
-	if err := checkAppend(settings, builtInAppend, opts.Append); err != nil {
-		return err
 	}
 
 	opts.DryRun = flags.dryRun
@@ -67,18 +61,6 @@ func runBoot(ctx context.Context, c *call) (err error) {
 		return c.printResult(result, flags.json)
 	}
 	return b.act(result.Action)
-}
-
-// checkAppend refuses, in a locked image, any append but the image's own.
-func checkAppend(settings site.Config, builtIn, given string) error {
-	if !settings.Locked() || given == builtIn {
-		return nil
-	}
-	return &ibboot.Fault{
-		Code:  diag.BadSignature,
-		Cause: "this image boots only signed files, and nobody has signed ibboot.append",
-		Next:  []string{"put the arguments in the signed script, or build them in with mkibboot -set append=..."},
-	}
 }
 
 // A booter is a Loader at a console.

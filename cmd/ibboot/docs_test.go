@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/ibboot/ibboot/cmd/internal/options"
-	"github.com/ibboot/ibboot/internal/diag"
+	"github.com/ibboot/ibboot/internal/report"
 )
 
 const root = "../.."
@@ -47,8 +47,8 @@ func TestDocsListEveryOption(t *testing.T) {
 }
 
 func TestDocsHaveASectionForEveryFaultCode(t *testing.T) {
-	if sections := captures("(?m)^## `([^`]+)`$", readPage(t, root+"/docs/troubleshooting.md")); !slices.Equal(sections, diag.Codes) {
-		t.Errorf("docs/troubleshooting.md has\n%q, and the code has\n%q", sections, diag.Codes)
+	if sections := captures("(?m)^## `([^`]+)`$", readPage(t, root+"/docs/troubleshooting.md")); !slices.Equal(sections, report.Codes) {
+		t.Errorf("docs/troubleshooting.md has\n%q, and the code has\n%q", sections, report.Codes)
 	}
 }
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/ibboot/ibboot/ibboot"
-	"github.com/ibboot/ibboot/internal/diag"
+	"github.com/ibboot/ibboot/internal/port"
 	"github.com/ibboot/ibboot/smc"
 )
 
@@ -30,36 +30,37 @@ func runFabric(ctx context.Context, c *call) error {
 		return err
 	}
 	var errs []error
-	for _, port := range chosen {
-		fabric, err := walkFrom(ctx, port, opts.SMC)
+	for _, from := range chosen {
+		fabric, err := walkFrom(ctx, from, opts.SMC)
 		switch {
 		case err != nil:
 			errs = append(errs, err)
 		case *asJSON:
 			return c.printJSON(fabric)
 		default:
-			return c.print(formatFabric(port, fabric))
+			return c.print(formatFabric(from, fabric))
 		}
 	}
 	return errors.Join(errs...)
 }
 
-func walkFrom(ctx context.Context, port smc.Port, config smc.Config) (fabric smc.Fabric, err error) {
-	client, err := smc.Open(port, config)
+func walkFrom(ctx context.Context, from smc.Port, config smc.Config) (fabric smc.Fabric, err error) {
+	client, err := smc.Open(from, config)
 	if err != nil {
 		return fabric, err
 	}
 	defer func() { err = errors.Join(err, client.Close()) }()
 	info, err := client.Update(ctx)
 	if err == nil && info.State == smc.Down {
-		f := diag.Fabric(diag.Facts{Port: info})
-		return fabric, &ibboot.Fault{Port: port.String(), Code: f.Code, Cause: f.Cause, Next: f.Next}
+		fault := port.Diagnose(port.Facts{Port: info})
+		fault.Port = from.String()
+		return fabric, (*ibboot.Fault)(fault)
 	}
 	if err == nil {
 		fabric, err = client.Walk(ctx)
 	}
 	if err != nil {
-		return fabric, fmt.Errorf("%v: %w", port, err)
+		return fabric, fmt.Errorf("%v: %w", from, err)
 	}
 	return fabric, nil
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/ibboot/ibboot/internal/efi"
 	"github.com/ibboot/ibboot/internal/kmod"
 	"github.com/ibboot/ibboot/internal/retry"
-	"github.com/ibboot/ibboot/internal/site"
 	"github.com/ibboot/ibboot/internal/text"
 	"github.com/ibboot/ibboot/internal/version"
 )
@@ -70,7 +69,7 @@ func newInitLoop(c *call) *initLoop {
 	}
 	settings, opts, builtInErr := builtIn()
 	cmdline, cmdlineErr := os.ReadFile("/proc/cmdline")
-	l.opts, l.unusable = c.initOptions(settings, opts, string(cmdline))
+	l.opts, l.unusable = c.initOptions(opts, string(cmdline))
 	l.unusable = errors.Join(builtInErr, cmdlineErr, l.unusable)
 
 	// Settings that cannot be read might have locked the image.
@@ -99,8 +98,7 @@ func (l *initLoop) loadKeyboard(ctx context.Context) {
 
 // initOptions puts kernel arguments over the built-in options, and flags over
 // both. With an error come the options that were good, for the sake of on-fail.
-func (c *call) initOptions(settings site.Config, opts options.Options, cmdline string) (options.Options, error) {
-	builtInAppend := opts.Append
+func (c *call) initOptions(opts options.Options, cmdline string) (options.Options, error) {
 	opts.LoadModules, opts.KernelArgs = true, options.SplitKernelArgs(cmdline)
 	kernelErr := opts.SetAll(options.FromKernelArgs(opts.KernelArgs))
 	if _, err := c.parseBoot(&opts); err != nil {
@@ -109,7 +107,7 @@ func (c *call) initOptions(settings site.Config, opts options.Options, cmdline s
 	if kernelErr != nil {
 		return opts, fmt.Errorf("bad kernel argument: %w", kernelErr)
 	}
-	return opts, checkAppend(settings, builtInAppend, opts.Append)
+	return opts, nil
 }
 
 // attempt returns nil if it is time for another.

@@ -11,7 +11,6 @@ import (
 
 	"github.com/ibboot/ibboot/cmd/internal/options"
 	"github.com/ibboot/ibboot/ibboot"
-	"github.com/ibboot/ibboot/internal/site"
 	"github.com/ibboot/ibboot/internal/sniff/sample"
 )
 
@@ -84,21 +83,14 @@ func TestPlanOfAFile(t *testing.T) {
 func TestOptionsOfInit(t *testing.T) {
 	builtIn := options.Options{Timeout: time.Second, Config: ibboot.Config{PKey: 1, MTU: 1500, Append: "site"}}
 	c := &call{args: []string{"-init", "-mtu", "2044"}}
-	locked := site.Config{Keys: []string{"key"}}
 
-	opts, err := c.initOptions(locked, builtIn, "ibboot.pkey=2 ibboot.mtu=1280 hfi1.piothreshold=128\n")
+	opts, err := c.initOptions(builtIn, "ibboot.pkey=2 ibboot.mtu=1280 hfi1.piothreshold=128\n")
 	if err != nil || opts.Timeout != time.Second || opts.PKey != 2 || opts.MTU != 2044 || opts.Append != "site" || len(opts.KernelArgs) != 3 {
 		t.Errorf("got %+v, %v", opts, err)
 	}
-	opts, err = c.initOptions(site.Config{}, builtIn, "ibboot.pkye=2 ibboot.on-fail=poweroff")
+	opts, err = c.initOptions(builtIn, "ibboot.pkye=2 ibboot.on-fail=poweroff")
 	if err == nil || !strings.Contains(err.Error(), `"pkey"`) || opts.OnFail != options.PowerOff {
 		t.Errorf("a typing mistake gives %+v, %v", opts, err)
-	}
-	for _, cmdline := range []string{"ibboot.append=init=/bin/sh", "IBBOOT.Append="} {
-		_, err = c.initOptions(locked, builtIn, cmdline)
-		if fault, ok := errors.AsType[*ibboot.Fault](err); !ok || fault.Code != "bad-signature" {
-			t.Errorf("%s on a locked image gives %v", cmdline, err)
-		}
 	}
 }
 

@@ -11,9 +11,9 @@ import (
 	"github.com/ibboot/ibboot/cmd/internal/options"
 	"github.com/ibboot/ibboot/ibboot"
 	"github.com/ibboot/ibboot/internal/dhcp"
-	"github.com/ibboot/ibboot/internal/diag"
 	"github.com/ibboot/ibboot/internal/netif"
-	"github.com/ibboot/ibboot/internal/ports"
+	"github.com/ibboot/ibboot/internal/port"
+	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/ipoib"
 	"github.com/ibboot/ibboot/smc"
 )
@@ -26,7 +26,7 @@ type portStatus struct {
 	Partitions  []partitionStatus `json:"partitions"`
 	Interfaces  []interfaceStatus `json:"interfaces"`
 	Identities  []identityStatus  `json:"dhcp_identities"`
-	Fault       *faultStatus      `json:"fault,omitempty"` // what would hold a boot up
+	Fault       *report.Fault     `json:"fault,omitempty"` // what would hold a boot up
 }
 
 type partitionStatus struct {
@@ -54,12 +54,6 @@ type identityStatus struct {
 	ClientID string `json:"client_id"`
 }
 
-type faultStatus struct {
-	Code  string   `json:"code"`
-	Cause string   `json:"cause"`
-	Next  []string `json:"next"`
-}
-
 func runStatus(ctx context.Context, c *call) error {
 	_, opts, err := builtIn()
 	if err != nil {
@@ -77,7 +71,7 @@ func runStatus(ctx context.Context, c *call) error {
 	chosen, err := rdmaPorts(opts.Ports)
 	all := []portStatus{}
 	for _, p := range chosen {
-		status, portErr := readStatus(ctx, p, ports.Beside(p, chosen), opts)
+		status, portErr := readStatus(ctx, p, port.Beside(p, chosen), opts)
 		if portErr != nil {
 			err = errors.Join(err, fmt.Errorf("%v: %w", p, portErr))
 		} else {
@@ -99,7 +93,7 @@ func rdmaPorts(names []string) ([]smc.Port, error) {
 	chosen := present
 	if len(names) > 0 {
 		chosen = nil
-		for _, c := range ports.Named(names, present) {
+		for _, c := range port.Named(names, present) {
 			if c.Device != "" {
 				chosen = append(chosen, c.Port)
 			}
@@ -108,12 +102,11 @@ func rdmaPorts(names []string) ([]smc.Port, error) {
 	if len(chosen) > 0 {
 		return chosen, nil
 	}
-	f := diag.Adapter(names, present, nil)
-	return nil, &ibboot.Fault{Code: f.Code, Cause: f.Cause, Next: f.Next}
+	return nil, (*ibboot.Fault)(port.NoAdapter(names, present, nil))
 }
 
-func readStatus(ctx context.Context, port smc.Port, beside string, opts options.Options) (s portStatus, err error) {
-	client, err := smc.Open(port, opts.SMC)
+func readStatus(ctx context.Context, p smc.Port, beside string, opts options.Options) (s portStatus, err error) {
+	client, err := smc.Open(p, opts.SMC)
 	if err != nil {
 		return s, err
 	}
@@ -161,10 +154,10 @@ func readPartitions(ctx context.Context, client *smc.Client, info smc.Info) []pa
 	return all
 }
 
-func readInterfaces(port smc.Port) (all []interfaceStatus, err error) {
-	names := strings.Fields(port.Interface)
-	if port.LinkLayer == smc.InfiniBand {
-		if names, err = ipoib.Interfaces(port.GUID); err != nil {
+func readInterfaces(p smc.Port) (all []interfaceStatus, err error) {
+	names := strings.Fields(p.Interface)
+	if p.LinkLayer == smc.InfiniBand {
+		if names, err = ipoib.Interfaces(p.GUID); err != nil {
 			return nil, err
 		}
 	}
@@ -202,15 +195,11 @@ func identities(s portStatus, mac net.HardwareAddr) []identityStatus {
 	return all
 }
 
-func diagnose(s portStatus, want smc.PKey, beside string) *faultStatus {
-	facts := diag.Facts{Port: s.Info, Want: want, Neighbour: s.Neighbour, Beside: beside}
+func diagnose(s portStatus, want smc.PKey, beside string) *report.Fault {
+	facts := port.Facts{Port: s.Info, Want: want, Neighbour: s.Neighbour, Beside: beside}
 	key, _ := s.Partition(want)
 	if i := slices.IndexFunc(s.Partitions, func(p partitionStatus) bool { return p.PKey == key }); i >= 0 {
 		facts.Group, facts.GroupErr = s.Partitions[i].Group, s.Partitions[i].err
 	}
-	f := diag.Fabric(facts)
-	if f == nil {
-		return nil
-	}
-	return &faultStatus{f.Code, f.Cause, f.Next}
+	return port.Diagnose(facts)
 }

@@ -13,6 +13,8 @@ import (
 	"runtime"
 	"strings"
 	"time"
+
+	"github.com/ibboot/ibboot/internal/netif"
 )
 
 // Architectures, as option 93 numbers them.
@@ -38,7 +40,7 @@ func NativeArch() uint16 {
 
 // Config says who asks, and where.
 type Config struct {
-	Interface string // it must be up
+	Interface netif.Interface // it must be up
 	Identity  Identity
 	IPv6      bool
 

@@ -33,6 +33,7 @@ const (
 	request
 	renew
 	rebind
+	release
 )
 
 // A verdict is a kind of message that a server sends.
@@ -109,7 +110,7 @@ func (c *client) transact(ctx context.Context, f func(*transaction) error) error
 	const largestReply = 8 << 10
 	t := &transaction{client: c, xid: c.rand.Uint32(), buffer: make([]byte, largestReply), othersBefore: c.status.Others}
 	var err error
-	if t.socket, err = c.listen(endpoint{device: c.Interface, ipv6: c.IPv6, xid: t.xid}); err != nil {
+	if t.socket, err = c.listen(endpoint{device: c.Interface.String(), ipv6: c.IPv6, xid: t.xid}); err != nil {
 		return err
 	}
 	closed := make(chan error, 1)

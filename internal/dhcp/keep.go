@@ -19,10 +19,8 @@ var ErrLost = errors.New("lost the lease")
 // lease and no error.
 func Keep(ctx context.Context, cfg Config, l *Lease) (*Lease, error) {
 	cfg.Unanswered = nil
-	for l.Duration > 0 {
-		// Nodes that booted together should not renew together.
-		early := time.Duration(cfg.Identity.seed().Rand().Int64N(int64(l.renew/8) + 1))
-		if err := retry.Sleep(ctx, time.Until(l.start.Add(l.renew-early))); err != nil {
+	for {
+		if err := WaitForRenewal(ctx, cfg, l); err != nil {
 			return nil, err
 		}
 		var next *Lease
@@ -37,8 +35,32 @@ func Keep(ctx context.Context, cfg Config, l *Lease) (*Lease, error) {
 		}
 		l = next
 	}
-	<-ctx.Done()
-	return nil, context.Cause(ctx)
+}
+
+// WaitForRenewal returns nil when it is time to renew l, or else when ctx ends.
+func WaitForRenewal(ctx context.Context, cfg Config, l *Lease) error {
+	if l.Duration == 0 {
+		<-ctx.Done()
+		return context.Cause(ctx)
+	}
+	// Nodes that booted together should not renew together.
+	early := time.Duration(cfg.Identity.seed().Rand().Int64N(int64(l.renew/8) + 1))
+	return retry.Sleep(ctx, time.Until(l.start.Add(l.renew-early)))
+}
+
+// Release gives a lease back. It sends one message and expects no answer: if
+// that is lost, the lease merely runs out.
+func Release(cfg Config, l *Lease) error {
+	if l.Duration == 0 { // static, from BOOTP, or for ever
+		return nil
+	}
+	return newClient(cfg).transact(context.Background(), func(t *transaction) error {
+		err := t.socket.send(t.encode(t, release, l))
+		if err != nil {
+			return fmt.Errorf("releasing %s: %w", l.Addr.Addr(), err)
+		}
+		return nil
+	})
 }
 
 // extend asks the lease's server for more time, and failing that any server.

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/insomniacslk/dhcp/dhcpv4"
+
+	"github.com/ibboot/ibboot/internal/netif"
 )
 
 const testGUID = 0x0002c90300aa0011
@@ -39,7 +41,7 @@ type network struct {
 func (n *network) config() Config {
 	n.began = time.Now()
 	return Config{
-		Interface: "ib0",
+		Interface: netif.Interface{Name: "ib0"},
 		Identity:  InfiniBand(testGUID, "", nil),
 		listen: func(endpoint) (socket, error) {
 			return &fakeSocket{network: n, inbox: make(chan datagram, 1024), closed: make(chan struct{})}, nil

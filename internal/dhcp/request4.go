@@ -61,6 +61,9 @@ func (version4) encode(t *transaction, s step, l *Lease) ([]byte, netip.AddrPort
 		m.Options[dhcpv4.OptionServerIdentifier.Code()] = l.Server.AsSlice()
 	case renew:
 		m.ClientIPAddr, to = l.Addr.Addr().AsSlice(), l.Server
+	case release: // by broadcast, since the interface may never have had the address
+		m.ClientIPAddr, m.Options = l.Addr.Addr().AsSlice(), dhcpv4.OptionsFromList(
+			dhcpv4.OptMessageType(dhcpv4.MessageTypeRelease), dhcpv4.OptServerIdentifier(l.Server.AsSlice()), dhcpv4.OptClientIdentifier(t.Identity.ID))
 	case rebind:
 		m.ClientIPAddr = l.Addr.Addr().AsSlice()
 	}

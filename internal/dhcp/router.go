@@ -28,7 +28,7 @@ const (
 func (c *client) findRouter(ctx context.Context, l *Lease) (err error) {
 	const tries, usualSubnet = 3, 64
 	l.Addr = netip.PrefixFrom(l.Addr.Addr(), usualSubnet)
-	s, err := c.listen(endpoint{device: c.Interface, ipv6: true, router: true})
+	s, err := c.listen(endpoint{device: c.Interface.String(), ipv6: true, router: true})
 	if err != nil {
 		c.logf("cannot ask for an IPv6 router; assuming %s is on the link: %v", l.Addr.Masked(), err)
 		return nil

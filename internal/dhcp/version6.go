@@ -66,6 +66,8 @@ func (version6) encode(t *transaction, s step, l *Lease) ([]byte, netip.AddrPort
 		kind, options = dhcpv6.MessageTypeRenew, append(options, option6(dhcpv6.OptionServerID, l.option6(dhcpv6.OptionServerID)))
 	case rebind:
 		kind = dhcpv6.MessageTypeRebind
+	case release:
+		kind, options = dhcpv6.MessageTypeRelease, append(options, option6(dhcpv6.OptionServerID, l.option6(dhcpv6.OptionServerID)))
 	}
 	if l != nil {
 		addr = l.Addr.Addr()

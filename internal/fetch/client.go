@@ -18,6 +18,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ibboot/ibboot/internal/netif"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/retry"
 	"github.com/ibboot/ibboot/internal/trust"
@@ -36,7 +37,7 @@ type Client struct {
 	Files bool
 
 	// Interface, if set, is the only one that traffic leaves by.
-	Interface string
+	Interface netif.Interface
 	// DNS, if set, replaces the host's name servers, and Search its domains.
 	DNS    []netip.Addr
 	Search []string

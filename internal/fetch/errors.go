@@ -9,6 +9,7 @@ import (
 
 	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/text"
 	"github.com/ibboot/ibboot/internal/tftp"
 	"github.com/ibboot/ibboot/internal/trust"
@@ -16,6 +17,9 @@ import (
 
 // ErrNotFound matches a server's answer that it has no such file.
 var ErrNotFound = errors.New("not found")
+
+// NotFoundAdvice is what to try when a server lacks a file.
+const NotFoundAdvice = "check the path on the server, and that it knows this node; ibboot plan shows what a node asks for"
 
 // An Error is a failed fetch.
 type Error struct {
@@ -25,6 +29,14 @@ type Error struct {
 
 func (e *Error) Error() string { return e.URL + ": " + text.OneLine(e.Err) }
 func (e *Error) Unwrap() error { return e.Err }
+
+// Advice implements report.Advisor.
+func (e *Error) Advice() (string, []string) {
+	if errors.Is(e, ErrNotFound) {
+		return report.FetchFailed, []string{NotFoundAdvice}
+	}
+	return report.FetchFailed, []string{"check that the server is running and in reach of this network, and look in its log"}
+}
 
 // A StatusError is an HTTP answer that brings no file.
 type StatusError struct {
@@ -48,6 +60,11 @@ type DigestError struct{ Got, Want []byte }
 
 func (e *DigestError) Error() string {
 	return fmt.Sprintf("its SHA-256 is %x, and the URL asks for %x", e.Got, e.Want)
+}
+
+// Advice implements report.Advisor.
+func (e *DigestError) Advice() (string, []string) {
+	return report.BadSignature, []string{"put the right file on the server, or the right #sha256= in its URL"}
 }
 
 // notFound makes another protocol's error match ErrNotFound.

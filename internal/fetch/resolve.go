@@ -9,25 +9,23 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
-
-	"github.com/ibboot/ibboot/internal/rawfd"
 )
 
 const nameServerWait = 3 * time.Second
 
-// bind keeps a socket to the Client's interface.
-func (c *Client) bind(_, _ string, raw syscall.RawConn) error {
-	if c.Interface == "" {
-		return nil
+// Dial connects to an address through the Client's interface and name servers.
+// It is for datagrams, and so takes a host's first address. For a network
+// without ports, such as "ip4:1", the address is only a host.
+func (c *Client) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+	if host, port, err := net.SplitHostPort(address); err == nil {
+		servers, err := c.addresses(ctx, host, port)
+		if err != nil {
+			return nil, err
+		}
+		address = servers[0].String()
 	}
-	if err := rawfd.Control(raw, func(fd int) error { return unix.BindToDevice(fd, c.Interface) }); err != nil {
-		return fmt.Errorf("binding to %s: %w", c.Interface, err)
-	}
-	return nil
+	return (&net.Dialer{Control: c.Interface.Bind}).DialContext(ctx, network, address)
 }
 
 // Lookup returns the addresses of a host, which may itself be an address.
@@ -72,7 +70,7 @@ func (c *Client) fullNames(host string) []string {
 func (c *Client) askServers(ctx context.Context, name string) ([]netip.Addr, error) {
 	for _, server := range c.DNS {
 		resolver := &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
-			return (&net.Dialer{Control: c.bind}).DialContext(ctx, network, netip.AddrPortFrom(server, c.tuned().dnsPort).String())
+			return (&net.Dialer{Control: c.Interface.Bind}).DialContext(ctx, network, netip.AddrPortFrom(server, c.tuned().dnsPort).String())
 		}}
 		ctx, cancel := context.WithTimeout(ctx, nameServerWait)
 		addrs, err := lookup(ctx, resolver, name)

@@ -21,7 +21,7 @@ func (s tftpSource) fill(ctx context.Context, to *sink) error {
 	for _, server := range servers {
 		err = tftp.Get(ctx, tftp.Request{
 			Server: server, Name: strings.TrimPrefix(s.url.Path, "/"),
-			Control: c.bind, Patience: c.tuned().stall, Seed: c.Seed, Logf: c.Logf,
+			Control: c.Interface.Bind, Patience: c.tuned().stall, Seed: c.Seed, Logf: c.Logf,
 			Begin: func(size int64) (io.Writer, error) { return to, to.begin(ctx, size) },
 		})
 		switch refusal, refused := errors.AsType[*tftp.ServerError](err); {

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ibboot/ibboot/internal/netif"
 	"github.com/ibboot/ibboot/internal/rawfd"
 	"github.com/ibboot/ibboot/internal/trust"
 )
@@ -28,7 +29,7 @@ const (
 
 // A route is the settings that a kept connection was made under.
 type route struct {
-	device string
+	device netif.Interface
 	trust  *trust.Policy
 }
 
@@ -82,10 +83,10 @@ func (c *Client) dial(ctx context.Context, address string, parallel bool) (net.C
 		return nil, permanent{err}
 	}
 	servers, err := c.addresses(ctx, host, port)
-	dialer := net.Dialer{Control: c.bind, Timeout: c.tuned().stall, KeepAlive: -1}
+	dialer := net.Dialer{Control: c.Interface.Bind, Timeout: c.tuned().stall, KeepAlive: -1}
 	if parallel {
 		dialer.Control = func(network, address string, raw syscall.RawConn) error {
-			return errors.Join(c.bind(network, address, raw), fixWindow(raw))
+			return errors.Join(c.Interface.Bind(network, address, raw), fixWindow(raw))
 		}
 	}
 	for _, server := range servers {

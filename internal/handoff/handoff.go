@@ -7,6 +7,8 @@
 package handoff
 
 import (
+	"cmp"
+	"fmt"
 	"net"
 	"net/netip"
 	"slices"
@@ -22,6 +24,15 @@ const (
 	Static Mode = "static" // the address too
 	Off    Mode = "off"
 )
+
+// ParseMode reads a mode's name, in any letter case. Empty means Auto.
+func ParseMode(s string) (Mode, error) {
+	mode := cmp.Or(Mode(strings.ToLower(s)), Auto)
+	if mode != Auto && mode != Static && mode != Off {
+		return "", fmt.Errorf("the hand-over's mode is %.64q, which is none of auto, static and off", s)
+	}
+	return mode, nil
+}
 
 // A Link is the interface that the boot came over.
 type Link struct {

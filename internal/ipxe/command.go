@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/errs"
+	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
@@ -118,10 +119,10 @@ var impossible = map[string]string{
 
 // dispatch runs an expanded command.
 func (m *machine) dispatch(words []word) error {
-	if err := m.mustOwn("choose a command", words[0]); err != nil {
+	if err := m.RequireOwn("choose a command", words[0]); err != nil {
 		return err
 	}
-	name := strings.ToLower(words[0].text)
+	name := strings.ToLower(words[0].Text)
 	c, ok := commands[name]
 	if !ok {
 		return unknownCommand(name)
@@ -130,7 +131,7 @@ func (m *machine) dispatch(words []word) error {
 	if err == nil {
 		err = c.run(m, call)
 	}
-	if err == nil || errs.Has[*Error](err) || errs.Has[exitStatus](err) || errs.Has[*StopError](err) || errors.Is(err, ErrLoop) {
+	if err == nil || errs.Has[*env.Error](err) || errs.Has[exitStatus](err) || errs.Has[*env.StopError](err) || errors.Is(err, env.ErrLoop) {
 		return err
 	}
 	return fmt.Errorf("%s: %w", name, err)
@@ -145,7 +146,7 @@ func unknownCommand(name string) error {
 	if err := text.CheckVisible(name); err != nil {
 		return fmt.Errorf("there is no such command: %w", err)
 	}
-	return fmt.Errorf("there is no command %s; the nearest is %s", brief(name), text.Nearest(name, commandNames()))
+	return fmt.Errorf("there is no command %s; the nearest is %s", text.Brief(name), text.Nearest(name, commandNames()))
 }
 
 func commandNames() []string { return slices.Sorted(maps.Keys(commands)) }

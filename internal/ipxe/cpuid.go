@@ -54,7 +54,7 @@ func cpuidSetting(_ fs.FS, key setting) (value, bool) {
 
 // cpuid tests a feature bit.
 func (m *machine) cpuid(c call) error {
-	bit, err := parseInteger(c.args[0].text)
+	bit, err := parseInteger(c.args[0].Text)
 	if err != nil {
 		return err
 	}

@@ -7,26 +7,13 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ibboot/ibboot/internal/fetch"
-	"github.com/ibboot/ibboot/internal/kexec"
 	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/sniff"
+	"github.com/ibboot/ibboot/internal/text"
 )
 
 func (img *image) kind() sniff.Kind { return sniff.Identify(img.file, img.file.Size()) }
-
-// runnable returns why an image is nothing that could be started, or nil.
-func (m *machine) runnable(img *image) error {
-	info := sniff.Inspect(img.file, img.file.Size())
-	if info.Kind == sniff.Kernel || info.Kind == sniff.IPXEScript || m.Host.Loader != nil && info.Kind.IsLoader() {
-		return nil
-	}
-	err := error(&kexec.NotKernelError{URL: img.url, Kind: info.Kind, Found: info.String()})
-	if img.url != nil {
-		err = fmt.Errorf("%s: %w", fetch.Redact(img.url), err)
-	}
-	return err
-}
 
 // execute runs an image, and then each one that takes its place. It returns nil
 // only for a script that has come to its end.
@@ -36,7 +23,7 @@ func (m *machine) execute(img *image) error {
 		// A script that has been replaced is gone, so a chain of them holds one.
 		if img.autofree || next != nil {
 			if freeErr := m.free(img); freeErr != nil {
-				return Abort(freeErr)
+				return env.Abort(freeErr)
 			}
 		}
 		if err != nil {
@@ -55,25 +42,29 @@ func (m *machine) executeOne(img *image) (next *image, err error) {
 	defer func() { img.running = false }()
 	switch img.kind() {
 	case sniff.IPXEScript:
-		m.pace.credit -= fruitlessCost
+		m.Pacer.Fruitless()
 		return m.runScript(img)
 	case sniff.Kernel:
 		return nil, m.boot(img)
 	}
-	return nil, m.stage(func() error {
-		return m.Host.Loader(m.ctx, img.file, m.settings.text("209:string").text, m.settings.text("210:string").text)
-	})
+	// Another boot loader sees the config's name and prefix as the script left them.
+	node := m.Node
+	node.Settings = slices.Clip(node.Settings)
+	for _, name := range []string{"209:string", "210:string"} {
+		node.Settings = append(node.Settings, name+"="+m.settings.text(name).Text)
+	}
+	return nil, m.load(payload.Entry{Kernel: img.file}, node)
 }
 
 func (m *machine) mayRun(img *image) error {
 	if m.needTrust && !img.trusted {
-		return fmt.Errorf("%s: %w", brief(img.name), ErrUntrusted)
+		return fmt.Errorf("%s: %w", text.Brief(img.name), errUntrusted)
 	}
-	return m.runnable(img)
+	return m.Host.CanBoot(img.file)
 }
 
 func (m *machine) boot(kernel *image) error {
-	cmdline, err := m.commandLine(kernel.args)
+	cmdline, err := m.CommandLine(kernel.args)
 	if err != nil {
 		return err
 	}
@@ -89,20 +80,20 @@ func (m *machine) boot(kernel *image) error {
 			return err
 		}
 		if m.needTrust && !img.trusted {
-			m.printf("%s has not been through imgverify, and imgtrust does not cover initrds", brief(img.name))
+			m.printf("%s has not been through imgverify, and imgtrust does not cover initrds", text.Brief(img.name))
 		}
 		entry.Initrds = append(entry.Initrds, initrd)
 	}
-	return m.stage(func() error { return m.Host.Load(m.ctx, entry) })
+	return m.load(entry, m.Node)
 }
 
-// stage runs a hook whose success ends every script.
-func (m *machine) stage(load func() error) error {
-	switch err := m.request("boot", load); {
+// load hands an entry to the host. Success ends every script.
+func (m *machine) load(entry payload.Entry, node env.Node) error {
+	switch err := m.request("boot", func() error { return m.Host.Boot(m.ctx, entry, node) }); {
 	case err == nil:
-		return errStaged
-	case errors.Is(err, payload.ErrLocalBoot):
-		return Abort(err)
+		return errLoaded
+	case errors.Is(err, env.ErrLocalBoot):
+		return env.Abort(err)
 	default:
 		return err
 	}
@@ -111,15 +102,15 @@ func (m *machine) stage(load func() error) error {
 // initrd reads an image's arguments as "PATH [mode=OCTAL] [mkdir=COUNT]".
 func (m *machine) initrd(img *image) (payload.Initrd, error) {
 	initrd := payload.Initrd{File: img.file}
-	if err := m.mustOwn("be part of an initrd's path", img.args); err != nil {
+	if err := m.RequireOwn("be part of an initrd's path", img.args); err != nil {
 		return initrd, err
 	}
-	for i := range len(img.args.text) {
-		if img.args.origins[i] != own && img.args.text[i] <= ' ' {
-			return initrd, refuse("bring spaces to an initrd's path", img.args)
+	for i := range len(img.args.Text) {
+		if img.args.Origins[i] != env.Own && img.args.Text[i] <= ' ' {
+			return initrd, env.Refuse("bring spaces to an initrd's path", img.args)
 		}
 	}
-	args := strings.Split(img.args.text, " ")
+	args := strings.Split(img.args.Text, " ")
 	initrd.Path = args[0]
 	for _, arg := range slices.Backward(args[1:]) {
 		var err error
@@ -132,7 +123,7 @@ func (m *machine) initrd(img *image) (payload.Initrd, error) {
 			initrd.Mkdir, err = strconv.Atoi(number)
 		}
 		if err != nil {
-			return initrd, fmt.Errorf("%s has a bad number in %s", brief(img.name), brief(arg))
+			return initrd, fmt.Errorf("%s has a bad number in %s", text.Brief(img.name), text.Brief(arg))
 		}
 	}
 	return initrd, nil

@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+
+	"github.com/ibboot/ibboot/internal/script/env"
 )
 
 // firmwareScopes returns the read-only scopes that describe the machine.
@@ -83,7 +85,7 @@ func (m *machine) pciscan(c call) error {
 	var from uint64
 	typ := cmp.Or(r.typ, uint16Type)
 	if v, ok := r.get(); ok {
-		if from, err = number([]byte(v.text), false); err != nil {
+		if from, err = number([]byte(v.Text), false); err != nil {
 			return err
 		}
 		from, typ = from+1, v.typ
@@ -93,7 +95,7 @@ func (m *machine) pciscan(c call) error {
 	}
 	for _, name := range listSys(m.Node.Sys, pciDevices) {
 		if n, ok := parsePCIAddress(name); ok && n >= from && n>>(8*typ.width) == 0 {
-			return m.storeBytes(r, bigEndian(n, typ.width), typ, given)
+			return m.storeBytes(r, bigEndian(n, typ.width), typ, env.Given)
 		}
 	}
 	return no("there are no more devices")
@@ -107,7 +109,7 @@ func acpiSetting(sys fs.FS, key setting) (value, bool) {
 	if table == nil && index == 0 {
 		table = readSys(sys, name)
 	}
-	raw := cut(table, key.tag>>8&0xffff, cmp.Or(key.tag&0xff, maxLine))
+	raw := cut(table, key.tag>>8&0xffff, cmp.Or(key.tag&0xff, env.MaxLine))
 	if key.typ != nil && key.typ.width > 0 {
 		slices.Reverse(raw)
 	}

@@ -1,7 +1,6 @@
 package ipxe
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,14 +8,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
 func (m *machine) echo(c call) error {
-	line := m.partLine + join(c.args).text
+	line := m.partLine + env.Join(c.args).Text
 	m.partLine = ""
-	if c.has("n") && len(line) < maxLine {
+	if c.has("n") && len(line) < env.MaxLine {
 		m.partLine = line
 	} else {
 		m.printf("%s", line)
@@ -28,7 +27,7 @@ func (m *machine) exit(c call) error {
 	var status uint32
 	if len(c.args) > 0 {
 		var err error
-		if status, err = parseInteger(c.args[0].text); err != nil {
+		if status, err = parseInteger(c.args[0].Text); err != nil {
 			return err
 		}
 	}
@@ -41,17 +40,17 @@ func (m *machine) exit(c call) error {
 
 func (m *machine) jump(c call) error {
 	s, label := m.script, c.args[0]
-	if err := m.mustOwn("choose a label", label); err != nil {
+	if err := m.RequireOwn("choose a label", label); err != nil {
 		return err
 	}
-	target, ok := s.find(label.text)
+	target, ok := s.find(label.Text)
 	if !ok && len(s.labels) == 0 {
-		return fmt.Errorf("there is no label %s", brief(label.text))
+		return fmt.Errorf("there is no label %s", text.Brief(label.Text))
 	}
 	if !ok {
-		m.pace.work += len(s.labels) * stepCost * stepCost
-		nearest := text.Nearest(label.text, slices.Sorted(maps.Keys(s.labels)))
-		return fmt.Errorf("there is no label %s; the nearest is %s", brief(label.text), brief(nearest))
+		m.Pacer.Work(len(s.labels) * stepCost * stepCost)
+		nearest := text.Nearest(label.Text, slices.Sorted(maps.Keys(s.labels)))
+		return fmt.Errorf("there is no label %s; the nearest is %s", text.Brief(label.Text), text.Brief(nearest))
 	}
 	back := target.offset < s.next.offset
 	s.next, s.jumped = target, true
@@ -61,24 +60,41 @@ func (m *machine) jump(c call) error {
 	return nil
 }
 
+// paceJump pauses a loop that has neither changed a setting nor waited since its
+// last round.
+func (m *machine) paceJump(s *script) error {
+	state := func() int { return 1 + m.settings.version + m.Pacer.Waits() }
+	err := m.Pacer.Loop()
+	if err == nil && s.jumps[s.line] == state() {
+		err = m.Pacer.Pause(m.ctx, "loops")
+	}
+	s.jumps[s.line] = state()
+	return err
+}
+
 func (m *machine) iseq(c call) error {
-	if c.args[0].text != c.args[1].text {
+	if c.args[0].Text != c.args[1].Text {
 		return no("the values differ")
 	}
 	return nil
 }
 
 func (m *machine) isset(c call) error {
-	if c.args[0].text == "" {
+	if c.args[0].Text == "" {
 		return no("the value is empty")
 	}
 	return nil
 }
 
 func (m *machine) sleep(c call) error {
-	seconds, err := parseInteger(c.args[0].text)
-	if err != nil || seconds == 0 || m.Plan {
+	seconds, err := parseInteger(c.args[0].Text)
+	if err != nil || seconds == 0 || m.NoWait {
 		return err
+	}
+	// Warewulf answers a port that it does not know with "sleep 60" and "reboot".
+	// The node's other ports need not wait for that.
+	if m.script.leavesNext() && m.Pacer.OtherPortReady() {
+		return nil
 	}
 	deadline := time.Now().Add(time.Duration(seconds) * time.Second)
 	for left := time.Until(deadline); left > 0; left = time.Until(deadline) {
@@ -95,7 +111,7 @@ func (m *machine) sleep(c call) error {
 
 func (m *machine) time(c call) error {
 	// Each time in "time time ..." would otherwise take stack for nothing.
-	if strings.EqualFold(c.args[0].text, c.name) {
+	if strings.EqualFold(c.args[0].Text, c.name) {
 		return errors.New("it cannot time itself")
 	}
 	start := time.Now()
@@ -109,30 +125,25 @@ func (m *machine) reboot(c call) error {
 	if c.has("setup") {
 		return unsupported("ibboot cannot open the firmware's setup")
 	}
-	return m.leave(c, m.Host.Reboot)
+	return stop(c)
 }
 
-func (m *machine) poweroff(c call) error { return m.leave(c, m.Host.Poweroff) }
+func (m *machine) poweroff(c call) error { return stop(c) }
 
 func (m *machine) shell(c call) error {
 	if m.Locked {
 		return errors.New("an image with signing keys offers no shell to a script")
 	}
-	return m.leave(c, m.Host.Shell)
+	m.flush()
+	return m.Host.Shell(m.ctx)
 }
 
-func (m *machine) leave(c call, hook func(context.Context) error) error {
-	if hook == nil {
-		return Abort(&StopError{Command: c.name})
-	}
-	m.flush()
-	return hook(m.ctx)
-}
+func stop(c call) error { return env.Abort(&env.StopError{Command: c.name}) }
 
 // sanboot without a URL is how scripts boot the local disk.
 func (m *machine) sanboot(c call) error {
 	if len(c.args) > 0 {
 		return unsupported(noSAN)
 	}
-	return Abort(payload.ErrLocalBoot)
+	return env.Abort(env.ErrLocalDisk)
 }

@@ -1,6 +1,7 @@
 package ipxe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,9 @@ import (
 	"testing"
 
 	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/retry"
+	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/internal/script/env/envtest"
 	"github.com/ibboot/ibboot/internal/sniff/sample"
 )
 
@@ -21,10 +25,12 @@ type files = map[string]string
 
 // A rig is a node and its server. Files are found by their path alone.
 type rig struct {
-	Config
+	env.Env
+	host  envtest.Host
+	seed  retry.Seed
 	files files
 
-	requests []Request
+	requests []env.Request
 	opened   []*payload.File
 	log      []string
 	cmdline  string
@@ -35,20 +41,20 @@ type rig struct {
 func newRig(more files) *rig {
 	r := &rig{files: files{"vmlinuz": string(sample.BzImage()), "a": "A", "b": "B", "c": "C"}}
 	maps.Copy(r.files, more)
-	r.Node = Node{Platform: "pcbios", Arch: "x86_64", Links: []Link{{
+	r.Node = env.Node{Arch: "amd64", Links: []env.Link{{
 		MAC: net.HardwareAddr{0x00, 0x02, 0xc9, 0xaa, 0x00, 0x11}, Up: true, MTU: 2044,
 		Driver: "mlx5_core", PCI: "0000:3b:00.1", Vendor: 0x15b3, Device: 0x101b,
 		GUID: 0x0002c90300aa0011, NodeGUID: 0x0002c90300aa0010, LID: 49000, SMLID: 1, PKey: 0x8010,
 		SwitchGUID: 0x0002c90200000001, SwitchName: "rack 7 leaf", SwitchPort: 200,
-		Address: Address{
+		Address: env.Address{
 			Prefix: netip.MustParsePrefix("192.0.2.17/24"), Gateway: netip.MustParseAddr("192.0.2.254"),
 			DNS: []netip.Addr{netip.MustParseAddr("192.0.2.53")},
 		},
-		DHCP: Reply{NextServer: "192.0.2.1", BootFile: "http://192.0.2.1/boot.ipxe", Options: map[uint8][]byte{12: []byte("n01")}},
+		DHCP: env.Reply{NextServer: "192.0.2.1", BootFile: "http://192.0.2.1/boot.ipxe", Options: map[uint8][]byte{12: []byte("n01")}},
 	}}}
-	r.Host = Host{Fetch: r.fetch, Load: r.load}
+	r.Host, r.host = &r.host, envtest.Host{OnFetch: r.fetch, OnBoot: r.load, OnDHCP: r.dhcp}
 	r.Logf = func(format string, args ...any) { r.log = append(r.log, fmt.Sprintf(format, args...)) }
-	r.Plan = true
+	r.NoWait = true
 	return r
 }
 
@@ -57,7 +63,7 @@ func (r *rig) option(code uint8, value string) *rig {
 	return r
 }
 
-func (r *rig) fetch(_ context.Context, req Request) (*payload.File, error) {
+func (r *rig) fetch(_ context.Context, req env.Request) (*payload.File, error) {
 	r.requests = append(r.requests, req)
 	content, ok := r.files[strings.TrimPrefix(req.URL.Path, "/")]
 	if !ok {
@@ -70,7 +76,7 @@ func (r *rig) fetch(_ context.Context, req Request) (*payload.File, error) {
 	return f, err
 }
 
-func (r *rig) load(_ context.Context, e payload.Entry) error {
+func (r *rig) load(_ context.Context, e payload.Entry, _ env.Node) error {
 	r.cmdline, r.initrds = e.Cmdline, nil
 	for _, part := range e.Initrds {
 		content, err := io.ReadAll(part.File.Reader())
@@ -85,6 +91,13 @@ func (r *rig) load(_ context.Context, e payload.Entry) error {
 	return nil
 }
 
+func (r *rig) dhcp(_ context.Context, req env.DHCPRequest) (env.Link, error) {
+	if req.Link != 0 {
+		return env.Link{}, errors.New("it is not configured")
+	}
+	return r.Node.Links[0], nil
+}
+
 // run serves a script's body under a header and boots it.
 func (r *rig) run(t testing.TB, body string) error {
 	t.Helper()
@@ -95,11 +108,29 @@ func (r *rig) run(t testing.TB, body string) error {
 func (r *rig) runFile(ctx context.Context, t testing.TB, content string) error {
 	t.Helper()
 	r.files["boot.ipxe"] = content
-	err := Run(ctx, r.Config, Start{Name: r.Node.Links[0].DHCP.BootFile})
+	err := r.start(ctx)
 	if n := r.stillOpen(); n > 0 {
 		t.Errorf("%d files are still open", n)
 	}
 	return err
+}
+
+// start fetches the boot file and runs it, as package script does.
+func (r *rig) start(ctx context.Context) error {
+	e := r.Env
+	if e.Pacer == nil {
+		e.Pacer = envtest.Pacer(r.seed, r.NoWait, r.Logf)
+	}
+	u, err := BootURL(r.Node, r.Node.Links[0].DHCP.BootFile)
+	if err != nil {
+		return err
+	}
+	file, err := r.Host.Fetch(ctx, env.Request{URL: u})
+	if err != nil {
+		return err
+	}
+	file.URL = cmp.Or(file.URL, u)
+	return errors.Join(Run(ctx, e, payload.Entry{Kernel: file}), file.Close())
 }
 
 func (r *rig) stillOpen() (n int) {
@@ -122,7 +153,7 @@ func (r *rig) boot(t testing.TB, body string) {
 // printed, without the failures that it caught.
 func (r *rig) output(t testing.TB, body string) string {
 	t.Helper()
-	if err := r.run(t, body); !errors.Is(err, payload.ErrLocalBoot) {
+	if err := r.run(t, body); !errors.Is(err, env.ErrLocalBoot) {
 		t.Errorf("%q ends with: %v", body, err)
 	}
 	var lines []string

@@ -9,7 +9,9 @@ import (
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/errs"
+	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/script/env"
 )
 
 // An image is a file that a script has fetched.
@@ -41,8 +43,8 @@ func fingerprint(parts ...any) string {
 func (m *machine) register(img *image) error {
 	err := m.freeCopy(img.source)
 	m.images = append(m.images, img)
-	if len(m.images) > maxImages {
-		return abortf("there are more images than the limit of %d; use imgfree", maxImages)
+	if len(m.images) > env.MaxFiles {
+		return env.Abortf("there are more images than the limit of %d; use imgfree", env.MaxFiles)
 	}
 	return err
 }
@@ -74,8 +76,8 @@ func (m *machine) freeIf(unwanted func(*image) bool) (err error) {
 // findImage returns the first image with a name, or nil.
 func (m *machine) findImage(name word) (*image, error) {
 	for _, img := range m.images {
-		if img.name == name.text && !img.running {
-			return img, m.mustOwn("name an image", name)
+		if img.name == name.Text && !img.running {
+			return img, m.RequireOwn("name an image", name)
 		}
 	}
 	return nil, nil
@@ -90,12 +92,12 @@ func (m *machine) acquire(name word, c call) (*image, error) {
 }
 
 func (m *machine) download(location word, c call) (*image, error) {
-	r := Request{Timeout: c.timeout}
-	if i := strings.Index(location.text, "##params"); i >= 0 && location.origins[i] != label {
-		if err := m.claimParams(location.from(i), &r); err != nil {
+	r := env.Request{Timeout: c.timeout}
+	if i := strings.Index(location.Text, "##params"); i >= 0 && location.Origins[i] != env.Label {
+		if err := m.claimParams(location.From(i), &r); err != nil {
 			return nil, err
 		}
-		location = location.slice(0, i)
+		location = location.Slice(0, i)
 	}
 	var err error
 	if r.URL, err = resolve(m.base(), location); err != nil {
@@ -109,10 +111,10 @@ func (m *machine) fetchBootFile(name string) (*image, error) {
 	if err != nil {
 		return nil, err
 	}
-	return m.fetch(Request{URL: u}, call{})
+	return m.fetch(env.Request{URL: u}, call{})
 }
 
-func (m *machine) fetch(r Request, c call) (*image, error) {
+func (m *machine) fetch(r env.Request, c call) (*image, error) {
 	img := &image{url: r.URL, name: baseName(r.URL), source: m.source(c, r.URL.String(), r.Form)}
 	err := m.request(fingerprint(r.URL.String(), r.Form), func() (err error) {
 		img.file, err = m.Host.Fetch(m.ctx, r)
@@ -138,12 +140,12 @@ func (m *machine) source(c call, input ...any) string {
 	if m.script == nil {
 		return ""
 	}
-	return fingerprint(m.script.where(), c.options, join(c.args).text, input)
+	return fingerprint(m.script.where(), c.options, env.Join(c.args).Text, input)
 }
 
 // A parameter is a form field or a header.
 type parameter struct {
-	Param
+	fetch.Param
 	header bool
 }
 
@@ -160,7 +162,7 @@ func (m *machine) param(c call) error {
 	if err != nil {
 		return err
 	}
-	p := parameter{Param{Name: c.args[0].text, Value: join(c.args[1:]).text}, c.has("header")}
+	p := parameter{fetch.Param{Name: c.args[0].Text, Value: env.Join(c.args[1:]).Text}, c.has("header")}
 	if p.header && strings.ContainsAny(p.Name+p.Value, "\r\n") {
 		return errors.New("a header may not hold a line break")
 	}
@@ -169,11 +171,11 @@ func (m *machine) param(c call) error {
 
 // claimParams uses up the list that "##params" or "##params=NAME" names. As in
 // iPXE, a missing list means a plain request.
-func (m *machine) claimParams(suffix word, r *Request) error {
-	if err := m.mustOwn("choose a parameter list", suffix); err != nil {
+func (m *machine) claimParams(suffix word, r *env.Request) error {
+	if err := m.RequireOwn("choose a parameter list", suffix); err != nil {
 		return err
 	}
-	_, name, _ := strings.Cut(suffix.text, "=")
+	_, name, _ := strings.Cut(suffix.Text, "=")
 	params := m.params[name]
 	if params == nil {
 		return nil

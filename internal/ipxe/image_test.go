@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/script/env"
 )
 
 func gzipped(t *testing.T, content string) string {
@@ -78,7 +79,7 @@ func TestURLs(t *testing.T) {
 
 func TestRelativeURLsFollowARedirect(t *testing.T) {
 	r := newRig(nil)
-	r.Host.Fetch = func(ctx context.Context, req Request) (*payload.File, error) {
+	r.host.OnFetch = func(ctx context.Context, req env.Request) (*payload.File, error) {
 		f, err := r.fetch(ctx, req)
 		if err == nil {
 			f.URL = &url.URL{Scheme: "https", Host: "mirror", Path: "/moved/boot.ipxe"}
@@ -98,12 +99,12 @@ func TestBootFileNames(t *testing.T) {
 		"http://h/ipxe/${mac:hexhyp}?a=${asset}": "http://h/ipxe/00-02-c9-aa-00-11?a=No%20Asset%20Tag",
 	} {
 		r := newRig(nil)
-		r.Set = []string{"asset=No Asset Tag"}
-		r.Node.Links[0].Proxy = Reply{NextServer: "192.0.2.2", BootFile: "from-proxy"}
-		u, err := BootURL(r.Config, name)
+		r.Node.Settings = []string{"asset=No Asset Tag"}
+		r.Node.Links[0].Proxy = env.Reply{NextServer: "192.0.2.2", BootFile: "from-proxy"}
+		u, err := BootURL(r.Node, name)
 		equal(t, name, fmt.Sprint(u, err), want+" <nil>")
 	}
-	_, err := BootURL(Config{}, "pxelinux.0")
+	_, err := BootURL(env.Node{}, "pxelinux.0")
 	failsWith(t, "no server", err, "no next-server")
 }
 
@@ -121,11 +122,11 @@ func TestRequestOptions(t *testing.T) {
 
 func TestARefusedKernelCanBeCaught(t *testing.T) {
 	r := newRig(nil)
-	r.Host.Load = func(ctx context.Context, e payload.Entry) error {
+	r.host.OnBoot = func(ctx context.Context, e payload.Entry, node env.Node) error {
 		if e.Cmdline == "first" {
 			return errors.New("refused")
 		}
-		return r.load(ctx, e)
+		return r.load(ctx, e, node)
 	}
 	r.boot(t, "initrd a\nchain vmlinuz first || chain vmlinuz second")
 	equal(t, "boot", fmt.Sprint(r.cmdline, r.initrds), "second[A]")
@@ -133,7 +134,7 @@ func TestARefusedKernelCanBeCaught(t *testing.T) {
 
 func TestAnAbortCannotBeCaught(t *testing.T) {
 	r, forged := newRig(nil), errors.New("bad signature")
-	r.Host.Load = func(context.Context, payload.Entry) error { return Abort(forged) }
+	r.host.OnBoot = func(context.Context, payload.Entry, env.Node) error { return env.Abort(forged) }
 	if err := r.run(t, "chain vmlinuz || exit"); !errors.Is(err, forged) {
 		t.Error(err)
 	}
@@ -142,8 +143,8 @@ func TestAnAbortCannotBeCaught(t *testing.T) {
 func TestAnotherLoaderGetsItsOptions(t *testing.T) {
 	r := newRig(files{"pxelinux.0": "\xea PXELINUX 6.04" + strings.Repeat("\x00", 2048)})
 	var got string
-	r.Host.Loader = func(_ context.Context, _ *payload.File, config, prefix string) error {
-		got = config + " " + prefix
+	r.host.OnBoot = func(_ context.Context, _ payload.Entry, node env.Node) error {
+		got = node.TextOption(209) + " " + node.TextOption(210)
 		return nil
 	}
 	r.boot(t, "set 209:string nodes/n01\nset 210:string http://${next-server}/tftp/\nchain pxelinux.0")
@@ -156,17 +157,17 @@ func TestImgtrust(t *testing.T) {
 		"imgtrust\n" + verified + "boot":                          "",
 		"imgtrust\nimgtrust --allow\nchain vmlinuz":               "",
 		"imgtrust\nimgfetch s\nimgverify s good\nchain s":         "/s line 2: exit",
-		"imgtrust\nchain vmlinuz":                                 ErrUntrusted.Error(),
-		"imgtrust\nchain s":                                       ErrUntrusted.Error(),
-		"imgtrust\nchain --replace s":                             ErrUntrusted.Error(),
-		"imgtrust\n" + verified + "imgverify vmlinuz a ||\nboot":  ErrUntrusted.Error(),
-		"imgtrust\n" + verified + "imgfree\nchain vmlinuz":        ErrUntrusted.Error(),
+		"imgtrust\nchain vmlinuz":                                 errUntrusted.Error(),
+		"imgtrust\nchain s":                                       errUntrusted.Error(),
+		"imgtrust\nchain --replace s":                             errUntrusted.Error(),
+		"imgtrust\n" + verified + "imgverify vmlinuz a ||\nboot":  errUntrusted.Error(),
+		"imgtrust\n" + verified + "imgfree\nchain vmlinuz":        errUntrusted.Error(),
 		"imgtrust --permanent\nimgtrust --allow":                  "an earlier imgtrust was --permanent",
 		"kernel vmlinuz\nimgverify vmlinuz a":                     `imgverify: "vmlinuz": forged`,
 		"kernel vmlinuz\nimgverify --signer someone vmlinuz good": "forged",
 	} {
 		r := newRig(files{"good": "signature", "s": "#!ipxe\nexit"})
-		r.Host.Verify = func(_ context.Context, _, signature *payload.File, signer string) error {
+		r.host.OnVerify = func(_ context.Context, _, signature *payload.File, signer string) error {
 			if signature.Size() != int64(len("signature")) || signer != "" {
 				return errors.New("forged")
 			}

@@ -13,7 +13,9 @@ import (
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/sniff"
+	"github.com/ibboot/ibboot/internal/text"
 )
 
 // prepare gets the image that a call names, and applies the call's options and
@@ -31,7 +33,7 @@ func (m *machine) prepare(c call, get func(word, call) (*image, error)) (img *im
 		img.name = c.options["name"]
 	}
 	if len(c.args) > 1 {
-		img.args = join(c.args[1:])
+		img.args = env.Join(c.args[1:])
 	}
 	img.autofree = img.autofree || c.has("autofree")
 	return img, nil
@@ -55,7 +57,7 @@ func (m *machine) imgselect(c call) error {
 	if err != nil {
 		return err
 	}
-	if err := m.runnable(img); err != nil {
+	if err := m.Host.CanBoot(img.file); err != nil {
 		return err
 	}
 	m.selected, img.program = img, true
@@ -95,7 +97,7 @@ func (m *machine) eachImage(c call, do func(*image) error) error {
 	for _, name := range c.args {
 		img, err := m.findImage(name)
 		if img == nil {
-			err = fmt.Errorf("there is no image %s", brief(name.text))
+			err = fmt.Errorf("there is no image %s", text.Brief(name.Text))
 		} else if err == nil {
 			err = do(img)
 		}
@@ -108,7 +110,7 @@ func (m *machine) eachImage(c call, do func(*image) error) error {
 
 func (m *machine) imgfree(c call) error {
 	return m.eachImage(c, func(img *image) error {
-		m.pace.credit -= fruitlessCost
+		m.Pacer.Fruitless()
 		return m.free(img)
 	})
 }
@@ -168,12 +170,12 @@ func (m *machine) imgset(c call) error {
 	if err != nil {
 		return err
 	}
-	content, err := io.ReadAll(io.LimitReader(img.file.Reader(), maxLine+1))
-	if len(content) > maxLine {
-		err = fmt.Errorf("%s is longer than a setting's limit of %d KiB", brief(img.name), maxLine>>10)
+	content, err := io.ReadAll(io.LimitReader(img.file.Reader(), env.MaxLine+1))
+	if len(content) > env.MaxLine {
+		err = fmt.Errorf("%s is longer than a setting's limit of %d KiB", text.Brief(img.name), env.MaxLine>>10)
 	}
 	if err == nil {
-		err = m.storeBytes(r, content, stringType, m.unsigned())
+		err = m.storeBytes(r, content, stringType, m.Unsigned())
 	}
 	return m.consume(c, img, err)
 }
@@ -192,9 +194,6 @@ func (m *machine) imgtrust(c call) error {
 }
 
 func (m *machine) imgverify(c call) error {
-	if m.Host.Verify == nil {
-		return errUnavailable
-	}
 	img, err := m.acquire(c.args[0], c)
 	if err != nil {
 		return err
@@ -205,7 +204,7 @@ func (m *machine) imgverify(c call) error {
 	}
 	err = m.Host.Verify(m.ctx, img.file, signature.file, c.options["signer"])
 	if img.trusted = err == nil; err != nil {
-		err = fmt.Errorf("%s: %w", brief(img.name), err)
+		err = fmt.Errorf("%s: %w", text.Brief(img.name), err)
 	}
 	return m.consume(c, signature, err)
 }
@@ -231,7 +230,7 @@ func (m *machine) digest(c call) error {
 		}
 		r, err := m.settings.parse(c.options["set"], true)
 		if err == nil {
-			err = m.storeBytes(r, hash.Sum(nil), hexrawType, m.unsigned())
+			err = m.storeBytes(r, hash.Sum(nil), hexrawType, m.Unsigned())
 		}
 		if err != nil {
 			return err

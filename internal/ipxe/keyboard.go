@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ibboot/ibboot/internal/retry"
+	"github.com/ibboot/ibboot/internal/script/env"
 )
 
 // A key is a character, or one of iPXE's codes for the other keys.
@@ -33,7 +34,7 @@ var (
 )
 
 // attended reports whether there is a keyboard to wait for.
-func (m *machine) attended() bool { return m.Console != nil && !m.Plan }
+func (m *machine) attended() bool { return m.Console != nil && !m.NoWait }
 
 // readByte waits for a timeout, or with 0 for ever. A keyboard that is missing or
 // broken is one that nobody types on.
@@ -59,7 +60,7 @@ func (m *machine) readByte(timeout time.Duration) (byte, error) {
 		return 0, errTimeout
 	}
 	if timeout > sequenceGap {
-		m.pace.waited++
+		m.Pacer.Waited(timeout)
 	}
 	return 0, retry.Sleep(ctx, timeout+time.Second)
 }
@@ -119,7 +120,7 @@ func (m *machine) readLine(question, line string, secret bool, timeout time.Dura
 		case err != nil:
 			return "", err
 		case k == keyEnter:
-			m.pace.attended()
+			m.Pacer.Reset()
 			return line, nil
 		case k == keyInterrupt || k == keyEscape:
 			return "", errCancelled
@@ -127,7 +128,7 @@ func (m *machine) readLine(question, line string, secret bool, timeout time.Dura
 			keep = max(0, keep-1)
 		case k == keyKill:
 			keep = 0
-		case ' ' <= k && k < 0x7f && len(line) < maxLine:
+		case ' ' <= k && k < 0x7f && len(line) < env.MaxLine:
 			line += string(rune(k))
 			console.Echo(shown(line[keep:]))
 			continue
@@ -142,7 +143,7 @@ func (m *machine) prompt(c call) error {
 	if err != nil {
 		return err
 	}
-	if text := m.partLine + join(c.args).text; text != "" {
+	if text := m.partLine + env.Join(c.args).Text; text != "" {
 		m.partLine = text
 		m.flush()
 	}
@@ -179,24 +180,24 @@ func (m *machine) ask(question string, name word, secret bool, timeout time.Dura
 		m.printf("%s(a node would wait here for the value of %s)", question, r.name)
 		return nil
 	}
-	old := m.settings.text(name.text)
-	line, err := m.readLine(question, old.text, secret, timeout)
-	if err != nil || line == old.text {
+	old := m.settings.text(name.Text)
+	line, err := m.readLine(question, old.Text, secret, timeout)
+	if err != nil || line == old.Text {
 		return err
 	}
 	if v, ok := r.get(); ok {
 		r.typ = v.typ
 	}
-	from := m.unsigned()
-	if old.text != "" && strings.HasPrefix(line, old.text[:1]) {
-		from = max(from, old.origin()) // some of the old value may remain
+	from := m.Unsigned()
+	if old.Text != "" && strings.HasPrefix(line, old.Text[:1]) {
+		from = max(from, old.Origin()) // some of the old value may remain
 	}
-	return m.settings.assign(r, mark(line, from))
+	return m.settings.assign(r, env.Mark(line, from))
 }
 
 func (m *machine) login(call) error {
-	if err := m.ask("Username: ", mark("username", own), false, 0); err != nil {
+	if err := m.ask("Username: ", env.Mark("username", env.Own), false, 0); err != nil {
 		return err
 	}
-	return m.ask("Password: ", mark("password", own), true, 0)
+	return m.ask("Password: ", env.Mark("password", env.Own), true, 0)
 }

@@ -10,12 +10,14 @@ import (
 
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/retry"
+	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/internal/text"
 )
 
 func TestLimitsCannotBeCaught(t *testing.T) {
 	for _, c := range []struct{ script, want string }{
-		{strings.Repeat("#", maxScript), "a config may have"},
-		{"echo " + strings.Repeat("x", maxLine) + " ||", "limit of 64 KiB"},
+		{strings.Repeat("#", env.MaxConfig), "a config may have"},
+		{"echo " + strings.Repeat("x", env.MaxLine) + " ||", "limit of 64 KiB"},
 		{"set x x\n:l set x ${x}${x} ||\ngoto l", "limit of 64 KiB"},
 		{"set x:uristring %24{x:string}\necho ${x:string} ||", "expands without end"},
 		{"set x:uristring %24{x:string}%24{x:string}\necho ${x:string} ||", "expands without end"},
@@ -26,7 +28,7 @@ func TestLimitsCannotBeCaught(t *testing.T) {
 		{":l inc i\nmenu --name ${i} ||\ngoto l", "more than the limit of 32"},
 		{"menu\n:l inc i\nitem ${i} ||\ngoto l", "limit of 128 KiB"},
 	} {
-		failsWith(t, brief(c.script), newRig(nil).run(t, c.script), c.want)
+		failsWith(t, text.Brief(c.script), newRig(nil).run(t, c.script), c.want)
 	}
 }
 
@@ -39,7 +41,7 @@ func TestWorkWithinTheLimitsIsNotSlowed(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			r, start := newRig(nil), time.Now()
-			r.Plan = false
+			r.NoWait = false
 			r.boot(t, script+"\nchain vmlinuz")
 			equal(t, script, time.Since(start), 0)
 		})
@@ -65,8 +67,8 @@ func TestEndlessScriptsArePaced(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			r, start := newRig(nil), time.Now()
 			var early, held int
-			r.Plan = false
-			r.Host.Fetch = func(ctx context.Context, req Request) (*payload.File, error) {
+			r.NoWait = false
+			r.host.OnFetch = func(ctx context.Context, req env.Request) (*payload.File, error) {
 				if held = max(held, r.stillOpen()); time.Since(start) < 5*time.Minute {
 					early++
 				}
@@ -86,7 +88,7 @@ func TestEndlessScriptsArePaced(t *testing.T) {
 
 func TestAPlanEndsEndlessScripts(t *testing.T) {
 	for _, script := range append(endless, ":l inc i\ngoto l", ":l sleep 1\ngoto l") {
-		if err := newRig(nil).run(t, script); !errors.Is(err, ErrLoop) {
+		if err := newRig(nil).run(t, script); !errors.Is(err, env.ErrLoop) {
 			t.Errorf("%q: %v", script, err)
 		}
 	}
@@ -98,8 +100,8 @@ func TestRetriesOutlastAnOutageAndDriftApart(t *testing.T) {
 	for seed := range retry.Seed(nodes) {
 		synctest.Test(t, func(t *testing.T) {
 			r, start := newRig(nil), time.Now()
-			r.Plan, r.Seed = false, seed
-			r.Host.Fetch = func(ctx context.Context, req Request) (*payload.File, error) {
+			r.NoWait, r.seed = false, seed
+			r.host.OnFetch = func(ctx context.Context, req env.Request) (*payload.File, error) {
 				if req.URL.Path == "/vmlinuz" && time.Since(start) < outage {
 					return nil, errNotFound
 				}
@@ -117,7 +119,7 @@ func TestRetriesOutlastAnOutageAndDriftApart(t *testing.T) {
 func TestALoopThatSleepsKeepsItsOwnPace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, start := newRig(nil), time.Now()
-		r.Plan = false
+		r.NoWait = false
 		r.boot(t, ":l sleep 1\ninc i\niseq ${i} 20 || goto l\nchain vmlinuz")
 		equal(t, "time", time.Since(start), 20*time.Second)
 	})
@@ -126,8 +128,44 @@ func TestALoopThatSleepsKeepsItsOwnPace(t *testing.T) {
 func TestALoopThatCountsDoesNotFloodTheConsole(t *testing.T) {
 	for _, script := range []string{":l inc i\necho try ${i}\ngoto l", ":l inc i\nmisspelt || goto l"} {
 		r := newRig(nil)
-		if err := r.run(t, script); !errors.Is(err, ErrLoop) || len(r.log) > 5000 {
+		if err := r.run(t, script); !errors.Is(err, env.ErrLoop) || len(r.log) > 5000 {
 			t.Errorf("%q printed %d lines: %v", script, len(r.log), err)
 		}
+	}
+}
+
+// withOtherPort runs a script while another port has a lease.
+func withOtherPort(t *testing.T, script string) (time.Duration, error) {
+	r, start := newRig(nil), time.Now()
+	r.NoWait = false
+	r.Pacer = env.NewPacer(env.PacerConfig{
+		Logf: r.Logf, OtherPortReady: func() bool { return true },
+		ShouldYield: func(wasted time.Duration) bool { return wasted >= 10*time.Second },
+	})
+	err := r.run(t, script)
+	return time.Since(start), err
+}
+
+func TestEndlessScriptsYieldToAnotherPort(t *testing.T) {
+	for _, script := range append(endless, ":l inc i\ngoto l", ":l sleep 5\ngoto l") {
+		synctest.Test(t, func(t *testing.T) {
+			if took, err := withOtherPort(t, script); !errors.Is(err, env.ErrYield) || took < 10*time.Second || took > 40*time.Second {
+				t.Errorf("%q: %v after %v", script, err, took)
+			}
+		})
+	}
+}
+
+func TestOnlyASleepBeforeLeavingIsCutShortForAnotherPort(t *testing.T) {
+	for script, want := range map[string]time.Duration{
+		"sleep 60\n\nreboot": 0, "sleep 60\nexit": 0,
+		"sleep 60\nchain vmlinuz": time.Minute, "sleep 60\npoweroff": time.Minute, "sleep 60 && chain vmlinuz\nreboot": time.Minute,
+		"sleep 60\n:l inc i\niseq ${i} 9 || goto l\nchain vmlinuz": time.Minute,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			if took, err := withOtherPort(t, script); took != want || errors.Is(err, env.ErrYield) {
+				t.Errorf("%q: %v after %v", script, err, took)
+			}
+		})
 	}
 }

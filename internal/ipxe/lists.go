@@ -1,6 +1,11 @@
 package ipxe
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/internal/text"
+)
 
 // A list is a menu, a form or a request's parameters.
 type list[T any] struct {
@@ -21,7 +26,7 @@ func (ls *lists[T]) create(c call, heading string) error {
 	case c.has("delete"):
 		return nil
 	case len(*ls) == maxLists:
-		return abortf("there are more than the limit of %d", maxLists)
+		return env.Abortf("there are more than the limit of %d", maxLists)
 	case *ls == nil:
 		*ls = lists[T]{}
 	}
@@ -36,12 +41,12 @@ func (ls lists[T]) find(name, command string) (*list[T], error) {
 	if name == "" {
 		return nil, fmt.Errorf("no %s command came before it", command)
 	}
-	return nil, fmt.Errorf("no %s command has made %s", command, brief(name))
+	return nil, fmt.Errorf("no %s command has made %s", command, text.Brief(name))
 }
 
 func (l *list[T]) add(entry T, size int) error {
 	if l.size += stepCost + size; l.size > maxList {
-		return abortf("the list is longer than the limit of %d KiB", maxList>>10)
+		return env.Abortf("the list is longer than the limit of %d KiB", maxList>>10)
 	}
 	l.entries = append(l.entries, entry)
 	return nil

@@ -9,15 +9,11 @@ import (
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/errs"
-	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
 const (
-	maxScript = 1 << 20
-	maxLine   = 64 << 10
-	maxDepth  = 32
-	maxImages = 256
 	// maxSettings bounds the bytes in all settings, and maxScopes their scopes.
 	maxSettings = 4 << 20
 	maxScopes   = 256
@@ -29,16 +25,17 @@ const (
 	// Work is counted in bytes handled, plus stepCost for each step.
 	stepCost         = 64
 	maxExpansionWork = 4 << 20
+	// printCost is for each line that a loop prints, as a serial console is slow.
+	printCost = 8 << 10
 )
 
 // A machine is the state of one run, which all of its scripts share.
 type machine struct {
-	Config
+	env.Env
 	ctx      context.Context
 	settings *settings
-	pace     pacer
 	// applied is each link's address as the host last knew it.
-	applied []Address
+	applied []env.Address
 
 	images   []*image
 	selected *image
@@ -52,21 +49,21 @@ type machine struct {
 	// last is where the latest script ended, and caught the latest failure that
 	// one handled.
 	last     *script
-	caught   *Error
+	caught   *env.Error
 	partLine string // what echo -n has left unfinished
 	afterCR  bool   // the latest key was a carriage return
 }
 
-func newMachine(ctx context.Context, cfg Config) (*machine, error) {
-	cfg.Node.Links = slices.Clone(cfg.Node.Links)
-	m := &machine{Config: cfg, ctx: ctx, pace: newPacer(cfg.Seed)}
+func newMachine(ctx context.Context, e env.Env) (*machine, error) {
+	e.Node.Links = slices.Clone(e.Node.Links)
+	m := &machine{Env: e, ctx: ctx}
 	m.settings = newSettings(m)
-	for _, assignment := range cfg.Set {
+	for _, assignment := range e.Node.Settings {
 		if err := m.settings.override(assignment); err != nil {
-			return nil, fmt.Errorf("setting %s: %w", brief(assignment), err)
+			return nil, fmt.Errorf("setting %s: %w", text.Brief(assignment), err)
 		}
 	}
-	for i := range cfg.Node.Links {
+	for i := range e.Node.Links {
 		m.applied = append(m.applied, m.address(i))
 	}
 	return m, nil
@@ -80,24 +77,24 @@ func (m *machine) close() error {
 // outcome turns the first file's result into Run's.
 func (m *machine) outcome(err error) error {
 	switch {
-	case errors.Is(err, errStaged):
+	case errors.Is(err, errLoaded):
 		return nil
 	case err == nil && m.selected != nil && !m.last.exited:
-		err = m.last.locate(fmt.Errorf("the script ends without booting %s; add a boot command", brief(m.selected.name)))
+		err = m.last.locate(fmt.Errorf("the script ends without booting %s; add a boot command", text.Brief(m.selected.name)))
 	case err == nil && !m.last.exited:
-		err = m.last.locate(fmt.Errorf("the script ends without booting anything, so %w", payload.ErrLocalBoot))
+		err = m.last.locate(fmt.Errorf("the script ends without booting anything, so %w", env.ErrLocalBoot))
 	case err == nil:
-		err = m.last.locate(fmt.Errorf("exit: %w", payload.ErrLocalBoot))
+		err = m.last.locate(fmt.Errorf("exit: %w", env.ErrLocalBoot))
 	}
-	var located *Error
+	var located *env.Error
 	if !errors.As(err, &located) {
 		return err
 	}
 	// Ironic, for one, leaves by a prompt that nobody answers.
 	if errs.Has[exitStatus](err) || errors.Is(err, errTimeout) {
-		located.Err = fmt.Errorf("%w: %w", located.Err, payload.ErrLocalBoot)
+		located.Err = fmt.Errorf("%w: %w", located.Err, env.ErrLocalBoot)
 	}
-	gaveUp := errors.Is(err, payload.ErrLocalBoot) || errors.Is(err, errNo) || errors.Is(err, ErrLoop) || errs.Has[*StopError](err) || m.ctx.Err() != nil
+	gaveUp := errors.Is(err, env.ErrLocalBoot) || errors.Is(err, errNo) || errors.Is(err, env.ErrLoop) || errors.Is(err, env.ErrYield) || errs.Has[*env.StopError](err) || m.ctx.Err() != nil
 	// In "kernel URL || goto missing", the download is what needs mending.
 	if c := m.caught; c != nil && (gaveUp || c.File == located.File && c.Line == located.Line) {
 		located.Caught = c
@@ -112,18 +109,16 @@ func (m *machine) base() *url.URL {
 			return s.url
 		}
 	}
-	return tftpURL(m.settings.text("next-server").text, "")
+	return tftpURL(m.settings.text("next-server").Text, "")
 }
 
 // printf logs one line.
 func (m *machine) printf(format string, args ...any) {
 	m.flush()
 	if m.script != nil && len(m.script.jumps) > 0 {
-		m.pace.work += printCost
+		m.Pacer.Work(printCost)
 	}
-	if m.Logf != nil {
-		m.Logf("%s", printable(fmt.Sprintf(format, args...)))
-	}
+	m.Logf("%s", printable(fmt.Sprintf(format, args...)))
 }
 
 // flush logs what echo -n has left.

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/ibboot/ibboot/internal/script/env"
 )
 
 // An item is a line of a menu or a form. One without a name is a gap.
@@ -15,7 +17,7 @@ type item struct {
 	preferred, secret bool
 }
 
-func (m *machine) newMenu(c call) error { return m.menus.create(c, join(c.args).text) }
+func (m *machine) newMenu(c call) error { return m.menus.create(c, env.Join(c.args).Text) }
 
 func (m *machine) item(c call) error {
 	k, err := c.key()
@@ -26,12 +28,12 @@ func (m *machine) item(c call) error {
 	if !c.has("gap") && len(c.args) > 0 {
 		it.name, c.args = c.args[0], c.args[1:]
 	}
-	it.text = join(c.args).text
+	it.text = env.Join(c.args).Text
 	menu, err := m.menus.find(cmp.Or(c.options["menu"], c.options["form"]), "menu")
 	if err != nil {
 		return err
 	}
-	return menu.add(it, len(it.name.text)+len(it.text))
+	return menu.add(it, len(it.name.Text)+len(it.text))
 }
 
 // takeMenu returns a menu, which is used up unless the call has --keep.
@@ -58,7 +60,7 @@ func (m *machine) choose(c call) error {
 	if err != nil {
 		return err
 	}
-	m.pace.work += menu.size
+	m.Pacer.Work(menu.size)
 	choices, chosen := m.showMenu(menu, c)
 	if len(choices) == 0 {
 		return errors.New("the menu has no item to choose")
@@ -77,7 +79,7 @@ func (m *machine) choose(c call) error {
 	return m.settings.assign(r, choices[chosen].name)
 }
 
-func (it item) String() string { return cmp.Or(it.text, it.name.text) }
+func (it item) String() string { return cmp.Or(it.text, it.name.Text) }
 
 // showMenu returns the items that can be chosen, and the default's index.
 func (m *machine) showMenu(menu *list[item], c call) (choices []item, chosen int) {
@@ -85,11 +87,11 @@ func (m *machine) showMenu(menu *list[item], c call) (choices []item, chosen int
 		m.printf("%s", menu.heading)
 	}
 	for _, it := range menu.entries {
-		if it.name.text == "" {
+		if it.name.Text == "" {
 			m.printf("     %s", it.text)
 			continue
 		}
-		if c.has("default") && it.name.text == c.options["default"] || !c.has("default") && it.preferred {
+		if c.has("default") && it.name.Text == c.options["default"] || !c.has("default") && it.preferred {
 			chosen = len(choices)
 		}
 		choices = append(choices, it)
@@ -121,7 +123,7 @@ func (m *machine) pick(choices []item, chosen int, timeout, retimeout time.Durat
 		}
 		switch {
 		case k == keyEnter:
-			m.pace.attended()
+			m.Pacer.Reset()
 			return chosen, nil
 		case k == keyEscape || k == keyInterrupt:
 			return 0, errCancelled
@@ -149,10 +151,10 @@ func (m *machine) present(c call) error {
 	if err != nil {
 		return err
 	}
-	m.pace.work += form.size
+	m.Pacer.Work(form.size)
 	m.printf("%s", form.heading)
 	for _, it := range form.entries {
-		if it.name.text == "" {
+		if it.name.Text == "" {
 			m.printf("%s", it.text)
 		} else if err := m.ask(it.String()+": ", it.name, it.secret, 0); err != nil {
 			return err

@@ -72,7 +72,7 @@ func TestKeyboard(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			r, start := newRig(nil), time.Now()
-			r.Plan, r.Console = false, &keyboard{keys: c.keys}
+			r.NoWait, r.Console = false, &keyboard{keys: c.keys}
 			r.boot(t, c.script+"\nchain vmlinuz ${x}")
 			equal(t, c.name, r.cmdline, c.want)
 			equal(t, c.name, time.Since(start), c.takes)
@@ -83,7 +83,7 @@ func TestKeyboard(t *testing.T) {
 func TestAKeyStopsTheCountdown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(nil)
-		r.Plan, r.Console = false, &keyboard{keys: " "}
+		r.NoWait, r.Console = false, &keyboard{keys: " "}
 		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()
 		failsWith(t, "menu", r.runFile(ctx, t, "#!ipxe\n"+menu+"choose -t 100 x ||\nchain vmlinuz"), "line 8: choose: context deadline exceeded")
@@ -93,7 +93,7 @@ func TestAKeyStopsTheCountdown(t *testing.T) {
 func TestABrokenKeyboardDoesNotStopTheBoot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(nil)
-		r.Plan, r.Console = false, &keyboard{broken: true}
+		r.NoWait, r.Console = false, &keyboard{broken: true}
 		r.boot(t, menu+"choose x\nchain vmlinuz ${x}")
 		equal(t, "choice", r.cmdline, "ram")
 	})
@@ -110,7 +110,7 @@ func TestAPlanShowsTheMenuAndNeverWaits(t *testing.T) {
 
 func TestLoginHidesThePassword(t *testing.T) {
 	r, k := newRig(nil), &keyboard{keys: "me\rs/cret\r"}
-	r.Plan, r.Console = false, k
+	r.NoWait, r.Console = false, k
 	r.boot(t, "login\nchain http://${username}:${password:uristring}@h/vmlinuz")
 	equal(t, "URL", r.urls(), "http://me:s%2Fcret@h/vmlinuz")
 	equal(t, "console", k.echoed+strings.Join(r.log, ""), "Username: me\r\nPassword: ******\r\n")

@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/internal/text"
 )
 
 // A setting is what a name such as "hostname", "12" or "175.3:hex" refers to.
@@ -91,7 +94,7 @@ func parseSetting(s, family string) (setting, error) {
 	if typed {
 		i := slices.IndexFunc(settingTypes, func(t *settingType) bool { return t.name == typeName })
 		if i < 0 {
-			return parsed, fmt.Errorf("there is no type %s", brief(typeName))
+			return parsed, fmt.Errorf("there is no type %s", text.Brief(typeName))
 		}
 		parsed.typ = settingTypes[i]
 	}
@@ -122,9 +125,9 @@ func tagName(tag uint64) string {
 }
 
 // outsideOrigin is the origin of a value that the node or its servers give.
-func (s setting) outsideOrigin() origin {
+func (s setting) outsideOrigin() env.Origin {
 	if s.family == "smbios" || s.name == "hostname" || s.name == "domain" || s.name == "switch-name" {
-		return label
+		return env.Label
 	}
-	return given
+	return env.Given
 }

@@ -8,14 +8,15 @@ import (
 	"net/netip"
 	"slices"
 	"time"
+
+	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/internal/text"
 )
 
-var errUnavailable = unsupported("it is not available here")
-
 // address returns the configuration that a link's settings describe.
-func (m *machine) address(link int) Address {
+func (m *machine) address(link int) env.Address {
 	addr := func(name string) netip.Addr {
-		if a, err := netip.ParseAddr(m.settings.text(name).text); err == nil && !a.IsUnspecified() {
+		if a, err := netip.ParseAddr(m.settings.text(name).Text); err == nil && !a.IsUnspecified() {
 			return a
 		}
 		return netip.Addr{}
@@ -29,7 +30,7 @@ func (m *machine) address(link int) Address {
 		a.Prefix, a.Gateway = netip.PrefixFrom(ip, bits), addr(scope+"gateway")
 	} else if ip := addr(scope + "ip6"); ip.IsValid() {
 		bits := 64
-		if n, err := parseInteger(m.settings.text(scope + "len6").text); err == nil {
+		if n, err := parseInteger(m.settings.text(scope + "len6").Text); err == nil {
 			bits = int(uint8(n))
 		}
 		a.Prefix, a.Gateway = netip.PrefixFrom(ip, bits), addr(scope+"gateway6")
@@ -58,10 +59,10 @@ func (m *machine) applyAddresses() error {
 	for i, old := range m.applied {
 		a := m.address(i)
 		same := a.Prefix == old.Prefix && a.Gateway == old.Gateway && slices.Equal(a.DNS, old.DNS)
-		if same || !a.Prefix.IsValid() || m.Host.SetAddress == nil {
+		if same || !a.Prefix.IsValid() {
 			continue
 		}
-		if err := m.Host.SetAddress(m.ctx, i, a); err != nil {
+		if err := m.Host.SetAddress(i, a); err != nil {
 			return fmt.Errorf("giving %s the address %v: %w", linkName(i), a.Prefix, err)
 		}
 		m.applied[i] = a
@@ -72,17 +73,16 @@ func (m *machine) applyAddresses() error {
 // request makes one paced use of the network.
 func (m *machine) request(what string, do func() error) error {
 	m.flush()
-	if err := m.paceRequest(what); err != nil {
-		return err
+	if m.script != nil {
+		// The depth counts, so that endless nesting meets its limit at once.
+		what = fingerprint(fmt.Sprint(m.depth), m.script.where(), what)
 	}
-	err := m.applyAddresses()
-	if err == nil {
-		err = do()
-	}
-	if err != nil {
-		m.pace.credit -= fruitlessCost
-	}
-	return err
+	return m.Pacer.Request(m.ctx, what, func() error {
+		if err := m.applyAddresses(); err != nil {
+			return err
+		}
+		return do()
+	})
 }
 
 // eachLink runs do on the links that c names, or else on all, the one in use
@@ -90,7 +90,7 @@ func (m *machine) request(what string, do func() error) error {
 func (m *machine) eachLink(c call, untilSuccess bool, do func(link int) error) error {
 	var names []string
 	for _, w := range c.args {
-		names = append(names, w.text)
+		names = append(names, w.Text)
 	}
 	if len(names) == 0 {
 		for i := range m.Node.Links {
@@ -105,8 +105,8 @@ func (m *machine) eachLink(c call, untilSuccess bool, do func(link int) error) e
 	for _, name := range names {
 		i := slices.Index(m.settings.links, m.settings.root.child(name))
 		if i < 0 {
-			err = fmt.Errorf("there is no link %s", brief(name))
-		} else if err = do(i); err == nil && untilSuccess || aborted(err) || m.ctx.Err() != nil {
+			err = fmt.Errorf("there is no link %s", text.Brief(name))
+		} else if err = do(i); err == nil && untilSuccess || env.Aborted(err) || m.ctx.Err() != nil {
 			break
 		}
 	}
@@ -116,24 +116,18 @@ func (m *machine) eachLink(c call, untilSuccess bool, do func(link int) error) e
 func (m *machine) ifconf(c call) error {
 	method := c.options["configurator"]
 	if c.has("configurator") && method != "dhcp" && method != "ipv6" {
-		return fmt.Errorf("there is no configurator %s", brief(method))
+		return fmt.Errorf("there is no configurator %s", text.Brief(method))
 	}
 	return m.eachLink(c, true, func(i int) error {
-		return m.configure(DHCPRequest{Link: i, IPv6: method == "ipv6", Timeout: c.timeout})
+		return m.configure(env.DHCPRequest{Link: i, IPv6: method == "ipv6", Timeout: c.timeout})
 	})
 }
 
-func (m *machine) configure(r DHCPRequest) error {
+func (m *machine) configure(r env.DHCPRequest) error {
 	link, name := &m.Node.Links[r.Link], linkName(r.Link)
-	r.UserClass = m.settings.root.stored["user-class"].text
-	r.VendorClass = m.settings.root.stored["vendor-class"].text
+	r.UserClass = m.settings.root.stored["user-class"].Text
+	r.VendorClass = m.settings.root.stored["vendor-class"].Text
 	err := m.request("dhcp "+name, func() error {
-		if m.Host.DHCP == nil {
-			if !link.Address.Prefix.IsValid() && r.Link != m.Node.Boot {
-				return errors.New("it is not configured")
-			}
-			return nil
-		}
 		state, err := m.Host.DHCP(m.ctx, r)
 		if err == nil {
 			*link = state
@@ -145,18 +139,16 @@ func (m *machine) configure(r DHCPRequest) error {
 	}
 	m.Node.Boot = r.Link
 	m.settings.root.prioritise()
-	if m.Host.DHCP != nil {
-		m.applied[r.Link] = link.Address
-	}
+	m.applied[r.Link] = link.Address
 	return nil
 }
 
 func (m *machine) autoboot(c call) error {
 	return m.eachLink(c, true, func(i int) error {
-		if err := m.configure(DHCPRequest{Link: i}); err != nil {
+		if err := m.configure(env.DHCPRequest{Link: i}); err != nil {
 			return err
 		}
-		img, err := m.fetchBootFile(m.settings.text("filename").text)
+		img, err := m.fetchBootFile(m.settings.text("filename").Text)
 		if err != nil {
 			return err
 		}
@@ -197,8 +189,8 @@ func (m *machine) ifstat(c call) error {
 			line = linkName(i) + ": up"
 		}
 		for _, name := range []string{"mac", "chip", "guid", "lid", "pkey", "ip", "netmask", "gateway", "ip6"} {
-			if w := m.settings.text(linkName(i) + "/" + name); w.text != "" {
-				line += ", " + name + " " + w.text
+			if w := m.settings.text(linkName(i) + "/" + name); w.Text != "" {
+				line += ", " + name + " " + w.Text
 			}
 		}
 		m.printf("%s", line)
@@ -214,28 +206,25 @@ func (m *machine) ping(c call) error {
 	if err := errors.Join(sizeErr, countErr); err != nil {
 		return err
 	}
-	if m.Host.Ping == nil {
-		return errUnavailable
-	}
 	if size > 0xffff {
 		return fmt.Errorf("no packet holds %d bytes", size)
 	}
 	if count == 0 {
 		count = 4
 	}
-	if m.Plan {
+	if m.NoWait {
 		count = 1
 	}
 	interval := time.Second
 	if c.timeout > 0 {
 		interval = max(c.timeout, 10*time.Millisecond)
 	}
-	return m.request("ping "+c.args[0].text, func() error {
+	return m.request("ping "+c.args[0].Text, func() error {
 		var failure error
 		answered := uint32(0)
 		for left := count; left > 0 && m.ctx.Err() == nil; left-- {
 			ctx, cancel := context.WithTimeout(m.ctx, interval)
-			if err := m.Host.Ping(ctx, c.args[0].text, int(size)); err != nil {
+			if err := m.Host.Ping(ctx, c.args[0].Text, int(size)); err != nil {
 				failure = err
 			} else {
 				answered++
@@ -246,10 +235,10 @@ func (m *machine) ping(c call) error {
 			cancel()
 		}
 		if answered == 0 {
-			return fmt.Errorf("no answer from %s: %w", brief(c.args[0].text), failure)
+			return fmt.Errorf("no answer from %s: %w", text.Brief(c.args[0].Text), failure)
 		}
 		if !c.has("quiet") {
-			m.printf("%s answered %d of %d pings", c.args[0].text, answered, count)
+			m.printf("%s answered %d of %d pings", c.args[0].Text, answered, count)
 		}
 		return nil
 	})
@@ -260,24 +249,18 @@ func (m *machine) nslookup(c call) error {
 	if err != nil {
 		return err
 	}
-	if m.Host.Lookup == nil {
-		return errUnavailable
-	}
-	return m.request("nslookup "+c.args[1].text, func() error {
-		a, err := m.Host.Lookup(m.ctx, c.args[1].text)
+	return m.request("nslookup "+c.args[1].Text, func() error {
+		a, err := m.Host.Lookup(m.ctx, c.args[1].Text)
 		if err != nil {
 			return err
 		}
 		if a = a.Unmap(); a.Is4() {
-			return m.storeBytes(r, a.AsSlice(), ipv4Type, given)
+			return m.storeBytes(r, a.AsSlice(), ipv4Type, env.Given)
 		}
-		return m.storeBytes(r, a.AsSlice(), ipv6Type, given)
+		return m.storeBytes(r, a.AsSlice(), ipv6Type, env.Given)
 	})
 }
 
 func (m *machine) ntp(c call) error {
-	if m.Host.NTP == nil {
-		return errUnavailable
-	}
-	return m.request("ntp "+c.args[0].text, func() error { return m.Host.NTP(m.ctx, c.args[0].text) })
+	return m.request("ntp "+c.args[0].Text, func() error { return m.Host.SetClock(m.ctx, c.args[0].Text) })
 }

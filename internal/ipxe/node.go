@@ -5,7 +5,10 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"strings"
 	"time"
+
+	"github.com/ibboot/ibboot/internal/script/env"
 )
 
 func always(setting) bool { return true }
@@ -26,18 +29,18 @@ func newSettings(m *machine) *settings {
 		link := &links[i]
 		s.links = append(s.links, &scope{
 			name:    linkName(i),
-			provide: func(key setting) (value, bool) { return link.hardware(key, i) },
+			provide: func(key setting) (value, bool) { return hardware(link, key, i) },
 			fixed: func(key setting) bool {
-				_, has := link.hardware(key, i)
+				_, has := hardware(link, key, i)
 				return has
 			},
-			children: []*scope{{name: "dhcp", provide: link.configuration}},
+			children: []*scope{{name: "dhcp", provide: func(key setting) (value, bool) { return configuration(link, key) }}},
 		})
 	}
 	s.root.children = append(s.root.children, s.links...)
 	s.root.children = append(s.root.children, &scope{
 		name:    "proxydhcp",
-		provide: func(key setting) (value, bool) { return links[m.Node.Boot].Proxy.option(key) },
+		provide: func(key setting) (value, bool) { return dhcpOption(links[m.Node.Boot].Proxy, key) },
 	})
 	s.root.prioritise()
 	return s
@@ -47,11 +50,11 @@ func linkName(i int) string { return fmt.Sprint("net", i) }
 
 // provided returns an outside value, unless it is empty.
 func provided[T string | []byte | net.HardwareAddr](key setting, raw T, typ *settingType) (value, bool) {
-	return value{word: mark(string(raw), key.outsideOrigin()), typ: typ}, len(raw) > 0
+	return value{word: env.Mark(string(raw), key.outsideOrigin()), typ: typ}, len(raw) > 0
 }
 
 // constant returns text that no outsider can choose.
-func constant(s string) (value, bool) { return value{word: mark(s, own)}, s != "" }
+func constant(s string) (value, bool) { return value{word: env.Mark(s, env.Own)}, s != "" }
 
 // nonzero returns n's bytes, or none for zero.
 func nonzero[T uint8 | uint16 | uint64 | int](n T, width int) []byte {
@@ -64,13 +67,16 @@ func nonzero[T uint8 | uint16 | uint64 | int](n T, width int) []byte {
 func (m *machine) builtin(key setting) (value, bool) {
 	switch key.name {
 	case "platform":
-		return constant(m.Node.Platform)
+		if m.Node.UEFI() {
+			return constant("efi")
+		}
+		return constant("pcbios")
 	case "buildarch":
-		return constant(m.Node.Arch)
+		return constant(strings.Replace(m.Node.Arch, "amd64", "x86_64", 1))
 	case "version":
 		return constant("ibboot")
 	case "errno":
-		return value{word: mark(string(bigEndian(uint64(m.settings.errno), 4)), m.unsigned())}, true
+		return value{word: env.Mark(string(bigEndian(uint64(m.settings.errno), 4)), m.Unsigned())}, true
 	case "unixtime":
 		return provided(key, bigEndian(uint64(time.Now().Unix()), 4), nil)
 	case "memsize":
@@ -91,7 +97,7 @@ func (m *machine) builtin(key setting) (value, bool) {
 }
 
 // hardware yields the settings that describe a link itself.
-func (l *Link) hardware(key setting, index int) (value, bool) {
+func hardware(l *env.Link, key setting, index int) (value, bool) {
 	const pciBus = 1
 	switch key.name {
 	case "mac":
@@ -142,7 +148,7 @@ func (l *Link) hardware(key setting, index int) (value, bool) {
 }
 
 // configuration yields a link's address, and its DHCP server's options.
-func (l *Link) configuration(key setting) (value, bool) {
+func configuration(l *env.Link, key setting) (value, bool) {
 	a := l.Address
 	var raw []byte
 	switch ip := a.Prefix.Addr(); {
@@ -166,10 +172,10 @@ func (l *Link) configuration(key setting) (value, bool) {
 	if len(raw) > 0 {
 		return provided(key, raw, nil)
 	}
-	return l.DHCP.option(key)
+	return dhcpOption(l.DHCP, key)
 }
 
-func (r Reply) option(key setting) (value, bool) {
+func dhcpOption(r env.Reply, key setting) (value, bool) {
 	switch {
 	case key.family != "" || key.tag == 0 || key.tag > 0xffff:
 		return value{}, false
@@ -180,7 +186,7 @@ func (r Reply) option(key setting) (value, bool) {
 			return provided(key, a.AsSlice(), nil)
 		}
 		// The host must fit into http://${next-server}/.
-		return value{word: mark(tftpURL(r.NextServer, "").Host, given), literal: true}, true
+		return value{word: env.Mark(tftpURL(r.NextServer, "").Host, env.Given), literal: true}, true
 	case key.tag <= 0xff:
 		return provided(key, r.Options[uint8(key.tag)], nil)
 	}

@@ -5,6 +5,9 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/internal/text"
 )
 
 // A call is a command's arguments, parsed.
@@ -50,29 +53,29 @@ func (c call) key() (key, error) {
 // words may start with a hyphen.
 func (m *machine) parseCall(name string, c command, words []word) (call, error) {
 	parsed := call{name: name, options: map[string]string{}}
-	for len(words) > 0 && strings.HasPrefix(words[0].text, "-") {
+	for len(words) > 0 && strings.HasPrefix(words[0].Text, "-") {
 		w := words[0]
 		words = words[1:]
-		if err := m.mustOwn("be an option", w); err != nil {
+		if err := m.RequireOwn("be an option", w); err != nil {
 			return parsed, err
 		}
-		if w.text == "--" {
+		if w.Text == "--" {
 			break
 		}
-		wanted, err := c.parseOption(w.text, parsed.options)
+		wanted, err := c.parseOption(w.Text, parsed.options)
 		if err != nil {
 			return parsed, fmt.Errorf("%w; usage: %s", err, c.synopsis(name))
 		}
 		if wanted == "" {
 			continue
 		}
-		if len(words) == 0 || strings.HasPrefix(words[0].text, "-") {
+		if len(words) == 0 || strings.HasPrefix(words[0].Text, "-") {
 			return parsed, fmt.Errorf("--%s needs a value", wanted)
 		}
-		if err := m.mustOwn("be an option's value", words[0]); err != nil {
+		if err := m.RequireOwn("be an option's value", words[0]); err != nil {
 			return parsed, err
 		}
-		parsed.options[wanted], words = words[0].text, words[1:]
+		parsed.options[wanted], words = words[0].Text, words[1:]
 	}
 	if len(words) < c.least || len(words) > c.most {
 		return parsed, fmt.Errorf("wrong number of arguments (%d); usage: %s", len(words), c.synopsis(name))
@@ -91,7 +94,7 @@ func (c command) parseOption(s string, into map[string]string) (wanted string, e
 		long, takesValue := c.option(func(_, long string) bool { return long == name })
 		switch {
 		case long == "":
-			return "", fmt.Errorf("unknown option %s", brief("--"+name))
+			return "", fmt.Errorf("unknown option %s", text.Brief("--"+name))
 		case hasValue && !takesValue:
 			return "", fmt.Errorf("--%s takes no value", long)
 		case takesValue && !hasValue:
@@ -103,7 +106,7 @@ func (c command) parseOption(s string, into map[string]string) (wanted string, e
 	for rest := s[1:]; ; {
 		long, takesValue := c.option(func(short, _ string) bool { return strings.HasPrefix(rest, short) })
 		if long == "" {
-			return "", fmt.Errorf("unknown option %s", brief(s))
+			return "", fmt.Errorf("unknown option %s", text.Brief(s))
 		}
 		rest = rest[1:]
 		if takesValue && rest == "" {
@@ -136,10 +139,10 @@ func (c command) synopsis(name string) string {
 // parseInteger reads a number as C does: signed, in decimal, octal or hex, and
 // wrapped to 32 bits.
 func parseInteger(s string) (uint32, error) {
-	digits, negative := strings.CutPrefix(strings.TrimLeft(s, blanks), "-")
+	digits, negative := strings.CutPrefix(strings.TrimLeft(s, env.Blanks), "-")
 	n, ok := parseUnsigned(digits)
 	if !ok {
-		return 0, fmt.Errorf("%s is not a whole number", brief(s))
+		return 0, fmt.Errorf("%s is not a whole number", text.Brief(s))
 	}
 	if negative {
 		n = -n

@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+
+	"github.com/ibboot/ibboot/internal/script/env"
 )
 
 const hostname, rootPath = 12, 17
@@ -65,7 +67,7 @@ func TestALockedScriptCannotBeSteered(t *testing.T) {
 	} {
 		r := locked(c.value)
 		// The first command that is refused must end the run, caught or not.
-		if err := r.run(t, strings.ReplaceAll(c.script+"\n", "\n", " ||\n")); !errors.Is(err, ErrOutsideValue) {
+		if err := r.run(t, strings.ReplaceAll(c.script+"\n", "\n", " ||\n")); !errors.Is(err, env.ErrOutsideValue) {
 			t.Errorf("%q with %q: %v (command line %q)", c.script, c.value, err, r.cmdline)
 		}
 	}
@@ -73,8 +75,8 @@ func TestALockedScriptCannotBeSteered(t *testing.T) {
 	failsWith(t, "imgtrust", locked("").run(t, "imgtrust --allow"), "always needs signatures")
 
 	r := locked("")
-	r.Plan, r.Console = false, &keyboard{keys: " rd.break\r"}
-	if err := r.run(t, "set args quiet\nread args\nchain vmlinuz ${args}"); !errors.Is(err, ErrOutsideValue) {
+	r.NoWait, r.Console = false, &keyboard{keys: " rd.break\r"}
+	if err := r.run(t, "set args quiet\nread args\nchain vmlinuz ${args}"); !errors.Is(err, env.ErrOutsideValue) {
 		t.Errorf("typed arguments: %v", err)
 	}
 }
@@ -103,7 +105,7 @@ func TestNoValueChangesTheShapeOfABoot(t *testing.T) {
 		r := locked(value)
 		r.Locked = i%2 == 0
 		if err := r.run(t, "set two a b\ninitrd a?h=${hostname}&z=1\nchain vmlinuz h=${hostname} r=${root-path} z"); err != nil {
-			if !r.Locked || !errors.Is(err, ErrOutsideValue) {
+			if !r.Locked || !errors.Is(err, env.ErrOutsideValue) {
 				t.Errorf("%q: %v", value, err)
 			}
 			continue

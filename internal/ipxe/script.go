@@ -4,14 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/url"
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/fetch"
-	"github.com/ibboot/ibboot/internal/payload"
-	"github.com/ibboot/ibboot/internal/text"
+	"github.com/ibboot/ibboot/internal/script/env"
 )
 
 // A script is one that is running. Its lines are parsed only when reached,
@@ -49,11 +47,8 @@ func newScript(img *image, parent *script) (*script, error) {
 	if img.url != nil {
 		s.name = fetch.Redact(img.url)
 	}
-	if size := img.file.Size(); size > maxScript {
-		return nil, Abort(&payload.TooLargeError{What: s.name, Size: size, Limit: maxScript, Reason: "a config may have"})
-	}
-	data, err := io.ReadAll(img.file.Reader())
-	s.source = text.Clean(data)
+	var err error
+	s.source, err = env.ReadConfig(s.name, img.file)
 	return s, err
 }
 
@@ -64,14 +59,14 @@ func (s *script) read(p position) (line, position) {
 	for more && p.offset < len(s.source) {
 		part, _, _ := strings.Cut(s.source[p.offset:], "\n")
 		p = position{p.offset + len(part) + 1, p.line + 1}
-		part, more = strings.CutSuffix(strings.TrimRight(part, blanks), `\`)
+		part, more = strings.CutSuffix(strings.TrimRight(part, env.Blanks), `\`)
 		joined.WriteString(part)
 	}
 	commands, _, _ := strings.Cut(joined.String(), "\x00")
-	l := line{commands: strings.TrimLeft(commands, blanks), unfinished: more}
+	l := line{commands: strings.TrimLeft(commands, env.Blanks), unfinished: more}
 	if strings.HasPrefix(l.commands, ":") {
-		end := strings.IndexAny(l.commands+" ", blanks)
-		l.label, l.commands = l.commands[1:end], strings.TrimLeft(l.commands[end:], blanks)
+		end := strings.IndexAny(l.commands+" ", env.Blanks)
+		l.label, l.commands = l.commands[1:end], strings.TrimLeft(l.commands[end:], env.Blanks)
 	}
 	return l, p
 }
@@ -92,15 +87,25 @@ func (s *script) find(label string) (position, bool) {
 	return p, ok
 }
 
-// atEnd reports whether nothing is left to run after the running command.
-func (s *script) atEnd() bool {
-	for p := s.next; s.lastOnLine && p.offset < len(s.source); {
+// nextCommands returns the next line that is neither empty nor a comment, or "".
+func (s *script) nextCommands() string {
+	for p := s.next; p.offset < len(s.source); {
 		var l line
 		if l, p = s.read(p); l.commands != "" && l.commands[0] != '#' {
-			return false
+			return l.commands
 		}
 	}
-	return s.lastOnLine
+	return ""
+}
+
+// atEnd reports whether nothing is left to run after the running command.
+func (s *script) atEnd() bool { return s.lastOnLine && s.nextCommands() == "" }
+
+// leavesNext reports whether the next command is a reboot, or the first
+// script's exit.
+func (s *script) leavesNext() bool {
+	next := strings.ToLower(s.nextCommands())
+	return s.lastOnLine && (next == "reboot" || next == "exit" && s.parent == nil)
 }
 
 // where identifies the running line, even if the script's query changes.
@@ -113,17 +118,17 @@ func (s *script) where() string {
 
 // locate adds the running line to an error, unless an inner script has.
 func (s *script) locate(err error) error {
-	if errs.Has[*Error](err) {
+	if errs.Has[*env.Error](err) {
 		return err
 	}
-	return &Error{File: s.name, Line: s.line, Err: err}
+	return &env.Error{File: s.name, Line: s.line, Err: err}
 }
 
 // runScript runs a script to its end, and returns the image that replaces it,
 // if any.
 func (m *machine) runScript(img *image) (*image, error) {
-	if m.depth == maxDepth {
-		return nil, abortf("scripts are nested deeper than the limit of %d", maxDepth)
+	if m.depth == env.MaxDepth {
+		return nil, env.Abortf("scripts are nested deeper than the limit of %d", env.MaxDepth)
 	}
 	s, err := newScript(img, m.script)
 	if err != nil {
@@ -132,13 +137,13 @@ func (m *machine) runScript(img *image) (*image, error) {
 	m.script, m.depth = s, m.depth+1
 	defer func() { m.script, m.depth, m.last = s.parent, m.depth-1, s }()
 
-	m.pace.work += len(s.source)
+	m.Pacer.Work(len(s.source))
 	for !s.exited && s.next.offset < len(s.source) {
 		start := s.next
 		var l line
 		l, s.next = s.read(start)
 		s.line = start.line + 1
-		m.pace.work += stepCost + s.next.offset - start.offset
+		m.Pacer.Work(stepCost + s.next.offset - start.offset)
 		if err := m.runLine(s, l); err != nil {
 			return nil, s.locate(err)
 		}
@@ -152,10 +157,10 @@ func (m *machine) runLine(s *script, l line) error {
 	if l.unfinished {
 		return errors.New("the file ends in the middle of a line that a backslash continues")
 	}
-	if err := m.paceWork(); err != nil {
+	if err := m.Pacer.Step(m.ctx); err != nil {
 		return err
 	}
-	tokens := strings.FieldsFunc(l.commands, func(r rune) bool { return r <= ' ' && isBlank(byte(r)) })
+	tokens := strings.FieldsFunc(l.commands, func(r rune) bool { return r <= ' ' && env.IsBlank(byte(r)) })
 	var status error
 	s.jumped = false
 	for run := true; ; {
@@ -167,10 +172,10 @@ func (m *machine) runLine(s *script, l line) error {
 			s.lastOnLine = operator == ""
 			status = m.runCommand(command)
 		}
-		if !aborted(status) && m.ctx.Err() != nil {
-			return Abort(interrupted(m.ctx, status))
+		if !env.Aborted(status) && m.ctx.Err() != nil {
+			return env.Abort(interrupted(m.ctx, status))
 		}
-		if operator == "" || s.jumped || s.exited || aborted(status) {
+		if operator == "" || s.jumped || s.exited || env.Aborted(status) {
 			return status
 		}
 		run = operator == ";" || (operator == "&&") == (status == nil)

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"unicode/utf16"
 
-	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/script/env"
 )
 
 func TestLanguage(t *testing.T) {
@@ -110,7 +110,7 @@ func TestUnsupportedCommandsFailAndCanBeCaught(t *testing.T) {
 
 func TestWaysToTheNextBootDevice(t *testing.T) {
 	for _, script := range []string{"", "exit", "exit 1", "prompt --timeout 180\nreboot", "sanboot --no-describe --drive 0x80 || reboot"} {
-		if err := newRig(nil).run(t, script); !errors.Is(err, payload.ErrLocalBoot) {
+		if err := newRig(nil).run(t, script); !errors.Is(err, env.ErrLocalBoot) {
 			t.Errorf("%q: %v", script, err)
 		}
 	}
@@ -118,7 +118,7 @@ func TestWaysToTheNextBootDevice(t *testing.T) {
 
 func TestPlanStopsAtWhatWouldLeaveIt(t *testing.T) {
 	for _, command := range []string{"reboot", "poweroff", "shell"} {
-		var stop *StopError
+		var stop *env.StopError
 		if err := newRig(nil).run(t, command+" || chain vmlinuz"); !errors.As(err, &stop) || stop.Command != command {
 			t.Errorf("%s: %v", command, err)
 		}

@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/internal/text"
 )
 
 // A value is a setting's bytes.
@@ -91,7 +94,7 @@ func (s *scope) prioritise() {
 	for _, child := range s.children {
 		child.prioritise()
 		if v, ok := child.resolved().find(setting{name: "priority", tag: ipxeOptions | 1}); ok {
-			priorities[child] = int8(v.text[len(v.text)-1])
+			priorities[child] = int8(v.Text[len(v.Text)-1])
 		}
 	}
 	slices.SortStableFunc(s.children, func(a, b *scope) int { return cmp.Compare(priorities[b], priorities[a]) })
@@ -105,11 +108,11 @@ func (s *settings) parse(name string, create bool) (reference, error) {
 		for part := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '.' }) {
 			next := in.child(part)
 			if next == nil && !create {
-				return reference{}, fmt.Errorf("there is no scope %s", brief(path))
+				return reference{}, fmt.Errorf("there is no scope %s", text.Brief(path))
 			}
 			if next == nil {
 				if s.scopes++; s.scopes > maxScopes {
-					return reference{}, abortf("there are more scopes than the limit of %d", maxScopes)
+					return reference{}, env.Abortf("there are more scopes than the limit of %d", maxScopes)
 				}
 				next = &scope{name: strings.Clone(part)}
 				in.children = append(in.children, next)
@@ -132,11 +135,11 @@ func (v value) format() (word, error) {
 	if v.literal {
 		return v.word, nil
 	}
-	s, err := v.typ.format([]byte(v.text))
+	s, err := v.typ.format([]byte(v.Text))
 	if v.typ == stringType {
-		return v.slice(0, len(s)), err
+		return v.Slice(0, len(s)), err
 	}
-	return mark(s, v.origin()), err
+	return env.Mark(s, v.Origin()), err
 }
 
 // text returns what ${name} stands for, which is nothing if anything is amiss.
@@ -154,12 +157,12 @@ func (s *settings) text(name string) word {
 // assign stores a value from its spelling. An empty one clears the setting.
 func (s *settings) assign(r reference, w word) error {
 	typ := cmp.Or(r.typ, stringType)
-	if typ != stringType && w.text != "" {
-		raw, err := typ.parse(w.text)
+	if typ != stringType && w.Text != "" {
+		raw, err := typ.parse(w.Text)
 		if err != nil {
-			return fmt.Errorf("%s has the type %s, and %s is not of that type", r.name, typ.name, brief(w.text))
+			return fmt.Errorf("%s has the type %s, and %s is not of that type", r.name, typ.name, text.Brief(w.Text))
 		}
-		w = mark(string(raw), w.origin())
+		w = env.Mark(string(raw), w.Origin())
 	}
 	return s.store(r, value{word: w, typ: typ})
 }
@@ -173,22 +176,22 @@ func (s *settings) store(r reference, v value) error {
 
 func (s *settings) put(r reference, v value) error {
 	cost := func(v value) int {
-		if v.text == "" {
+		if v.Text == "" {
 			return 0
 		}
-		return stepCost + len(r.name) + len(v.text)
+		return stepCost + len(r.name) + len(v.Text)
 	}
 	old := r.scope.stored[r.name]
 	if s.size += cost(v) - cost(old); s.size > maxSettings {
-		return abortf("the settings hold more than the limit of %d MiB", maxSettings>>20)
+		return env.Abortf("the settings hold more than the limit of %d MiB", maxSettings>>20)
 	}
-	if v.text != old.text {
+	if v.Text != old.Text {
 		s.version++
 	}
 	if r.scope.stored == nil {
 		r.scope.stored = map[string]value{}
 	}
-	if v.text == "" {
+	if v.Text == "" {
 		delete(r.scope.stored, r.name)
 	} else {
 		r.scope.stored[strings.Clone(r.name)] = v
@@ -211,14 +214,14 @@ func (s *settings) override(assignment string) error {
 	if err != nil {
 		return err
 	}
-	v := value{word: mark(spelling, r.outsideOrigin()), typ: cmp.Or(r.typ, stringType)}
+	v := value{word: env.Mark(spelling, r.outsideOrigin()), typ: cmp.Or(r.typ, stringType)}
 	if v.typ == hexType {
 		spelling = strings.ReplaceAll(spelling, "-", ":")
 	}
 	raw, err := v.typ.parse(spelling)
 	switch {
 	case err == nil || spelling == "":
-		v.word = mark(string(raw), r.outsideOrigin())
+		v.word = env.Mark(string(raw), r.outsideOrigin())
 	case r.name == "next-server":
 		v.literal = true
 	default:

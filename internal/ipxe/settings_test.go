@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 	"testing/fstest"
+
+	"github.com/ibboot/ibboot/internal/script/env"
 )
 
 // smbiosTable holds a system and a chassis structure.
@@ -58,7 +60,7 @@ func TestSettings(t *testing.T) {
 	} {
 		r := newRig(nil).option(17, "/srv\x00").option(43, "\x00\x07\x02hi\xff").option(175, "\x09\x01\x01").
 			option(119, "\x01a\x03org\x00\x01b\xc0\x00")
-		r.Node.Sys, r.Node.Links[0].Proxy = sys, Reply{NextServer: "192.0.2.2", BootFile: "proxied"}
+		r.Node.Sys, r.Node.Links[0].Proxy = sys, env.Reply{NextServer: "192.0.2.2", BootFile: "proxied"}
 		equal(t, names, r.output(t, "echo ${"+strings.ReplaceAll(names, " ", "} ${")+"}"), want)
 	}
 
@@ -146,17 +148,17 @@ func TestScopes(t *testing.T) {
 
 func TestOverrides(t *testing.T) {
 	r := newRig(nil)
-	r.Set = []string{"mac=02-00-00-00-00-09", "serial=S 1", "next-server=head:8080", "rack=7"}
+	r.Node.Settings = []string{"mac=02-00-00-00-00-09", "serial=S 1", "next-server=head:8080", "rack=7"}
 	equal(t, "values", r.output(t, "echo ${net0/mac} ${smbios/serial} ${next-server} ${rack}"), "02:00:00:00:00:09 S 1 head:8080 7")
 	for set, want := range map[string]string{"mac": "NAME=VALUE", "uuid=7": "uuid has the type uuid"} {
-		r.Set = []string{set}
+		r.Node.Settings = []string{set}
 		failsWith(t, set, r.run(t, ""), want)
 	}
 }
 
 func twoLinks(more files) *rig {
 	r := newRig(more)
-	r.Node.Links = append(r.Node.Links, Link{MAC: net.HardwareAddr{2, 0, 0, 0, 0, 2}})
+	r.Node.Links = append(r.Node.Links, env.Link{MAC: net.HardwareAddr{2, 0, 0, 0, 0, 2}})
 	return r
 }
 
@@ -168,13 +170,13 @@ func TestWalkingTheLinks(t *testing.T) {
 
 func TestDHCPCommand(t *testing.T) {
 	r := twoLinks(files{"second": "#!ipxe\necho ${netX/ifname} ${ip} ${filename}"})
-	var asked []DHCPRequest
-	r.Host.DHCP = func(_ context.Context, req DHCPRequest) (Link, error) {
+	var asked []env.DHCPRequest
+	r.host.OnDHCP = func(_ context.Context, req env.DHCPRequest) (env.Link, error) {
 		if asked = append(asked, req); req.Link == 0 {
-			return Link{}, errors.New("no offer")
+			return env.Link{}, errors.New("no offer")
 		}
 		link := r.Node.Links[1]
-		link.Address.Prefix, link.DHCP = netip.MustParsePrefix("198.51.100.9/24"), Reply{NextServer: "198.51.100.1", BootFile: "second"}
+		link.Address.Prefix, link.DHCP = netip.MustParsePrefix("198.51.100.9/24"), env.Reply{NextServer: "198.51.100.1", BootFile: "second"}
 		return link, nil
 	}
 	got := r.output(t, "dhcp net2 || echo none\nset user-class mine\nifconf --timeout 2000 -c dhcp\nautoboot net1")
@@ -185,8 +187,8 @@ func TestDHCPCommand(t *testing.T) {
 
 func TestAStaticAddressIsAppliedOnceBeforeUse(t *testing.T) {
 	r := newRig(nil)
-	var applied []Address
-	r.Host.SetAddress = func(_ context.Context, _ int, a Address) error {
+	var applied []env.Address
+	r.host.OnSetAddress = func(_ int, a env.Address) error {
 		applied = append(applied, a)
 		return nil
 	}
@@ -196,13 +198,13 @@ func TestAStaticAddressIsAppliedOnceBeforeUse(t *testing.T) {
 
 func TestNetworkCommands(t *testing.T) {
 	r := twoLinks(nil)
-	r.Host.Ping = func(_ context.Context, host string, _ int) error {
+	r.host.OnPing = func(_ context.Context, host string, _ int) error {
 		if host != "up" {
 			return errors.New("silence")
 		}
 		return nil
 	}
-	r.Host.Lookup = func(context.Context, string) (netip.Addr, error) { return netip.ParseAddr("192.0.2.7") }
+	r.host.OnLookup = func(context.Context, string) (netip.Addr, error) { return netip.ParseAddr("192.0.2.7") }
 	got := r.output(t, "ping --count 1 up\nping -c 1 down || echo down\nnslookup a head\necho ${a}\niflinkwait net1 || ifstat net1")
 	equal(t, "output", got, "up answered 1 of 1 pings|down|192.0.2.7|net1: down, mac 02:00:00:00:00:02")
 }

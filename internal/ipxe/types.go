@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/ibboot/ibboot/internal/script/env"
 )
 
 // A setting holds bytes. Its type says how they are spelt.
@@ -63,7 +65,7 @@ func formatBase64(b []byte) (string, error) { return base64.StdEncoding.EncodeTo
 func parseURIString(s string) ([]byte, error) {
 	var out []byte
 	for s != "" {
-		if !isEscape(s) {
+		if !env.IsEscape(s) {
 			out, s = append(out, s[0]), s[1:]
 			continue
 		}
@@ -201,7 +203,7 @@ func formatDomains(b []byte) (string, error) {
 	var names []string
 	for start, total := 0, 0; start < len(b); {
 		name, next, ok := readDomain(b, start)
-		if total += len(name); !ok || total > maxLine {
+		if total += len(name); !ok || total > env.MaxLine {
 			return "", errLength
 		}
 		names, start = append(names, name), next

@@ -5,29 +5,32 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+
+	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/internal/text"
 )
 
 // bootURL expands a boot file's name.
 func (m *machine) bootURL(name string) (*url.URL, error) {
-	e := expansion{m: m, room: maxLine}
-	w, err := e.expand(mark(name, given))
+	e := expansion{m: m, room: env.MaxLine}
+	w, err := e.expand(env.Mark(name, env.Given))
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("the boot file's name: %w", err)
-	case w.text == "":
+	case w.Text == "":
 		return nil, errors.New("the boot file's name is empty")
-	case strings.HasPrefix(w.text[schemeLength(w.text):], ":/"):
+	case strings.HasPrefix(w.Text[schemeLength(w.Text):], ":/"):
 		return resolve(nil, w)
 	}
 	// A ProxyDHCP server's file is on that server.
-	server := m.settings.text("next-server").text
-	if proxy := m.settings.text("proxydhcp/next-server").text; proxy != "" && m.settings.text("proxydhcp/filename").text == name {
+	server := m.settings.text("next-server").Text
+	if proxy := m.settings.text("proxydhcp/next-server").Text; proxy != "" && m.settings.text("proxydhcp/filename").Text == name {
 		server = proxy
 	}
 	if server == "" {
-		return nil, fmt.Errorf("the boot file %s is not a URL, and no next-server says where it is", brief(w.text))
+		return nil, fmt.Errorf("the boot file %s is not a URL, and no next-server says where it is", text.Brief(w.Text))
 	}
-	return tftpURL(server, w.text), nil
+	return tftpURL(server, w.Text), nil
 }
 
 func tftpURL(server, name string) *url.URL {
@@ -47,7 +50,7 @@ func schemeLength(s string) int {
 		if s[i] == ':' {
 			return i
 		}
-		if !isLetter(s[i]) && s[i] != '-' && s[i] != '_' {
+		if !env.IsLetter(s[i]) && s[i] != '-' && s[i] != '_' {
 			break
 		}
 	}
@@ -56,7 +59,7 @@ func schemeLength(s string) int {
 
 // resolve returns the URL that a script means by w.
 func resolve(base *url.URL, w word) (*url.URL, error) {
-	s := escapeURL(w)
+	s := env.EscapeURL(w)
 	absolute := schemeLength(s) > 0
 	if !absolute && s != "" && strings.IndexByte("?#", s[0]) < 0 {
 		// Keep Go from finding a scheme or a host where iPXE finds a path.
@@ -74,32 +77,9 @@ func resolve(base *url.URL, w word) (*url.URL, error) {
 	case err != nil || absolute:
 		return u, err
 	case base == nil:
-		return nil, fmt.Errorf("%s is relative, and there is no URL for it to start from", brief(u.Path))
+		return nil, fmt.Errorf("%s is relative, and there is no URL for it to start from", text.Brief(u.Path))
 	}
 	return base.ResolveReference(u), nil
-}
-
-// escapeURL escapes what no URL may hold, and keeps a label such as an asset tag
-// from ending the part of the URL that it stands in.
-func escapeURL(w word) string {
-	var out strings.Builder
-	for i := range len(w.text) {
-		c := w.text[i]
-		switch {
-		case c <= ' ' || c >= 0x7f,
-			c == '%' && !isEscape(w.text[i:]),
-			w.origins[i] == label && w.origins[0] != label && strings.IndexByte("#?&+;", c) >= 0:
-			fmt.Fprintf(&out, "%%%02X", c)
-		default:
-			out.WriteByte(c)
-		}
-	}
-	return out.String()
-}
-
-// isEscape reports whether s starts with %XX.
-func isEscape(s string) bool {
-	return len(s) >= 3 && s[0] == '%' && strings.Trim(s[1:3], "0123456789abcdefABCDEF") == ""
 }
 
 // baseName is the name that an image takes from its URL.

@@ -1,38 +1,47 @@
 package kexec
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/sniff"
 )
 
 // A NotKernelError reports a file that this machine cannot start as a kernel.
 type NotKernelError struct {
-	// URL is where the file came from, or nil. It may hold credentials, so
-	// Error leaves it out.
-	URL   *url.URL
 	Kind  sniff.Kind // sniff.Kernel for one of another architecture, or damaged
 	Found string     // what the file is instead, such as "an HTML page"
 }
 
-func notKernel(f *payload.File, info sniff.Info, found string) error {
-	return &NotKernelError{URL: f.URL, Kind: info.Kind, Found: found}
+func notKernel(info sniff.Info, found string) error {
+	return &NotKernelError{Kind: info.Kind, Found: found}
 }
 
 func (e *NotKernelError) Error() string { return "the file given as the kernel is " + e.Found }
+
+// Advice implements report.Advisor.
+func (e *NotKernelError) Advice() (string, []string) {
+	next := "point the config at a Linux kernel for this machine's architecture"
+	switch e.Kind {
+	case sniff.HTML, sniff.Text, sniff.Empty:
+		next = "check the URL: a server or proxy may be answering with an error page, and a script must begin with #!ipxe"
+	case sniff.TruncatedKernel:
+		next = "copy the kernel to the server again"
+	}
+	return report.NotAKernel, []string{next}
+}
 
 // A RefusedError reports that the running kernel would not load or start the
 // new one.
 type RefusedError struct {
 	Reason string
-	Advice string // what to try; may be empty
+	Next   string // what to try; may be empty
 	Err    error  // usually an errno; may be nil
 }
 
@@ -44,6 +53,11 @@ func (e *RefusedError) Error() string {
 }
 
 func (e *RefusedError) Unwrap() error { return e.Err }
+
+// Advice implements report.Advisor.
+func (e *RefusedError) Advice() (string, []string) {
+	return report.KexecRefused, []string{cmp.Or(e.Next, "look for the kernel's own words in its log (dmesg)")}
+}
 
 // A policy holds the causes of EPERM that can be seen. Lockdown is the one that
 // is left, as it shows only where securityfs is mounted.
@@ -71,7 +85,7 @@ func explain(err error, kernel sniff.Info, p policy) *RefusedError {
 		err = errno
 	}
 	refused := func(reason, advice string) *RefusedError {
-		return &RefusedError{Reason: reason, Advice: advice, Err: err}
+		return &RefusedError{Reason: reason, Next: advice, Err: err}
 	}
 	switch errno {
 	case unix.EPERM:

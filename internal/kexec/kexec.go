@@ -103,7 +103,7 @@ func (m machine) prepare(ctx context.Context, e payload.Entry, use func(*payload
 		}
 	}
 	if info.Packing.Method != "" {
-		return notKernel(kernel, info, "a kernel that is packed twice")
+		return notKernel(info, "a kernel that is packed twice")
 	}
 	if err := checkCmdline(e.Cmdline, info); err != nil {
 		return err
@@ -122,9 +122,9 @@ func (m machine) identify(f *payload.File) (sniff.Info, error) {
 	info := sniff.Inspect(f, f.Size())
 	switch {
 	case info.Kind != sniff.Kernel:
-		return info, notKernel(f, info, info.String())
+		return info, notKernel(info, info.String())
 	case info.Arch != m.arch:
-		return info, notKernel(f, info, fmt.Sprintf("%s, and this machine is %s", info, m.arch))
+		return info, notKernel(info, fmt.Sprintf("%s, and this machine is %s", info, m.arch))
 	}
 	return info, nil
 }

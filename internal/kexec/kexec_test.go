@@ -252,7 +252,7 @@ func TestLongMemoryMapWarns(t *testing.T) {
 }
 
 func TestOldKernelIsAdvisedNo5lvl(t *testing.T) {
-	if advice := explain(unix.ENOEXEC, sniff.Info{}, policy{}).Advice; !strings.Contains(advice, "no5lvl") {
+	if advice := explain(unix.ENOEXEC, sniff.Info{}, policy{}).Next; !strings.Contains(advice, "no5lvl") {
 		t.Errorf("the advice is %q", advice)
 	}
 }
@@ -278,8 +278,8 @@ func TestRefusalsInWords(t *testing.T) {
 		{unix.EINVAL, false, policy{}, "invalid argument"},
 	} {
 		err := explain(fmt.Errorf("load(token=secret) = %w", c.errno), sniff.Info{Signed: c.signed}, c.policy)
-		if s := err.Error(); !errors.Is(err, c.errno) || !strings.Contains(s, c.says) || strings.Contains(s, "secret") || err.Advice == "" {
-			t.Errorf("%v became %q, advising %q; want %q", c.errno, s, err.Advice, c.says)
+		if s := err.Error(); !errors.Is(err, c.errno) || !strings.Contains(s, c.says) || strings.Contains(s, "secret") || err.Next == "" {
+			t.Errorf("%v became %q, advising %q; want %q", c.errno, s, err.Next, c.says)
 		}
 	}
 }

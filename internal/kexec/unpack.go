@@ -26,7 +26,7 @@ func unpack(ctx context.Context, f *payload.File, info sniff.Info) (*payload.Fil
 	case "zstd":
 		image, err = unzstd(ctx, packed)
 	default:
-		return nil, notKernel(f, info, fmt.Sprintf("%s packed with %s; only gzip and zstd can be unpacked", info, info.Packing.Method))
+		return nil, notKernel(info, fmt.Sprintf("%s packed with %s; only gzip and zstd can be unpacked", info, info.Packing.Method))
 	}
 	var tooLarge *payload.TooLargeError
 	switch {
@@ -37,9 +37,9 @@ func unpack(ctx context.Context, f *payload.File, info sniff.Info) (*payload.Fil
 		return nil, err
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		info.Kind = sniff.TruncatedKernel
-		return nil, notKernel(f, info, fmt.Sprintf("%s: its %s data ends early", info.Kind, info.Packing.Method))
+		return nil, notKernel(info, fmt.Sprintf("%s: its %s data ends early", info.Kind, info.Packing.Method))
 	}
-	return nil, notKernel(f, info, fmt.Sprintf("a damaged kernel: its %s data does not unpack (%v)", info.Packing.Method, err))
+	return nil, notKernel(info, fmt.Sprintf("a damaged kernel: its %s data does not unpack (%v)", info.Packing.Method, err))
 }
 
 const unpackedName = "the unpacked kernel"

@@ -146,7 +146,7 @@ func (e *editor) setMTU(mtu int) {
 		e.logf("warning: %s took MTU %d in place of %d", name, got, mtu)
 	}
 	e.undos = append(e.undos, func() error {
-		_, err := SetMTU(name, was)
+		_, err := SetMTU(e.link.Interface.String(), was)
 		return undone("restoring the MTU", err)
 	})
 }

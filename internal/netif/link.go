@@ -15,8 +15,7 @@ import (
 
 // A Link is an interface as it was at one moment.
 type Link struct {
-	Index     int
-	Name      string
+	Interface
 	Type      uint16           // unix.ARPHRD_ETHER, unix.ARPHRD_INFINIBAND, or 0 for any other
 	Addr      net.HardwareAddr // 20 bytes on IPoIB
 	MTU       int
@@ -45,7 +44,7 @@ var linkTypes = map[string]uint16{"ether": unix.ARPHRD_ETHER, "infiniband": unix
 func linkOf(found netlink.Link) Link {
 	a := found.Attrs()
 	l := Link{
-		Index: a.Index, Name: a.Name, Type: linkTypes[a.EncapType], Addr: a.HardwareAddr, MTU: a.MTU,
+		Interface: Interface{a.Index, a.Name}, Type: linkTypes[a.EncapType], Addr: a.HardwareAddr, MTU: a.MTU,
 		Up: a.RawFlags&unix.IFF_UP != 0, Carrier: a.RawFlags&unix.IFF_LOWER_UP != 0,
 	}
 	if a.ParentIndex != a.Index {
@@ -84,11 +83,24 @@ func Get(name string) (Link, error) {
 		return Link{}, fmt.Errorf("interface %s: %w", name, unix.ENODEV)
 	}
 	found, err := netlink.LinkByName(name)
+	return lookedUp(name, found, err)
+}
+
+// ByIndex is Get for an interface that may have been renamed.
+func ByIndex(index int) (Link, error) {
+	if index == 0 {
+		return Link{}, unix.ENODEV
+	}
+	found, err := netlink.LinkByIndex(index)
+	return lookedUp(index, found, err)
+}
+
+func lookedUp(key any, found netlink.Link, err error) (Link, error) {
 	if errs.Has[netlink.LinkNotFoundError](err) {
 		err = unix.ENODEV
 	}
 	if err != nil {
-		return Link{}, fmt.Errorf("interface %s: %w", name, err)
+		return Link{}, fmt.Errorf("interface %v: %w", key, err)
 	}
 	return linkOf(found), nil
 }
@@ -118,7 +130,7 @@ func SetMTU(name string, mtu int) (int, error) {
 	if err := netlink.LinkSetMTU(l.handle(), mtu); err != nil {
 		return 0, fmt.Errorf("%s refuses MTU %d: %w", name, mtu, err)
 	}
-	l, err = Get(name)
+	l, err = ByIndex(l.Index)
 	return l.MTU, err
 }
 
@@ -126,12 +138,12 @@ func SetMTU(name string, mtu int) (int, error) {
 func WaitCarrier(ctx context.Context, name string) error {
 	// Polling is quicker than the kernel's events, which it holds back for up
 	// to a second when they follow one another closely.
-	for pause := time.Millisecond; ; pause = min(pause+time.Millisecond, 20*time.Millisecond) {
-		if l, err := Get(name); err != nil || l.Carrier {
-			return err
-		}
+	l, err := Get(name)
+	for pause := time.Millisecond; err == nil && !l.Carrier; pause = min(pause+time.Millisecond, 20*time.Millisecond) {
 		if retry.Sleep(ctx, pause) != nil {
-			return fmt.Errorf("waiting for carrier on %s: %w", name, context.Cause(ctx))
+			return fmt.Errorf("waiting for carrier on %s: %w", l.Name, context.Cause(ctx))
 		}
+		l, err = ByIndex(l.Index)
 	}
+	return err
 }

@@ -43,15 +43,19 @@ func SetIPv6(name string, on bool) (Undo, error) {
 }
 
 func setSysctl(protocol, name, key, value string) (Undo, error) {
-	path := fmt.Sprintf("/proc/sys/net/%s/conf/%s/%s", protocol, name, key)
-	was, err := os.ReadFile(path)
+	link, err := Get(name)
+	if err != nil {
+		return nil, err
+	}
+	path := func() string { return fmt.Sprintf("/proc/sys/net/%s/conf/%v/%s", protocol, link.Interface, key) }
+	was, err := os.ReadFile(path())
 	if err != nil {
 		return nil, err
 	}
 	return func() error {
-		if err := os.WriteFile(path, was, 0); !errors.Is(err, fs.ErrNotExist) {
+		if err := os.WriteFile(path(), was, 0); !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		return nil
-	}, os.WriteFile(path, []byte(value), 0)
+	}, os.WriteFile(path(), []byte(value), 0)
 }

@@ -14,19 +14,41 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/ibboot/ibboot/internal/report"
 )
 
-// ErrLocalBoot means that the config asked for the next boot device.
-var ErrLocalBoot = errors.New("the config asks for the next boot device")
-
 // ErrScriptOnly means that a File marked ScriptOnly was offered for booting.
-var ErrScriptOnly = errors.New("a file without a signature may only be a script or config, not a kernel or initrd")
+var ErrScriptOnly error = report.NewFault(report.BadSignature, "a file without a signature may only be a script or config, not a kernel or initrd",
+	"sign the file with a key that is built into this image, and serve the signature beside it (docs/security.md)")
 
 // An Entry is what every config format ends in.
 type Entry struct {
 	Kernel  *File
 	Initrds []Initrd
 	Cmdline string
+}
+
+// Files returns the kernel and then each initrd.
+func (e Entry) Files() []*File {
+	files := []*File{e.Kernel}
+	for _, part := range e.Initrds {
+		files = append(files, part.File)
+	}
+	return files
+}
+
+// Close closes all of the entry's files.
+func (e Entry) Close() error { return e.CloseExcept(Entry{}) }
+
+// CloseExcept closes those of the entry's files that other does not have.
+func (e Entry) CloseExcept(other Entry) (err error) {
+	for _, file := range e.Files() {
+		if !slices.Contains(other.Files(), file) {
+			err = errors.Join(err, file.Close())
+		}
+	}
+	return err
 }
 
 // A File is complete, read-only bytes. It is safe for concurrent use.

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
@@ -38,6 +39,14 @@ func (e *TooLargeError) Error() string {
 		return fmt.Sprintf("%s needs %s of memory, and only %s is free", e.What, size, limit)
 	}
 	return fmt.Sprintf("%s is %s, over the %s that %s", e.What, size, limit, e.Reason)
+}
+
+// Advice implements report.Advisor.
+func (e *TooLargeError) Advice() (string, []string) {
+	if e.Reason == "" {
+		return report.TooLarge, []string{"make the image smaller or add memory: kexec needs three times the initrd's size"}
+	}
+	return report.TooLarge, []string{"make it smaller; if it should not be this large, check that the URL names the right file"}
 }
 
 // CheckMemory returns a *TooLargeError unless size more bytes fit in memory.

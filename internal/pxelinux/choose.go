@@ -7,16 +7,16 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
 // choose follows the config from its default to a kernel.
-func (l *loader) choose(ctx context.Context, m *menu) (Entry, error) {
+func (l *session) choose(ctx context.Context, m *menu) (choice, error) {
 	chosen, err := m.start()
-	for range maxDepth {
+	for range env.MaxDepth {
 		if err != nil {
-			return Entry{}, err
+			return choice{}, err
 		}
 		file, args := cutWord(join(chosen.file, chosen.args))
 		first, others := cutWord(args)
@@ -26,7 +26,7 @@ func (l *loader) choose(ctx context.Context, m *menu) (Entry, error) {
 		case module == "linux":
 			return l.entry(chosen, first, others)
 		case module == "localboot" || module == "chain":
-			return Entry{}, chosen.errorf("%w", payload.ErrLocalBoot)
+			return choice{}, chosen.errorf("%w", env.ErrLocalDisk)
 		case module == "ifcpu64":
 			// Its first choice is for 64-bit processors, the only kind there is here.
 			choice, _, _ := strings.Cut(args, " --")
@@ -41,14 +41,14 @@ func (l *loader) choose(ctx context.Context, m *menu) (Entry, error) {
 				chosen, err = m.start()
 			}
 		default:
-			return Entry{}, chosen.errorf("%w: %.80q is a program for PXELINUX or the firmware, and only Linux kernels can be started", errors.ErrUnsupported, file)
+			return choice{}, chosen.errorf("%w: %.80q is a program for PXELINUX or the firmware, and only Linux kernels can be started", errors.ErrUnsupported, file)
 		}
 	}
-	return Entry{}, m.errorf("the default leads through more than %d labels and configs without reaching a kernel", maxDepth)
+	return choice{}, m.errorf("the default leads through more than %d labels and configs without reaching a kernel", env.MaxDepth)
 }
 
 // switchTo replaces the config, and then the working folder if one is given.
-func (l *loader) switchTo(ctx context.Context, at place, name, folder string, asMenu bool) (*menu, error) {
+func (l *session) switchTo(ctx context.Context, at place, name, folder string, asMenu bool) (*menu, error) {
 	s, err := l.another(ctx, at, name)
 	if err != nil {
 		return nil, err

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/script/env"
 )
 
 const (
@@ -67,7 +67,7 @@ var configs = []struct{ name, config, want string }{
 
 func bootConfig(t *testing.T, config string) (string, error) {
 	t.Helper()
-	return serve(config, "more", included, "outer", "include more").boot(t, Start{Name: defaultFile})
+	return serve(config, "more", included, "outer", "include more").boot(t, start{name: defaultFile})
 }
 
 func TestConfigs(t *testing.T) {
@@ -111,7 +111,7 @@ func TestLocalBoot(t *testing.T) {
 		"default .localboot 0x80\n",
 		"localboot 0\n",
 	} {
-		if got, err := bootConfig(t, config); !errors.Is(err, payload.ErrLocalBoot) {
+		if got, err := bootConfig(t, config); !errors.Is(err, env.ErrLocalDisk) {
 			t.Errorf("%q: got %q, %v", config, got, err)
 		}
 	}
@@ -135,12 +135,12 @@ func TestMistakesAndLimits(t *testing.T) {
 		{"label a\nconfig absent\n", "line 2: " + root + "absent: not found"},
 		{"include " + self, "line 1: INCLUDEs are nested more than 32 deep"},
 		{strings.Repeat("include absent\n", 300), "line 256: the config is made of more than 256 files"},
-		{strings.Repeat("#\n", maxConfig/2-20) + "include " + self, "the config's files hold more than 4"},
+		{strings.Repeat("#\n", env.MaxConfig/2-20) + "include " + self, "the config's files hold more than 4"},
 		{"label a\nconfig " + self, "more than 32 labels and configs"},
 		{"default menu\nontimeout menu\n", "more than 32 labels and configs"},
-		{"label a\ninitrd " + strings.Repeat("i,", maxFiles), "more than 256 images"},
-		{"\nappend " + strings.Repeat("x", maxLine), "line 2: the line has 65543 bytes, and the limit is 64"},
-		{strings.Repeat("\n", maxConfig+1), "a config may have"},
+		{"label a\ninitrd " + strings.Repeat("i,", env.MaxFiles), "more than 256 images"},
+		{"\nappend " + strings.Repeat("x", env.MaxLine), "line 2: the line has 65543 bytes, and the limit is 64"},
+		{strings.Repeat("\n", env.MaxConfig+1), "a config may have"},
 	} {
 		got, err := bootConfig(t, c.config)
 		if message := fmt.Sprint(err); !strings.Contains(message, c.want) || strings.Contains(message, "secret") {
@@ -151,7 +151,7 @@ func TestMistakesAndLimits(t *testing.T) {
 
 func TestLog(t *testing.T) {
 	s := serve("say \x1b[2Jhello\ninclude absent\n" + two)
-	_, err := s.boot(t, Start{})
+	_, err := s.boot(t, start{})
 	want := []string{
 		"pxelinux config " + defaultFile,
 		`\x1b[2Jhello`,
@@ -165,7 +165,7 @@ func TestLog(t *testing.T) {
 
 func TestTheFirstDirectiveLostToAnInvisibleCharacterIsTold(t *testing.T) {
 	s := serve("#\u00a0a comment\nmenu title Caf\u00e9\u00a0menu\nAPPEND\u00a0quiet\nINITRD\u00a0i\n" + two)
-	_, err := s.boot(t, Start{})
+	_, err := s.boot(t, start{})
 	want := "warning: " + defaultFile + ` line 3: "append\u00a0quiet" holds the invisible character U+00A0, so retype it; such lines are passed over`
 	if err != nil || len(s.log) != 3 || s.log[1] != want {
 		t.Errorf("got %q, %v", s.log, err)
@@ -179,8 +179,8 @@ func FuzzResolve(f *testing.F) {
 	f.Add("include pxelinux.cfg/default", "http://head/")
 	f.Fuzz(func(t *testing.T, config, prefix string) {
 		s := serve(config, "more", included, "outer", config)
-		got, err := s.boot(t, Start{Name: defaultFile, Prefix: prefix})
-		if len(s.asked) > maxFiles+len(searchOrder)+1 {
+		got, err := s.boot(t, start{name: defaultFile, prefix: prefix})
+		if len(s.asked) > env.MaxFiles+len(searchOrder)+1 {
 			t.Errorf("asked for %d files", len(s.asked))
 		}
 		if err != nil {

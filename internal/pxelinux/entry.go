@@ -8,31 +8,37 @@ import (
 	"net/netip"
 	"strings"
 
+	"github.com/ibboot/ibboot/internal/cmdline"
+	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
 // entry spells out the files and the command line of a label that is a kernel.
-func (l *loader) entry(chosen label, kernel, args string) (e Entry, err error) {
+func (l *session) entry(chosen label, kernel, args string) (e choice, err error) {
 	if kernel == "" {
-		return Entry{}, chosen.errorf("the kernel's name is missing")
+		return choice{}, chosen.errorf("the kernel's name is missing")
 	}
-	if e.Kernel, err = l.locate(kernel); err != nil {
-		return Entry{}, chosen.errorf("%w", err)
+	if e.kernel, err = l.locate(kernel); err != nil {
+		return choice{}, chosen.errorf("%w", err)
 	}
 	for name := range strings.SplitSeq(initrds(chosen.initrd, args), ",") {
 		if name = strings.Trim(name, blanks); name == "" {
 			continue
 		}
-		if len(e.Initrds)+1 == maxFiles {
-			return Entry{}, chosen.errorf("the entry has more than %d images", maxFiles)
+		if len(e.initrds)+1 == env.MaxFiles {
+			return choice{}, chosen.errorf("the entry has more than %d images", env.MaxFiles)
 		}
 		u, err := l.locate(name)
 		if err != nil {
-			return Entry{}, chosen.errorf("%w", err)
+			return choice{}, chosen.errorf("%w", err)
 		}
-		e.Initrds = append(e.Initrds, u)
+		e.initrds = append(e.initrds, u)
 	}
-	e.Cmdline = join(oneSpace(args), l.Node.sysappend(chosen.sysappend))
+	words := []env.Word{env.Mark(join(cmdline.Normalize(args), l.id.sysappend(chosen.sysappend)), env.Own)}
+	if e.cmdline, err = l.CommandLine(env.Join(append(words, l.dmiArgs(chosen.sysappend)...))); err != nil {
+		return choice{}, chosen.errorf("%w", err)
+	}
+	e.cmdline = strings.TrimLeft(e.cmdline, " ")
 	if chosen.name != "" {
 		l.Logf("pxelinux label %s", text.Escape(chosen.name))
 	}
@@ -55,15 +61,6 @@ func initrds(line, args string) string {
 	return cmp.Or(list, line) + "," + strings.Join(more, ",")
 }
 
-// oneSpace leaves one space between arguments, and quoted text as it is.
-func oneSpace(args string) string {
-	quoted := false
-	return strings.Join(strings.FieldsFunc(args, func(r rune) bool {
-		quoted = quoted != (r == '"')
-		return !quoted && strings.ContainsRune(blanks, r)
-	}), " ")
-}
-
 // dmi lists SYSAPPEND's strings from bit 4 up, each with its file in sysfs.
 var dmi = []struct{ name, file string }{
 	{"SYSVENDOR", "sys_vendor"}, {"SYSPRODUCT", "product_name"}, {"SYSVERSION", "product_version"},
@@ -75,7 +72,7 @@ var dmi = []struct{ name, file string }{
 
 // sysappend returns the arguments that IPAPPEND or SYSAPPEND asks for, less
 // those that the node has no value for.
-func (n Node) sysappend(bits uint32) string {
+func (n identity) sysappend(bits uint32) string {
 	var args []string
 	if bits&1 != 0 && n.Address.Addr().Is4() {
 		server, err := netip.ParseAddr(n.Server)
@@ -91,15 +88,22 @@ func (n Node) sysappend(bits uint32) string {
 	if bits&4 != 0 && n.UUID != [16]byte{} {
 		args = append(args, "SYSUUID="+n.uuid())
 	}
+	return join(args...)
+}
+
+// dmiArgs returns the arguments that SYSAPPEND asks for from SMBIOS, which is
+// outside the config.
+func (l *session) dmiArgs(bits uint32) (args []env.Word) {
 	for i, field := range dmi {
-		if bits&(0x10<<i) == 0 || n.Sys == nil {
+		if bits&(0x10<<i) == 0 || l.Node.Sys == nil {
 			continue
 		}
-		if b, err := fs.ReadFile(n.Sys, "class/dmi/id/"+field.file); err == nil {
-			args = append(args, field.name+"="+oneWord(string(b)))
+		if b, err := fs.ReadFile(l.Node.Sys, "class/dmi/id/"+field.file); err == nil {
+			name, value := env.Mark(field.name+"=", env.Own), env.Mark(oneWord(string(b)), env.Label)
+			args = append(args, env.Word{Text: name.Text + value.Text, Origins: name.Origins + value.Origins})
 		}
 	}
-	return join(args...)
+	return args
 }
 
 func orZeros(a netip.Addr) netip.Addr {

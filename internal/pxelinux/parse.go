@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/fetch"
+	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
@@ -39,15 +40,15 @@ type menu struct {
 }
 
 type parser struct {
-	*loader
+	*session
 	menu
 	current  *label // the label being defined, or global
 	submenus int
 	warned   bool // of an invisible character
 }
 
-func (l *loader) parse(ctx context.Context, s source) (*menu, error) {
-	p := &parser{loader: l}
+func (l *session) parse(ctx context.Context, s source) (*menu, error) {
+	p := &parser{session: l}
 	p.file, p.current = s.name, &p.global
 	return &p.menu, p.read(ctx, s, 1)
 }
@@ -57,8 +58,8 @@ func (p *parser) read(ctx context.Context, s source, depth int) error {
 	for line := range strings.Lines(s.text) {
 		at.line++
 		line = strings.Trim(line, blanks)
-		if len(line) > maxLine {
-			return at.errorf("the line has %d bytes, and the limit is %s", len(line), text.Size(maxLine))
+		if len(line) > env.MaxLine {
+			return at.errorf("the line has %d bytes, and the limit is %s", len(line), text.Size(env.MaxLine))
 		}
 		if strings.Contains(line, "\x00") {
 			return at.errorf("a NUL byte: this is not a text file")
@@ -140,8 +141,8 @@ func (p *parser) directive(at place, keyword, rest string) error {
 // sites use that for optional parts.
 func (p *parser) include(ctx context.Context, at place, rest string, depth int) error {
 	name, _ := cutWord(rest)
-	if depth == maxDepth {
-		return at.errorf("INCLUDEs are nested more than %d deep", maxDepth)
+	if depth == env.MaxDepth {
+		return at.errorf("INCLUDEs are nested more than %d deep", env.MaxDepth)
 	}
 	s, err := p.another(ctx, at, name)
 	if errors.Is(err, fetch.ErrNotFound) {
@@ -155,12 +156,12 @@ func (p *parser) include(ctx context.Context, at place, rest string, depth int) 
 }
 
 // another fetches a config that the line at names.
-func (l *loader) another(ctx context.Context, at place, name string) (source, error) {
+func (l *session) another(ctx context.Context, at place, name string) (source, error) {
 	if name == "" {
 		return source{}, at.errorf("the file's name is missing")
 	}
-	if l.files++; l.files >= maxFiles {
-		return source{}, at.errorf("the config is made of more than %d files", maxFiles)
+	if l.files++; l.files >= env.MaxFiles {
+		return source{}, at.errorf("the config is made of more than %d files", env.MaxFiles)
 	}
 	s, err := l.get(ctx, name)
 	if err != nil {

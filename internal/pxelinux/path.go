@@ -8,23 +8,23 @@ import (
 )
 
 // setFolder sets the working folder: option 210, or else the loader's own.
-func (l *loader) setFolder(start Start) error {
-	if start.URL == nil {
+func (l *session) setFolder(from start) error {
+	if from.url == nil {
 		return errors.New("a pxelinux config needs a URL for its paths to start from")
 	}
-	if l.Node.Server == "" {
-		l.Node.Server = start.URL.Hostname()
+	if l.id.Server == "" {
+		l.id.Server = from.url.Hostname()
 	}
-	path := start.URL.Path[:strings.LastIndexByte(start.URL.Path, '/')+1]
-	if start.File != nil {
+	path := from.url.Path[:strings.LastIndexByte(from.url.Path, '/')+1]
+	if from.file != nil {
 		path = strings.TrimSuffix(path, configFolder)
 	}
-	l.folder = &url.URL{Scheme: start.URL.Scheme, User: start.URL.User, Host: start.URL.Host, Path: path}
-	if start.Prefix == "" {
+	l.folder = &url.URL{Scheme: from.url.Scheme, User: from.url.User, Host: from.url.Host, Path: path}
+	if from.prefix == "" {
 		return nil
 	}
 	l.folder.Path = "/"
-	folder, err := l.locate(start.Prefix)
+	folder, err := l.locate(from.prefix)
 	if err != nil {
 		return fmt.Errorf("option 210: %w", err)
 	}
@@ -35,7 +35,7 @@ func (l *loader) setFolder(start Start) error {
 // locate returns the URL of a name in any of PXELINUX's forms: a URL,
 // HOST::PATH or ::PATH for TFTP, or a path. Even a path that starts with a
 // slash is appended to the working folder.
-func (l *loader) locate(name string) (*url.URL, error) {
+func (l *session) locate(name string) (*url.URL, error) {
 	if scheme, _, ok := strings.Cut(name, "://"); ok && !strings.ContainsAny(scheme, "/:?") {
 		u, err := url.Parse(name)
 		if err != nil {
@@ -61,15 +61,15 @@ func (l *loader) locate(name string) (*url.URL, error) {
 	return &u, nil
 }
 
-func (l *loader) onTFTP(host, path string) (*url.URL, error) {
+func (l *session) onTFTP(host, path string) (*url.URL, error) {
 	switch {
 	case host != "":
-	case l.folder.Scheme == "tftp" && l.folder.Hostname() == l.Node.Server:
+	case l.folder.Scheme == "tftp" && l.folder.Hostname() == l.id.Server:
 		host = l.folder.Host // with its port
-	case strings.Contains(l.Node.Server, ":"):
-		host = "[" + l.Node.Server + "]"
-	case l.Node.Server != "":
-		host = l.Node.Server
+	case strings.Contains(l.id.Server, ":"):
+		host = "[" + l.id.Server + "]"
+	case l.id.Server != "":
+		host = l.id.Server
 	default:
 		return nil, fmt.Errorf("%.80q is on the TFTP server, and there is none", "::"+path)
 	}

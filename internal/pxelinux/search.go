@@ -5,12 +5,12 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"net/url"
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/sniff"
 	"github.com/ibboot/ibboot/internal/text"
 )
@@ -21,15 +21,15 @@ const configFolder = "pxelinux.cfg/"
 type source struct{ name, text string }
 
 // find returns the first config that the server has.
-func (l *loader) find(ctx context.Context, start Start) (source, error) {
-	if start.File != nil {
-		return read(start.File, start.URL)
+func (l *session) find(ctx context.Context, from start) (source, error) {
+	if from.file != nil {
+		return read(from.file, from.url)
 	}
 	var names []string
-	if start.Name != "" {
-		names = append(names, start.Name)
+	if from.name != "" {
+		names = append(names, from.name)
 	}
-	for _, name := range l.Node.names(l.folder.Scheme == "tftp") {
+	for _, name := range l.id.names(l.folder.Scheme == "tftp") {
 		names = append(names, configFolder+name)
 	}
 	for _, name := range names {
@@ -50,7 +50,7 @@ func (l *loader) find(ctx context.Context, start Start) (source, error) {
 
 // names lists the node's config files in PXELINUX's order. Names made from the
 // GUID are guesses, which an HTTP server might enrol as new nodes.
-func (n Node) names(guess bool) []string {
+func (n identity) names(guess bool) []string {
 	var names []string
 	if n.UUID != [16]byte{} {
 		names = append(names, n.uuid())
@@ -74,7 +74,7 @@ func (n Node) names(guess bool) []string {
 	return append(names, "default")
 }
 
-func (n Node) uuid() string {
+func (n identity) uuid() string {
 	u := n.UUID
 	return fmt.Sprintf("%x-%x-%x-%x-%x", u[:4], u[4:6], u[6:8], u[8:10], u[10:])
 }
@@ -82,12 +82,12 @@ func (n Node) uuid() string {
 func hyphens(b []byte) string { return strings.ReplaceAll(fmt.Sprintf("% x", b), " ", "-") }
 
 // get fetches a config by the name that another config, or DHCP, gave it.
-func (l *loader) get(ctx context.Context, name string) (_ source, err error) {
+func (l *session) get(ctx context.Context, name string) (_ source, err error) {
 	u, err := l.locate(name)
 	if err != nil {
 		return source{}, err
 	}
-	f, err := l.Fetch(ctx, u)
+	f, err := l.Host.Fetch(ctx, env.Request{URL: u, Request: fetch.Request{Config: true}})
 	if err != nil {
 		return source{}, err
 	}
@@ -97,16 +97,10 @@ func (l *loader) get(ctx context.Context, name string) (_ source, err error) {
 
 func read(f *payload.File, u *url.URL) (source, error) {
 	name := fetch.Redact(u)
-	if f.Size() > maxConfig {
-		return source{}, &payload.TooLargeError{What: name, Size: f.Size(), Limit: maxConfig, Reason: "a config may have"}
-	}
 	// Its kernel and initrd lines would parse, and boot without their arguments.
 	if sniff.Identify(f, f.Size()) == sniff.IPXEScript {
-		return source{}, &Error{File: name, Err: errors.New("this is an iPXE script, not a pxelinux config")}
+		return source{}, &env.Error{File: name, Err: errors.New("this is an iPXE script, not a pxelinux config")}
 	}
-	b, err := io.ReadAll(f.Reader())
-	if err != nil {
-		return source{}, fmt.Errorf("reading %s: %w", name, err)
-	}
-	return source{name, text.Clean(b)}, nil
+	text, err := env.ReadConfig(name, f)
+	return source{name, text}, err
 }

@@ -23,7 +23,7 @@ func TestSearchTakesTheFirstNameThatExists(t *testing.T) {
 	s := &server{files: map[string]string{}}
 	for i, name := range slices.Backward(searchOrder) {
 		s.files[root+configFolder+name], s.asked = "default vmlinuz "+name, nil
-		if got, err := s.boot(t, Start{}); err != nil || got != "vmlinuz | "+name || len(s.asked) != i+1 {
+		if got, err := s.boot(t, start{}); err != nil || got != "vmlinuz | "+name || len(s.asked) != i+1 {
 			t.Errorf("with %s: %q, %v after asking for %q", name, got, err, s.asked)
 		}
 	}
@@ -31,7 +31,7 @@ func TestSearchTakesTheFirstNameThatExists(t *testing.T) {
 
 func TestSearchGuessesNoIdentityOverHTTP(t *testing.T) {
 	s := &server{}
-	_, err := s.boot(t, Start{Prefix: "http://head/"})
+	_, err := s.boot(t, start{prefix: "http://head/"})
 	if !errors.Is(err, ErrNoConfig) || !strings.Contains(err.Error(), "under http://head/: tried pxelinux.cfg/b8945908-") {
 		t.Errorf("got %v", err)
 	}
@@ -42,13 +42,13 @@ func TestSearchGuessesNoIdentityOverHTTP(t *testing.T) {
 
 func TestSearchStopsAtAFailingServer(t *testing.T) {
 	s := serve("default vmlinuz install", configFolder+searchOrder[1], "down")
-	if got, err := s.boot(t, Start{}); !errors.Is(err, errDown) {
+	if got, err := s.boot(t, start{}); !errors.Is(err, errDown) {
 		t.Errorf("got %q, %v", got, err)
 	}
 }
 
 func TestSearchLeavesOutWhatTheNodeLacks(t *testing.T) {
-	ethernet := Node{MAC: node.MAC}
+	ethernet := identity{MAC: node.Links[0].MAC}
 	if got, want := ethernet.names(true), []string{searchOrder[1], "default"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
@@ -68,7 +68,7 @@ func TestOptions209And210(t *testing.T) {
 		{"http://head/a/lpxelinux.0?x=1#sha256=00", "", "", "http://head/a/pxelinux.cfg/default", "http://head/a/vmlinuz"},
 	} {
 		s := &server{files: map[string]string{c.config: "default vmlinuz"}}
-		got, err := s.boot(t, Start{URL: parseURL(t, c.loader), Name: c.name, Prefix: c.prefix})
+		got, err := s.boot(t, start{url: parseURL(t, c.loader), name: c.name, prefix: c.prefix})
 		if err != nil || got != c.kernel+" |" {
 			t.Errorf("%+v: got %q, %v", c, got, err)
 		}
@@ -89,7 +89,7 @@ func TestPathForms(t *testing.T) {
 		{"http://head/a/", "vmlinuz?from=http://x/", "http://head/a/vmlinuz?from=http://x/"},
 	} {
 		s := serve("label a\nkernel " + c.name)
-		if got, err := s.boot(t, Start{Name: defaultFile, Prefix: c.prefix}); err != nil || got != c.want+" |" {
+		if got, err := s.boot(t, start{name: defaultFile, prefix: c.prefix}); err != nil || got != c.want+" |" {
 			t.Errorf("%+v: got %q, %v", c, got, err)
 		}
 	}
@@ -101,7 +101,7 @@ func TestConfigThatIsTheBootFile(t *testing.T) {
 		t.Fatal(err)
 	}
 	s := &server{}
-	got, err := s.boot(t, Start{URL: parseURL(t, "file:///srv/pxelinux.cfg/default"), File: f})
+	got, err := s.boot(t, start{url: parseURL(t, "file:///srv/pxelinux.cfg/default"), file: f})
 	if err = errors.Join(err, f.Close()); err != nil || got != "file:///srv/vmlinuz file:///srv/a | initrd=a" || s.asked != nil {
 		t.Errorf("got %q, %v after asking for %q", got, err, s.asked)
 	}

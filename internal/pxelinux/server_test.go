@@ -13,6 +13,8 @@ import (
 
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/internal/script/env/envtest"
 )
 
 const (
@@ -24,12 +26,13 @@ const (
 var (
 	errDown = errors.New("the server is down")
 
-	node = Node{
-		MAC:     net.HardwareAddr{0x7c, 0xfe, 0x90, 0x29, 0x26, 0x52},
-		GUID:    0x7cfe900300292652,
-		UUID:    [16]byte{0xb8, 0x94, 0x59, 0x08, 0xd6, 0xa6, 0x41, 0xa9, 0x61, 0x1d, 0x74, 0xa6, 0xab, 0x80, 0xb8, 0x3d},
-		Address: netip.MustParsePrefix("192.0.2.11/24"),
-		Gateway: netip.MustParseAddr("192.0.2.254"),
+	node = env.Node{
+		Links: []env.Link{{
+			MAC:     net.HardwareAddr{0x7c, 0xfe, 0x90, 0x29, 0x26, 0x52},
+			GUID:    0x7cfe900300292652,
+			Address: env.Address{Prefix: netip.MustParsePrefix("192.0.2.11/24"), Gateway: netip.MustParseAddr("192.0.2.254")},
+		}},
+		UUID: [16]byte{0xb8, 0x94, 0x59, 0x08, 0xd6, 0xa6, 0x41, 0xa9, 0x61, 0x1d, 0x74, 0xa6, 0xab, 0x80, 0xb8, 0x3d},
 		Sys: fstest.MapFS{
 			"class/dmi/id/sys_vendor":      {Data: []byte("Example  Systems Inc.\n")},
 			"class/dmi/id/board_asset_tag": {Data: []byte("7\" init=/bin/sh\xa0\tx$(id)\n")},
@@ -45,7 +48,8 @@ type server struct {
 	log   []string
 }
 
-func (s *server) fetch(_ context.Context, u *url.URL) (*payload.File, error) {
+func (s *server) fetch(_ context.Context, r env.Request) (*payload.File, error) {
+	u := r.URL
 	s.asked = append(s.asked, u.String())
 	switch content, ok := s.files[u.String()]; {
 	case !ok:
@@ -59,21 +63,22 @@ func (s *server) fetch(_ context.Context, u *url.URL) (*payload.File, error) {
 
 // boot resolves a config, and returns the entry as "KERNEL INITRD... | CMDLINE",
 // with names relative to root.
-func (s *server) boot(t *testing.T, start Start) (string, error) {
+func (s *server) boot(t *testing.T, from start) (string, error) {
 	t.Helper()
-	if start.URL == nil {
-		start.URL = parseURL(t, root+"pxelinux.0")
+	if from.url == nil {
+		from.url = parseURL(t, root+"pxelinux.0")
 	}
 	logf := func(format string, args ...any) { s.log = append(s.log, fmt.Sprintf(format, args...)) }
-	e, err := Resolve(t.Context(), Config{Node: node, Fetch: s.fetch, Logf: logf}, start)
+	l := &session{Env: env.Env{Node: node, Host: &envtest.Host{OnFetch: s.fetch}, Logf: logf}, id: identityOf(node)}
+	e, err := l.resolve(t.Context(), from)
 	if err != nil {
 		return "", err
 	}
 	var words []string
-	for _, u := range append([]*url.URL{e.Kernel}, e.Initrds...) {
+	for _, u := range append([]*url.URL{e.kernel}, e.initrds...) {
 		words = append(words, strings.TrimPrefix(u.String(), root))
 	}
-	return join(append(words, "|", e.Cmdline)...), nil
+	return join(append(words, "|", e.cmdline)...), nil
 }
 
 // serve returns a server with a default config, and further files as pairs of

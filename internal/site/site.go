@@ -7,6 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
+
+	"github.com/ibboot/ibboot/internal/cmdline"
+	"github.com/ibboot/ibboot/internal/text"
 )
 
 // Path is where an image keeps its Config, relative to its root.
@@ -37,6 +41,16 @@ type stored struct {
 
 // Locked reports whether the image boots only signed files.
 func (c Config) Locked() bool { return len(c.Keys) > 0 }
+
+// Append returns the built-in value of the append option.
+func (c Config) Append() (args string) {
+	for _, pair := range c.Defaults {
+		if name, value, _ := strings.Cut(pair, "="); strings.EqualFold(strings.TrimSpace(name), "append") {
+			args = cmdline.Normalize(text.Unquote(value))
+		}
+	}
+	return args
+}
 
 // Encode returns the content of the file at Path.
 func (c Config) Encode() ([]byte, error) {

@@ -25,14 +25,17 @@ const (
 	version4, modeClient, modeServer, leapUnknown = 4 << 3, 3, 4, 3
 )
 
+// A Dialer connects to the server.
+type Dialer = func(ctx context.Context, network, address string) (net.Conn, error)
+
 // Now returns the time according to server: a name or an address, with or
 // without a port. It gives up within about five seconds.
-func Now(ctx context.Context, server string, seed retry.Seed) (time.Time, error) {
+func Now(ctx context.Context, dial Dialer, server string, seed retry.Seed) (time.Time, error) {
 	address := server
 	if _, _, err := net.SplitHostPort(server); err != nil {
 		address = net.JoinHostPort(strings.Trim(server, "[]"), "123")
 	}
-	now, err := ask(ctx, address, seed)
+	now, err := ask(ctx, dial, address, seed)
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
@@ -42,8 +45,8 @@ func Now(ctx context.Context, server string, seed retry.Seed) (time.Time, error)
 	return now, nil
 }
 
-func ask(ctx context.Context, address string, seed retry.Seed) (now time.Time, err error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "udp", address)
+func ask(ctx context.Context, dial Dialer, address string, seed retry.Seed) (now time.Time, err error) {
+	conn, err := dial(ctx, "udp", address)
 	if err != nil {
 		return now, err
 	}

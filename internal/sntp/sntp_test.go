@@ -70,7 +70,7 @@ func TestLostAndStrayReplies(t *testing.T) {
 		}
 		served <- failed
 	}()
-	now, err := Now(t.Context(), server.LocalAddr().String(), 1)
+	now, err := Now(t.Context(), new(net.Dialer).DialContext, server.LocalAddr().String(), 1)
 	if err != nil || now.UTC().Year() != 2026 {
 		t.Fatalf("got %v, %v", now, err)
 	}
@@ -81,7 +81,7 @@ func TestLostAndStrayReplies(t *testing.T) {
 	tired := errors.New("tired")
 	ctx, cancel := context.WithTimeoutCause(t.Context(), 10*time.Millisecond, tired)
 	defer cancel()
-	if _, err := Now(ctx, server.LocalAddr().String(), 1); !errors.Is(err, tired) {
+	if _, err := Now(ctx, new(net.Dialer).DialContext, server.LocalAddr().String(), 1); !errors.Is(err, tired) {
 		t.Errorf("from a silent server: %v", err)
 	}
 	if err := server.Close(); err != nil {

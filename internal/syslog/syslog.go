@@ -4,11 +4,16 @@ package syslog
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
+
+	"github.com/ibboot/ibboot/internal/retry"
 )
 
 const (
@@ -18,6 +23,9 @@ const (
 	// IPoIB queues three packets while it asks for the path to a new peer, so
 	// the first line goes alone.
 	pathWait = 200 * time.Millisecond
+
+	// dialWait bounds the look-up of the server's name, which the jump may wait for.
+	dialWait = 2 * time.Second
 
 	facilityDaemon  = 3
 	severityWarning = 4
@@ -47,7 +55,7 @@ func (l *Log) Add(text string, warning bool) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.backlog) == backlogLimit {
+	if len(l.backlog) >= backlogLimit {
 		l.backlog = l.backlog[1:]
 	}
 	l.backlog = append(l.backlog, next)
@@ -57,20 +65,51 @@ func (l *Log) Add(text string, warning bool) {
 	}
 }
 
-// Forward writes each line to conn as an RFC 5424 datagram. When ctx ends it
-// sends what is left and returns. Lines carry no time, which the server knows
-// better than a node that has just started.
-func (l *Log) Forward(ctx context.Context, conn io.Writer, host string) error {
+// Forward sends each line as an RFC 5424 datagram. After an error it warns once,
+// and dials again. When ctx ends it sends what is left and returns. Lines carry
+// no time, which the server knows better than a node that has just started.
+func (l *Log) Forward(ctx context.Context, dial func(context.Context) (io.WriteCloser, error), host string, warn func(error)) {
 	if host == "" || strings.ContainsFunc(host, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		host = "-"
 	}
+	var once sync.Once
+	for backoff := retry.New(0, time.Second, 30*time.Second); ; {
+		err := l.send(ctx, dial, host)
+		if err != nil {
+			once.Do(func() { warn(fmt.Errorf("sending to the syslog server: %w", err)) })
+		}
+		if err == nil || ctx.Err() != nil {
+			return
+		}
+		select { // the end of ctx brings one last try
+		case <-time.After(backoff.Next()):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// send returns nil once ctx has ended and every line is sent.
+func (l *Log) send(ctx context.Context, dial func(context.Context) (io.WriteCloser, error), host string) (err error) {
+	dialing, cancel := context.WithTimeout(context.WithoutCancel(ctx), dialWait)
+	defer cancel()
+	conn, err := dial(dialing)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, conn.Close()) }()
 	for first := true; ; first = false {
 		next, ok := l.take(ctx)
 		if !ok {
 			return nil
 		}
-		if _, err := fmt.Fprintf(conn, "<%d>1 - %s ibboot - - - %s", facilityDaemon<<3|next.severity, host, next.text); err != nil {
-			return fmt.Errorf("sending to the syslog server: %w", err)
+		datagram := fmt.Appendf(nil, "<%d>1 - %s ibboot - - - %s", facilityDaemon<<3|next.severity, host, next.text)
+		// A refusal is news of an earlier datagram, and keeps this one from going out.
+		if _, err = conn.Write(datagram); errors.Is(err, syscall.ECONNREFUSED) {
+			_, err = conn.Write(datagram)
+		}
+		if err != nil {
+			l.putBack(next)
+			return err
 		}
 		if first {
 			select {
@@ -79,6 +118,12 @@ func (l *Log) Forward(ctx context.Context, conn io.Writer, host string) error {
 			}
 		}
 	}
+}
+
+func (l *Log) putBack(first line) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.backlog = slices.Insert(l.backlog, 0, first)
 }
 
 // take waits for a line. It reports false once ctx has ended and none is left.

@@ -99,3 +99,21 @@ func distance(a, b string) int {
 
 // OneLine spells an error, which may be several joined, on one line.
 func OneLine(err error) string { return Escape(strings.ReplaceAll(err.Error(), "\n", "; ")) }
+
+// Brief quotes text for a message, and cuts it short.
+func Brief(s string) string {
+	const longest = 80
+	if len(s) > longest {
+		return fmt.Sprintf("%q...", s[:longest])
+	}
+	return fmt.Sprintf("%q", s)
+}
+
+// Unquote drops the spaces and any one pair of quotes around an option's value.
+func Unquote(v string) string {
+	v = strings.TrimSpace(v)
+	if n := len(v); n >= 2 && (v[0] == '"' || v[0] == '\'') && strings.IndexByte(v[1:], v[0]) == n-2 {
+		return v[1 : n-1]
+	}
+	return v
+}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/ibboot/ibboot/internal/report"
 )
 
 // A DateError is a certificate that is not valid by the clock. On a node that
@@ -17,6 +19,11 @@ type DateError struct {
 func (e *DateError) Error() string {
 	day := func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04 UTC") }
 	return fmt.Sprintf("the certificate %.100q is valid from %s to %s, and the clock reads %s", e.Subject, day(e.NotBefore), day(e.NotAfter), day(e.Now))
+}
+
+// Advice implements report.Advisor.
+func (e *DateError) Advice() (string, []string) {
+	return report.FetchFailed, []string{"if the clock is wrong, name a time server in DHCP (option 42); otherwise renew the certificate"}
 }
 
 // AsDateError returns what a certificate check at now said about dates, or nil

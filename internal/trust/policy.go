@@ -11,6 +11,7 @@ import (
 
 	"aead.dev/minisign"
 
+	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/site"
 	"github.com/ibboot/ibboot/internal/text"
 )
@@ -30,6 +31,11 @@ type Error struct {
 }
 
 func (e *Error) Error() string { return e.Reason }
+
+// Advice implements report.Advisor.
+func (e *Error) Advice() (string, []string) {
+	return report.BadSignature, []string{"sign the file with a key or under the CA that is built into this image, and serve the signature beside it (docs/security.md)"}
+}
 
 // New checks a site's settings and returns their Policy.
 func New(c site.Config) (*Policy, error) {

@@ -21,7 +21,7 @@ const (
 // port is an InfiniBand port's configuration. Servers broadcast their replies,
 // so it works on an Ethernet link too.
 func port(guid uint64, scheme dhcp.Scheme) dhcp.Config {
-	return dhcp.Config{Interface: eth0, Identity: dhcp.InfiniBand(guid, scheme, nil), AnyOffer: true}
+	return dhcp.Config{Interface: netif.Interface{Name: eth0}, Identity: dhcp.InfiniBand(guid, scheme, nil), AnyOffer: true}
 }
 
 func acquire(t *testing.T, node *netns.Namespace, cfg dhcp.Config) (lease *dhcp.Lease) {

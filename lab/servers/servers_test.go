@@ -57,7 +57,7 @@ func newRoom(t *testing.T) *room {
 	r.head.Cable(netns.Interface, node, netns.Interface)
 	r.head.AddAddr(netns.Interface, netns.HeadAddr+"/24", netns.HeadAddr6+"/64", "fe80::1/64")
 	node.AddAddr(netns.Interface, "192.0.2.2/24", "2001:db8::2/64", "fe80::2/64")
-	r.Interface, r.Logf = netns.Interface, t.Logf
+	r.Interface.Name, r.Logf = netns.Interface, t.Logf
 	t.Cleanup(func() { must(t, r.Close()) })
 	return r
 }

@@ -2,23 +2,16 @@ package options
 
 import (
 	"strings"
-	"unicode"
+
+	"github.com/ibboot/ibboot/internal/cmdline"
 )
 
 const kernelPrefix = "ibboot."
 
-// SplitKernelArgs splits a kernel command line as the kernel does: at white
-// space outside double quotes, which are dropped.
-func SplitKernelArgs(cmdline string) []string {
-	quoted := false
-	args := strings.FieldsFunc(cmdline, func(r rune) bool {
-		if r == '"' {
-			quoted = !quoted
-		}
-		return !quoted && unicode.IsSpace(r)
-	})
-	for i, arg := range args {
-		args[i] = strings.ReplaceAll(arg, `"`, "")
+// SplitKernelArgs splits a kernel command line, and drops its double quotes.
+func SplitKernelArgs(line string) (args []string) {
+	for _, arg := range cmdline.Split(line) {
+		args = append(args, arg.Text)
 	}
 	return args
 }

@@ -63,7 +63,7 @@ func (o *Options) Set(name, value string) error {
 
 func (opt option) apply(o *Options, value string) error {
 	changed := *o
-	if err := opt.set(&changed, unquote(strings.TrimSpace(value))); err != nil {
+	if err := opt.set(&changed, text.Unquote(value)); err != nil {
 		return err
 	}
 	*o = changed

@@ -1,8 +1,7 @@
 package options
 
 import (
-	"strings"
-
+	"github.com/ibboot/ibboot/internal/cmdline"
 	"github.com/ibboot/ibboot/internal/dhcp"
 	"github.com/ibboot/ibboot/smc"
 )
@@ -56,7 +55,7 @@ var table = []option{
 	{name: "proxy", help: "`URL` of an HTTP proxy or cache",
 		set: func(o *Options, v string) (err error) { o.Proxy, err = optional(v, webURL); return err }},
 	{name: "append", help: "extra `ARGUMENTS` for the booted kernel",
-		set: func(o *Options, v string) error { o.Append = strings.Join(strings.Fields(v), " "); return nil }},
+		set: func(o *Options, v string) error { o.Append = cmdline.Normalize(v); return nil }},
 	{name: "handoff", help: "`MODE` of helping the booted system to its network: auto (default), static or off",
 		set: func(o *Options, v string) (err error) { o.Handoff, err = oneOf(v, "auto", "static", "off"); return err }},
 

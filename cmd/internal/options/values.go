@@ -16,13 +16,6 @@ import (
 	"github.com/ibboot/ibboot/internal/text"
 )
 
-func unquote(v string) string {
-	if n := len(v); n >= 2 && (v[0] == '"' || v[0] == '\'') && strings.IndexByte(v[1:], v[0]) == n-2 {
-		return v[1 : n-1]
-	}
-	return v
-}
-
 // optional gives the zero value for no text.
 func optional[T any](v string, parse func(string) (T, error)) (zero T, err error) {
 	if v == "" {

@@ -88,7 +88,7 @@ func configure(ctx context.Context, r request, identity dhcp.Identity, logf func
 		var err error
 		// These classes keep a server from taking this for a boot loader.
 		lease, err = dhcp.Acquire(ctx, dhcp.Config{
-			Interface: r.device, Identity: identity, IPv6: r.method == "dhcp6", AnyOffer: true,
+			Interface: netif.Interface{Name: r.device}, Identity: identity, IPv6: r.method == "dhcp6", AnyOffer: true,
 			VendorClass: "Linux ipconfig", UserClass: "initramfs", Arch: dhcp.NativeArch(), Logf: logf,
 		})
 		if err != nil {

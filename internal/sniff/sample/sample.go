@@ -2,7 +2,10 @@
 // programs, for tests. None of them can be started.
 package sample
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"runtime"
+)
 
 var le = binary.LittleEndian
 
@@ -71,4 +74,12 @@ func Zboot(method string, packed []byte) []byte {
 	le.PutUint32(b[12:], uint32(len(packed)))
 	copy(b[24:], method)
 	return b
+}
+
+// Native returns a kernel for this machine's architecture.
+func Native() []byte {
+	if runtime.GOARCH == "arm64" {
+		return Image()
+	}
+	return BzImage()
 }

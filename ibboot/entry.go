@@ -1,0 +1,93 @@
+package ibboot
+
+import (
+	"context"
+	"encoding/hex"
+	"slices"
+
+	"github.com/ibboot/ibboot/internal/cmdline"
+	"github.com/ibboot/ibboot/internal/fetch"
+	"github.com/ibboot/ibboot/internal/handoff"
+	"github.com/ibboot/ibboot/internal/kexec"
+	"github.com/ibboot/ibboot/internal/marker"
+	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/report"
+)
+
+// A step turns one boot entry into another. It closes none of the files that it
+// is given, and its caller closes those that it adds.
+type step func(context.Context, payload.Entry) (payload.Entry, error)
+
+var errOwnImage = report.NewFault(report.NoBootFile, "the server handed ibboot its own image, which would loop",
+	"give ibboot's image only to the firmware, and the node's real config to ibboot (docs/deployment.md), or set ibboot.url")
+
+// refuseOwnImage stops ibboot from starting itself only to ask the same question
+// again. An image that is pointed at another URL is an upgrade, and passes.
+func refuseOwnImage(ownURL string) step {
+	return func(_ context.Context, entry payload.Entry) (payload.Entry, error) {
+		isOwn := slices.ContainsFunc(entry.Initrds, func(part payload.Initrd) bool { return part.Path == "" && marker.Found(part.File) })
+		pointedElsewhere := slices.ContainsFunc(cmdline.Split(entry.Cmdline), func(arg cmdline.Arg) bool {
+			name, value := arg.Cut()
+			return name == "ibboot.url" && value != ownURL
+		})
+		if isOwn && !pointedElsewhere {
+			return entry, errOwnImage
+		}
+		return entry, nil
+	}
+}
+
+// appendArgs adds the append option to the kernel's arguments.
+func appendArgs(args string) step {
+	return func(_ context.Context, entry payload.Entry) (payload.Entry, error) {
+		entry.Cmdline = cmdline.Append(entry.Cmdline, args)
+		return entry, nil
+	}
+}
+
+// handOver adds what the booted system needs to find this port.
+func (p readyPort) handOver(ctx context.Context, entry payload.Entry) (payload.Entry, error) {
+	prepared := handoff.Plan(entry.Cmdline, p.site.handoff, p.Handoff())
+	for _, change := range prepared.Changes {
+		p.status.Printf("hand-over: %s", change)
+	}
+	entry.Cmdline = prepared.Cmdline
+	// A kernel that boots without an initrd would take the hand-over's files for one.
+	if len(entry.Initrds) == 0 {
+		return entry, nil
+	}
+	extras, err := prepared.Initrds(ctx, p.site.Ipconfig)
+	entry.Initrds = slices.Concat(entry.Initrds, extras)
+	return entry, err
+}
+
+// load loads the kernel, or in a dry run checks that it could.
+func (p readyPort) load(ctx context.Context, entry payload.Entry) error {
+	if p.site.DryRun {
+		return kexec.Check(entry)
+	}
+	p.status.Printf("loading the kernel")
+	return kexec.Load(ctx, entry, p.status.Printf)
+}
+
+func describeEntry(entry payload.Entry, withDigests bool) (*Result, error) {
+	var files []File
+	for _, f := range entry.Files() {
+		file := File{Size: f.Size()}
+		if f.URL != nil {
+			file.URL = fetch.Redact(f.URL)
+		}
+		if withDigests {
+			sum, err := f.SHA256()
+			if err != nil {
+				return nil, err
+			}
+			file.SHA256 = hex.EncodeToString(sum)
+		}
+		files = append(files, file)
+	}
+	for i, part := range entry.Initrds {
+		files[1+i].Path = part.Path
+	}
+	return &Result{Action: Boot, Kernel: files[0], Initrds: files[1:], Cmdline: entry.Cmdline}, nil
+}

@@ -1,0 +1,58 @@
+package ibboot
+
+import (
+	"context"
+	"time"
+
+	"github.com/ibboot/ibboot/internal/fetch/download"
+	"github.com/ibboot/ibboot/internal/handoff"
+	"github.com/ibboot/ibboot/internal/port"
+	"github.com/ibboot/ibboot/internal/report"
+	"github.com/ibboot/ibboot/internal/retry"
+	"github.com/ibboot/ibboot/internal/script"
+)
+
+// A machinePort is a port of this machine, in one call of Load. It is a bootPort.
+type machinePort struct {
+	*port.Port
+	site  *site
+	began time.Time
+}
+
+func (p machinePort) status() *report.Status { return p.Status }
+
+func (p machinePort) linkState() linkState {
+	// Most links train well within this. A port with no cable looks the same
+	// for ever, and must not delay a boot for long.
+	const usualTraining = 15 * time.Second
+	switch {
+	case !p.Down():
+		return linkUp
+	case p.Age() < usualTraining:
+		return linkTraining
+	}
+	return linkDown
+}
+
+// A readyPort is a port with a lease. It is a leasedPort.
+type readyPort struct {
+	heldLease
+	site   *site
+	status *report.Status
+	seed   retry.Seed
+}
+
+// A network is where a boot gets its boot file, and its route to the servers.
+type network interface {
+	script.Network
+	Route() download.Route
+}
+
+// A heldLease is a *lease.Held.
+type heldLease interface {
+	network
+	WhileAlive(ctx context.Context, work func(context.Context) error) error
+	Apply(ctx context.Context) error
+	Handoff() handoff.Link
+	Close(used bool) error
+}

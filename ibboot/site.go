@@ -1,0 +1,63 @@
+package ibboot
+
+import (
+	"github.com/ibboot/ibboot/internal/handoff"
+	"github.com/ibboot/ibboot/internal/lease"
+	"github.com/ibboot/ibboot/internal/report"
+	image "github.com/ibboot/ibboot/internal/site"
+	"github.com/ibboot/ibboot/internal/syslog"
+	"github.com/ibboot/ibboot/internal/trust"
+)
+
+// A site is a Config that has been checked, with what the running image trusts.
+// It does not change once it is made.
+type site struct {
+	Config
+	trust   *trust.Policy
+	lease   lease.Config
+	handoff handoff.Mode
+	log     *report.Log
+	backlog *syslog.Log
+}
+
+func newSite(cfg Config, builtIn image.Config) (*site, error) {
+	policy, err := trust.New(builtIn)
+	if err != nil {
+		return nil, err
+	}
+	method, err := lease.ParseMethod(cfg.IP, cfg.ClientID)
+	if err != nil {
+		return nil, err
+	}
+	mode, err := handoff.ParseMode(cfg.Handoff)
+	if err != nil {
+		return nil, err
+	}
+	if cfg.DryRun {
+		cfg.Terminal = nil // nothing waits for a key
+	}
+	backlog := syslog.New()
+	return &site{
+		Config: cfg, trust: policy, handoff: mode, backlog: backlog, log: newLog(cfg.Events, backlog),
+		lease: lease.Config{
+			Method: method, MAC: cfg.MAC, UserClass: cfg.UserClass, VendorClass: cfg.VendorClass, BootFile: cfg.URL, Gentle: cfg.DryRun,
+		},
+	}, nil
+}
+
+// mayAskAgain reports whether DHCP might name another boot file for another
+// user class.
+func (s *site) mayAskAgain() bool { return s.URL == "" && s.UserClass == "" && !s.lease.Static() }
+
+// lockedAppend returns the append option for an image that boots only signed
+// files. Nobody has signed the option, so it must be the image's own.
+func lockedAppend(given string, builtIn image.Config) (string, error) {
+	if own := builtIn.Append(); given == "" || given == own {
+		return own, nil
+	}
+	return "", &Fault{
+		Code:  report.BadSignature,
+		Cause: "this image boots only signed files, and nobody has signed ibboot.append",
+		Next:  []string{"put the arguments in the signed script, or build them in with mkibboot -set append=..."},
+	}
+}

@@ -1,0 +1,60 @@
+package lease
+
+import (
+	"cmp"
+
+	"github.com/ibboot/ibboot/internal/dhcp"
+	"github.com/ibboot/ibboot/internal/fetch/download"
+	"github.com/ibboot/ibboot/internal/handoff"
+	"github.com/ibboot/ibboot/internal/script/env"
+)
+
+// BootFile returns the name of the file to boot, which may hold settings.
+func (h *Held) BootFile() (string, error) {
+	file, _ := h.Lease().Boot()
+	if file = cmp.Or(h.cfg.BootFile, file); file == "" {
+		return "", noBootFile(h.request, h.Lease())
+	}
+	return file, nil
+}
+
+// Describe returns the link as a config sees it.
+func (h *Held) Describe() env.Link {
+	link, lease := h.Link.Describe(), h.Lease()
+	link.MAC = h.request.Identity.MAC
+	link.Address = env.Address{Prefix: lease.Addr, Gateway: lease.Gateway(), DNS: lease.DNS}
+	link.DHCP = describeReply(&lease.Reply)
+	if h.request.IPv6 {
+		link.DHCP.Options = nil // scripts know options by DHCPv4's numbers
+	}
+	if lease.Proxy != nil {
+		link.Proxy = describeReply(lease.Proxy)
+	}
+	return link
+}
+
+func describeReply(r *dhcp.Reply) env.Reply {
+	reply := env.Reply{NextServer: r.NextServer, BootFile: r.File, Options: map[uint8][]byte{}}
+	for code, value := range r.Options {
+		reply.Options[uint8(code)] = value
+	}
+	return reply
+}
+
+// Route returns what a download needs to know of the network.
+func (h *Held) Route() download.Route {
+	lease := h.Lease()
+	_, server := lease.Boot()
+	return download.Route{
+		Interface: h.Interface, Address: lease.Addr.Addr(), HostName: lease.HostName, BootServer: server,
+		DNS: lease.DNS, Search: lease.Search, NTP: lease.NTP, Syslog: lease.Syslog,
+	}
+}
+
+// Handoff returns the link as the booted system needs it.
+func (h *Held) Handoff() handoff.Link {
+	link, lease, identity := h.Link.Handoff(), h.Lease(), h.request.Identity
+	link.MAC, link.ClientID, link.RFC4390 = identity.MAC, identity.ID, identity.Scheme == dhcp.RFC4390
+	link.Address, link.Gateway, link.DNS, link.HostName = lease.Addr, lease.Gateway(), lease.DNS, lease.HostName
+	return link
+}

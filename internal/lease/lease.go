@@ -1,0 +1,267 @@
+// Package lease gets an address for a link, applies it when the port's turn
+// comes, and keeps it valid until it is given back.
+package lease
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/ibboot/ibboot/internal/dhcp"
+	"github.com/ibboot/ibboot/internal/netif"
+	"github.com/ibboot/ibboot/internal/port"
+	"github.com/ibboot/ibboot/internal/report"
+	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/smc"
+)
+
+// Config says how to get an address.
+type Config struct {
+	Method
+	MAC                    net.HardwareAddr // nil for the port's own
+	UserClass, VendorClass string
+	// BootFile, if set, takes the place of the lease's.
+	BootFile string
+	// Gentle is for a machine in service; see netif.Options.
+	Gentle bool
+}
+
+// A Method is what the options ip and client-id amount to.
+type Method struct {
+	scheme dhcp.Scheme
+	ipv6   bool
+	static *dhcp.Lease
+}
+
+// ParseMethod reads the options ip and client-id. Either may be empty.
+func ParseMethod(ip, clientID string) (m Method, err error) {
+	if clientID != "" {
+		if m.scheme, err = dhcp.ParseScheme(clientID); err != nil {
+			return m, err
+		}
+	}
+	switch strings.ToLower(ip) {
+	case "", "dhcp":
+	case "dhcp6":
+		m.ipv6 = true
+	default:
+		m.static, err = dhcp.ParseStatic(ip)
+	}
+	return m, err
+}
+
+// Static reports whether the operator has given the address.
+func (m Method) Static() bool { return m.static != nil }
+
+// A Held is a link with a lease, which is renewed in the background.
+type Held struct {
+	*port.Link
+	cfg         Config
+	status      *report.Status
+	request     dhcp.Config // what the lease was asked for with
+	stopRenewal func()
+
+	mu       sync.Mutex
+	lease    *dhcp.Lease
+	leasedAt time.Time
+	applied  netif.Settings
+	undo     netif.Undo // nil until the lease is applied
+}
+
+// Acquire waits for a lease, and does not apply it. The Held owns the link, and
+// renews the lease until ctx ends. After an error the link is closed.
+func Acquire(ctx context.Context, link *port.Link, cfg Config) (*Held, error) {
+	link.Port.Status.Enter(report.Lease)
+	h := &Held{Link: link, cfg: cfg, status: link.Port.Status, request: newRequest(link, cfg), lease: cfg.static}
+	if cfg.ipv6 || cfg.Static() && cfg.static.Addr.Addr().Is6() {
+		link.EnableIPv6()
+	}
+	if !cfg.Static() {
+		if err := link.WhileAlive(ctx, func(ctx context.Context) error { return h.acquire(ctx, h.request) }); err != nil {
+			return nil, errors.Join(err, link.Close())
+		}
+	}
+	h.startRenewal(ctx, h.renewUnapplied)
+	return h, nil
+}
+
+func newRequest(link *port.Link, cfg Config) dhcp.Config {
+	identity := dhcp.InfiniBand(uint64(link.Facts().Port.GUID), cfg.scheme, cfg.MAC)
+	if mac := cfg.MAC; link.Port.LinkLayer == smc.Ethernet {
+		if mac == nil {
+			mac = link.Addr
+		}
+		if identity = dhcp.Ethernet(mac, cfg.scheme); cfg.scheme != "" && cfg.scheme != identity.Scheme {
+			link.Port.Status.Printf("warning: client-id=%s is for InfiniBand, and does not apply to this Ethernet port", cfg.scheme)
+		}
+	}
+	return dhcp.Config{
+		Interface: link.Interface, Identity: identity, IPv6: cfg.ipv6,
+		UserClass: cfg.UserClass, VendorClass: cfg.VendorClass, Arch: dhcp.NativeArch(), UUID: env.MachineUUID(),
+		AnyOffer: cfg.BootFile != "", Logf: link.Port.Status.Printf,
+	}
+}
+
+// acquire asks until it has a lease, and meanwhile reports why it has none.
+func (h *Held) acquire(ctx context.Context, request dhcp.Config) error {
+	// A server may spend 3 s checking that an address is free.
+	const patience = 4 * time.Second
+	explain := func(progress dhcp.Status) *report.Fault {
+		facts := h.Facts()
+		key, _ := facts.Port.Partition(facts.Want)
+		return noLease(request, progress, key)
+	}
+	request.Unanswered = func(progress dhcp.Status) {
+		if progress.Elapsed >= patience || progress.Problem != "" {
+			h.status.WaitKeyed(report.Lease, explain(progress), fmt.Sprint(progress.Problem, progress.Others > 0))
+		}
+	}
+	lease, err := dhcp.Acquire(ctx, request)
+	if silence, ok := errors.AsType[*dhcp.NoLeaseError](err); ok {
+		return explain(silence.Status)
+	}
+	if err != nil {
+		return report.NewFault(report.NoDHCP, err.Error(), "check that no other DHCP client holds the port, and that ibboot runs as root")
+	}
+	h.status.ClearWait(report.Lease)
+	h.status.Printf("lease %v", lease)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.lease, h.leasedAt = lease, time.Now()
+	return nil
+}
+
+// Lease returns the lease as it is now.
+func (h *Held) Lease() *dhcp.Lease {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.lease
+}
+
+// Apply gives the interface the lease's address and routes, and asks a
+// ProxyDHCP server for the boot file if there is one. The lease is then renewed
+// until ctx ends.
+func (h *Held) Apply(ctx context.Context) error {
+	h.stopRenewal()
+	if err := h.apply(h.Lease()); err != nil {
+		return err
+	}
+	if h.cfg.BootFile == "" {
+		answered, err := dhcp.AskProxy(ctx, h.request, h.Lease())
+		if err != nil {
+			return report.NewFault(report.NoBootFile, err.Error(), "check the ProxyDHCP server and any firewall before it, or set ibboot.url")
+		}
+		if err := h.apply(answered); err != nil {
+			return err
+		}
+	}
+	h.startRenewal(ctx, h.renewApplied)
+	return nil
+}
+
+// apply makes lease the current one. It leaves the interface alone if the
+// settings are the same.
+func (h *Held) apply(lease *dhcp.Lease) (err error) {
+	settings := lease.Settings
+	settings.MTU = h.MTUFor(settings.MTU)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.lease = lease; h.undo != nil && reflect.DeepEqual(settings, h.applied) {
+		return nil
+	}
+	if err := h.unapply(); err != nil {
+		return err
+	}
+	h.applied = settings
+	h.undo, err = netif.Apply(h.Interface.String(), settings, netif.Options{Gentle: h.cfg.Gentle, Logf: h.status.Printf})
+	return err
+}
+
+func (h *Held) unapply() error {
+	undo := h.undo
+	if h.undo = nil; undo == nil {
+		return nil
+	}
+	return undo()
+}
+
+// DHCP serves a script's dhcp command. If no new lease comes, the old one stays.
+func (h *Held) DHCP(ctx context.Context, r env.DHCPRequest) error {
+	const (
+		timeout = 15 * time.Second // as in iPXE
+		fresh   = 5 * time.Second  // a lease this young is as good as a new one
+	)
+	old, request := h.request, h.request
+	request.UserClass, request.VendorClass = cmp.Or(r.UserClass, old.UserClass), cmp.Or(r.VendorClass, old.VendorClass)
+	request.IPv6, request.Prefer = old.IPv6 || r.IPv6, h.Lease().Addr.Addr()
+	same := request.UserClass == old.UserClass && request.VendorClass == old.VendorClass && request.IPv6 == old.IPv6
+	// The operator's static address outranks a script's habit of asking.
+	if h.cfg.Static() || same && h.age() < fresh {
+		return nil
+	}
+	if request.IPv6 && !old.IPv6 {
+		h.EnableIPv6()
+	}
+	h.stopRenewal()
+	asking, cancel := context.WithTimeout(ctx, cmp.Or(r.Timeout, timeout))
+	defer cancel()
+	if err := h.acquire(asking, request); err != nil {
+		h.status.DropWait(report.Lease)
+		h.startRenewal(ctx, h.renewApplied)
+		return err
+	}
+	h.request = request
+	return h.Apply(ctx)
+}
+
+func (h *Held) age() time.Duration {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return time.Since(h.leasedAt)
+}
+
+// SetAddress serves a script that sets its own address, gateway or name server.
+func (h *Held) SetAddress(to env.Address) error {
+	lease := *h.Lease()
+	if to.Prefix != lease.Addr || to.Gateway != lease.Gateway() {
+		// No server has leased this address, so none can renew it.
+		h.stopRenewal()
+		lease.Addr, lease.Routes, lease.Duration, h.leasedAt = to.Prefix, nil, 0, time.Time{}
+		if to.Gateway.IsValid() {
+			lease.Routes = []netif.Route{{Dest: netip.PrefixFrom(to.Gateway, 0).Masked(), Gateway: to.Gateway}}
+		}
+		if to.Prefix.Addr().Is6() {
+			h.EnableIPv6()
+		}
+	}
+	lease.DNS = to.DNS
+	return h.apply(&lease)
+}
+
+// Close takes the address off the interface, and closes the link. A lease that
+// was not used is released, or a node with eight ports would hold eight.
+func (h *Held) Close(used bool) error {
+	h.stopRenewal()
+	err := h.unapply()
+	if !used && h.ownsLease() {
+		err = errors.Join(err, dhcp.Release(h.request, h.lease))
+	}
+	return errors.Join(err, h.Link.Close())
+}
+
+// ownsLease reports whether nobody else can be using the lease: neither another
+// port or node under an identity that the operator gave, nor the running system.
+func (h *Held) ownsLease() bool {
+	ownIdentity := h.cfg.MAC == nil && slices.Contains(dhcp.Schemes, h.request.Identity.Scheme)
+	addrs, err := netif.Addrs(h.Interface.String())
+	inUse := slices.ContainsFunc(addrs, func(p netip.Prefix) bool { return p.Addr() == h.lease.Addr.Addr() })
+	return ownIdentity && err == nil && !inUse
+}

@@ -1,0 +1,62 @@
+package payload
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// Save writes an entry as the files kernel, initrd and cmdline. None of an earlier three
+// is replaced until all of the new ones are complete.
+func (e Entry) Save(dir string) (err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("saving the plan: %w", err)
+		}
+	}()
+	initrd, err := Join(e.Initrds)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, initrd.Close()) }()
+	contents := map[string]io.Reader{
+		"kernel":  e.Kernel.Reader(),
+		"initrd":  strings.NewReader(""),
+		"cmdline": strings.NewReader(e.Cmdline + "\n"),
+	}
+	if initrd != nil {
+		contents["initrd"] = initrd.Reader()
+	}
+
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	drafts, err := os.MkdirTemp(dir, ".ibboot-")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(drafts)) }()
+	for name, content := range contents {
+		if err := writeFile(filepath.Join(drafts, name), content); err != nil {
+			return err
+		}
+	}
+	for name := range contents {
+		if err := os.Rename(filepath.Join(drafts, name), filepath.Join(dir, name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func writeFile(path string, content io.Reader) error {
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, content)
+	return errors.Join(err, file.Close())
+}

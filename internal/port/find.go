@@ -1,0 +1,193 @@
+package port
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ibboot/ibboot/internal/kmod"
+	"github.com/ibboot/ibboot/internal/netif"
+	"github.com/ibboot/ibboot/internal/report"
+	"github.com/ibboot/ibboot/smc"
+)
+
+// A Finder loads the adapters' drivers and finds the ports to try.
+type Finder struct {
+	Status *report.Status // of the whole machine
+
+	cfg     Config
+	log     *report.Log
+	modules *kmod.Loader // nil if the drivers are not ours to load
+	known   map[identity]*Port
+	named   map[string]netif.Interface // the interfaces in cfg.Names, once seen
+	dropRXE netif.Undo
+}
+
+// An identity is what stays the same about a port when udev renames it, or
+// when a virtual function is given its GUID.
+type identity struct {
+	adapter   string
+	number    int
+	linkLayer smc.LinkLayer
+	ethernet  int
+}
+
+// NewFinder returns a Finder that has changed nothing yet.
+func NewFinder(cfg Config, log *report.Log) *Finder {
+	f := &Finder{Status: log.Status(""), cfg: cfg, log: log, known: map[identity]*Port{}, named: map[string]netif.Interface{}}
+	if cfg.LoadModules {
+		f.modules = kmod.NewLoader(cfg.KernelArgs, f.Status.Printf)
+	}
+	return f
+}
+
+// Find returns the ports that are there now, best first, or else why there is
+// none. Adapters may appear at any time, so call it again and again.
+func (f *Finder) Find(ctx context.Context) ([]*Port, *report.Fault) {
+	if f.modules != nil {
+		if err := f.modules.Load(ctx); ctx.Err() == nil {
+			f.Status.Warn(err)
+		}
+	}
+	rxeErr := f.addSoftRoCE(ctx)
+	present, err := smc.Ports()
+	errs := []error{rxeErr, err}
+
+	var found []*Port
+	for _, c := range choose(f.cfg, f.currentNames(), present) {
+		p, err := f.open(c)
+		if errs = append(errs, err); err == nil {
+			found = append(found, p)
+		}
+	}
+	if len(found) > 0 {
+		return found, nil
+	}
+	return nil, NoAdapter(f.cfg.Names, present, f.obstacles(errs))
+}
+
+// Busy says what the kernel is still doing for the drivers.
+func (f *Finder) Busy() []string {
+	if f.modules == nil {
+		return nil
+	}
+	return f.modules.Busy()
+}
+
+// currentNames returns the port option, with each interface that has been
+// renamed under its new name.
+func (f *Finder) currentNames() (names []string) {
+	for _, name := range f.cfg.Names {
+		base := name
+		if _, seen := f.named[name]; !seen && !isEthernet(name) {
+			base, _, _ = strings.Cut(name, ".") // ib0.8010 goes by ib0
+		}
+		link, err := netif.ByIndex(f.named[base].Index)
+		if err != nil {
+			link, err = netif.Get(base)
+		}
+		if err == nil {
+			f.named[base], name = link.Interface, link.Name+name[len(base):]
+		}
+		names = append(names, name)
+	}
+	return names
+}
+
+// choose returns the present ports to try, best first.
+func choose(cfg Config, names []string, present []smc.Port) (chosen []Choice) {
+	if len(names) > 0 {
+		return Named(names, present)
+	}
+	for _, p := range present {
+		if p.LinkLayer == smc.InfiniBand {
+			chosen = append(chosen, Choice{Port: p})
+		}
+	}
+	hasInfiniBand := len(chosen) > 0
+	for _, p := range present {
+		if p.LinkLayer == smc.Ethernet && (!hasInfiniBand || p.Interface == cfg.SoftRoCE) {
+			chosen = append(chosen, Choice{Port: p})
+		}
+	}
+	return chosen
+}
+
+func (f *Finder) obstacles(errs []error) (obstacles []*report.Fault) {
+	if f.modules != nil {
+		for _, adapter := range f.modules.Missing() {
+			obstacles = append(obstacles, report.NewFault("", adapter.String(), adapter.Next))
+		}
+	}
+	for _, err := range errs {
+		if err != nil {
+			obstacles = append(obstacles, report.Explain(err))
+		}
+	}
+	return obstacles
+}
+
+// open returns the same Port each time, since its smc.Client remembers a refusal.
+func (f *Finder) open(c Choice) (_ *Port, err error) {
+	var ethernet netif.Link
+	if c.LinkLayer == smc.Ethernet {
+		if ethernet, err = netif.Get(c.Interface); err != nil {
+			return nil, fmt.Errorf("%v runs Ethernet, and has no interface: %w", c.Port, err)
+		}
+	}
+	id := identity{cmp.Or(c.PCI, c.Device), c.Number, c.LinkLayer, ethernet.Index}
+	if p := f.known[id]; p != nil {
+		return p, nil
+	}
+	name, cfg := c.Interface, f.cfg
+	cfg.PKey = cmp.Or(cfg.PKey, c.Key)
+	var client *smc.Client
+	if c.Device != "" {
+		name = c.String()
+		if client, err = smc.Open(c.Port, cfg.SMC); err != nil {
+			return nil, err
+		}
+	}
+	f.known[id] = &Port{Port: c.Port, Status: f.log.Status(name), cfg: cfg, client: client, ethernet: ethernet.Interface, foundAt: time.Now()}
+	return f.known[id], nil
+}
+
+func (f *Finder) addSoftRoCE(ctx context.Context) (err error) {
+	if f.cfg.SoftRoCE == "" || f.dropRXE != nil {
+		return nil
+	}
+	if f.modules != nil {
+		if err := f.modules.LoadSoftRoCE(ctx); err != nil {
+			return err
+		}
+	}
+	present, err := smc.Ports()
+	if err != nil {
+		return err
+	}
+	for n := 0; ; n++ {
+		name := fmt.Sprint("rxe", n)
+		if !slices.ContainsFunc(present, func(p smc.Port) bool { return p.Device == name }) {
+			f.dropRXE, err = netif.AddSoftRoCE(name, f.cfg.SoftRoCE)
+			return err
+		}
+	}
+}
+
+// Close undoes the Finder's set-up, but for the modules that it loaded.
+func (f *Finder) Close() (err error) {
+	for _, p := range f.known {
+		if p.client != nil {
+			err = errors.Join(err, p.client.Close())
+		}
+	}
+	if f.dropRXE != nil {
+		err = errors.Join(err, f.dropRXE())
+	}
+	f.known, f.dropRXE = map[identity]*Port{}, nil
+	return err
+}

@@ -1,0 +1,201 @@
+package port
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ibboot/ibboot/internal/netif"
+	"github.com/ibboot/ibboot/internal/report"
+	"github.com/ibboot/ibboot/internal/retry"
+	"github.com/ibboot/ibboot/ipoib"
+	"github.com/ibboot/ibboot/smc"
+)
+
+// A Link is a port's network interface, for one attempt.
+type Link struct {
+	Port      *Port
+	Interface netif.Interface
+	Addr      net.HardwareAddr
+
+	ipoib   *ipoib.Link // nil on Ethernet
+	undos   []netif.Undo
+	alive   context.Context // ends, with the cause, when the link is gone for good
+	end     context.CancelCauseFunc
+	watcher sync.WaitGroup
+
+	mu    sync.Mutex
+	facts Facts
+}
+
+// Raise brings up the interface of a port that WaitActive has described, and
+// waits for carrier. It then reports every loss of carrier until ctx ends or the
+// Link is closed. After an error nothing is left to undo.
+func (p *Port) Raise(ctx context.Context, info smc.Info) (_ *Link, err error) {
+	p.Status.Enter(report.Link)
+	var l *Link
+	if p.LinkLayer == smc.Ethernet {
+		l, err = p.openEthernet()
+	} else {
+		l, err = p.openIPoIB(ctx, info)
+	}
+	if err != nil {
+		return nil, explain(err)
+	}
+	l.alive, l.end = context.WithCancelCause(ctx)
+
+	// Downloads are bound to one interface, so no other may attract their packets.
+	undo, err := netif.OwnARP(l.Interface.String())
+	p.Status.Warn(err)
+	l.undos = append(l.undos, undo)
+
+	if err := l.waitCarrier(ctx); err != nil {
+		return nil, errors.Join(explain(err), l.Close())
+	}
+	l.announce(ctx)
+	l.watcher.Go(func() { l.end(explain(l.watchCarrier(l.alive))) })
+	return l, nil
+}
+
+func (p *Port) openEthernet() (*Link, error) {
+	for _, option := range []struct {
+		name string
+		set  bool
+	}{{"pkey", p.cfg.PKey != 0}, {"mode=connected", p.cfg.Connected}, {"create-group", p.cfg.CreateGroup}} {
+		if option.set {
+			p.Status.Printf("warning: %s is for InfiniBand, and does not apply to this Ethernet port", option.name)
+		}
+	}
+	state, err := netif.ByIndex(p.ethernet.Index)
+	if err != nil {
+		return nil, err
+	}
+	p.down.Store(!state.Carrier)
+	lower, err := netif.Up(state.Name)
+	return &Link{Port: p, Interface: state.Interface, Addr: state.Addr, undos: []netif.Undo{lower}}, err
+}
+
+// announce logs that the link is ready.
+func (l *Link) announce(ctx context.Context) {
+	switch p := l.Port; {
+	case l.ipoib != nil && l.ipoib.Connected:
+		p.Status.Printf("%v is up in connected mode", l.Interface)
+	case l.ipoib != nil:
+		p.Status.Printf("%v is up in datagram mode", l.Interface)
+	case p.client != nil:
+		info, err := p.client.Update(ctx)
+		if p.Status.Warn(err); err == nil {
+			p.Status.Printf("active: GUID %v, RoCE on %v (source %s)", info.GUID, l.Interface, info.Source)
+		}
+	}
+}
+
+// waitCarrier returns once the interface can carry traffic, and until then
+// finds out now and then why it cannot.
+func (l *Link) waitCarrier(ctx context.Context) error {
+	// Finding out may cost the subnet manager a query, from every node.
+	for backoff := retry.New(l.Port.Seed(), 2*time.Second, 16*time.Second); ; {
+		brief, cancel := context.WithTimeout(ctx, backoff.Next())
+		err := l.carrier(brief)
+		timedOut := brief.Err() != nil && ctx.Err() == nil
+		cancel()
+		switch {
+		case err == nil:
+			l.Port.down.Store(false)
+			l.Port.Status.ClearWait(report.Link)
+			return nil
+		case !timedOut:
+			return err
+		case l.ipoib == nil:
+			l.Port.Status.Wait(report.Link, noCarrier(l.Interface.String(), l.Port.downFacts()))
+		default:
+			if err := l.explainNoCarrier(ctx); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// carrier waits for carrier. On IPoIB it also fits the MTU to the parent's.
+func (l *Link) carrier(ctx context.Context) error {
+	if l.ipoib != nil {
+		return l.ipoib.WaitCarrier(ctx)
+	}
+	return netif.WaitCarrier(ctx, l.Interface.String())
+}
+
+// watchCarrier returns only if ctx ends or the link can never come back.
+func (l *Link) watchCarrier(ctx context.Context) error {
+	for poll := retry.New(l.Port.Seed(), time.Second, time.Second); ; {
+		if err := poll.Wait(ctx); err != nil {
+			return err
+		}
+		state, err := netif.ByIndex(l.Interface.Index)
+		if err != nil {
+			return err
+		}
+		if !state.Carrier {
+			l.Port.Status.Wait(report.Link, report.NewFault("", state.Name+" lost its carrier"))
+		}
+		// With carrier too, since the parent may have joined and lowered the MTU.
+		if err := l.waitCarrier(ctx); err != nil {
+			return err
+		}
+		if !state.Carrier {
+			if err := l.refresh(ctx); err != nil {
+				return err
+			}
+			l.Port.Status.Printf("%v has carrier again", l.Interface)
+		}
+	}
+}
+
+// WhileAlive runs work, and stops it if the link is gone for good. Work is
+// expected to ride out a mere loss of carrier.
+func (l *Link) WhileAlive(ctx context.Context, work func(context.Context) error) error {
+	working, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(l.alive, func() { cancel(context.Cause(l.alive)) })()
+	err := work(working)
+	if err != nil && l.alive.Err() != nil && ctx.Err() == nil {
+		return context.Cause(l.alive)
+	}
+	return err
+}
+
+// EnableIPv6 turns IPv6 on, once it is asked for. On IPoIB it starts off, since
+// it costs the subnet a multicast group for every port.
+func (l *Link) EnableIPv6() {
+	undo, err := netif.SetIPv6(l.Interface.String(), true)
+	l.Port.Status.Warn(err)
+	l.undos = append(l.undos, undo)
+}
+
+// MTUFor returns the MTU to set with an address whose lease offers this one.
+// Zero means that the interface keeps its own.
+func (l *Link) MTUFor(offered int) int {
+	switch option := l.Port.cfg.MTU; {
+	case option != 0 && l.ipoib != nil: // ipoib.Open has set it
+		return 0
+	case option != 0:
+		return option
+	case l.ipoib != nil && l.ipoib.MaxMTU() != 0:
+		return min(offered, l.ipoib.MaxMTU())
+	}
+	return offered
+}
+
+// Close undoes all that Raise set up.
+func (l *Link) Close() (err error) {
+	l.end(fmt.Errorf("%s: %w", l.Interface.Name, net.ErrClosed))
+	l.watcher.Wait()
+	for _, undo := range slices.Backward(l.undos) {
+		err = errors.Join(err, undo())
+	}
+	l.undos = nil
+	return err
+}

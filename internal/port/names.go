@@ -1,0 +1,119 @@
+package port
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ibboot/ibboot/internal/netif"
+	"github.com/ibboot/ibboot/internal/sysfs"
+	"github.com/ibboot/ibboot/ipoib"
+	"github.com/ibboot/ibboot/smc"
+)
+
+// A Choice is a port that was named. A plain Ethernet interface has only an
+// Interface and a LinkLayer.
+type Choice struct {
+	smc.Port
+	Key smc.PKey // set if the name was a child interface's, such as ib0.8010
+}
+
+// Named returns the present ports that the names refer to, in the names' order.
+func Named(names []string, present []smc.Port) []Choice {
+	return machine{ownInterface, nodeGUID, isEthernet}.named(names, present)
+}
+
+// A machine answers what a Port does not say.
+type machine struct {
+	ownInterface func(smc.GUID) string
+	nodeGUID     func(device string) smc.GUID
+	isEthernet   func(name string) bool
+}
+
+func (m machine) named(names []string, present []smc.Port) (chosen []Choice) {
+	for _, name := range names {
+		for _, c := range m.meanings(name, present) {
+			if !slices.ContainsFunc(chosen, func(earlier Choice) bool { return earlier.Port == c.Port }) {
+				chosen = append(chosen, c)
+			}
+		}
+	}
+	return chosen
+}
+
+func (m machine) meanings(name string, present []smc.Port) []Choice {
+	where := func(key smc.PKey, matches func(smc.Port) bool) (found []Choice) {
+		for _, p := range present {
+			if matches(p) {
+				found = append(found, Choice{p, key})
+			}
+		}
+		return found
+	}
+	if guid, err := smc.ParseGUID(name); err == nil && guid != 0 {
+		// A node's GUID is often its first port's as well.
+		if found := where(0, func(p smc.Port) bool { return p.GUID == guid }); found != nil {
+			return found
+		}
+		return where(0, func(p smc.Port) bool { return m.nodeGUID(p.Device) == guid })
+	}
+	if found := where(0, func(p smc.Port) bool { return m.isCalled(p, name) }); found != nil {
+		return found
+	}
+	if m.isEthernet(name) {
+		return []Choice{{Port: smc.Port{LinkLayer: smc.Ethernet, Interface: name}}}
+	}
+	// A child does not exist until it is asked for.
+	parent, suffix, _ := strings.Cut(name, ".")
+	key, err := smc.ParsePKey(suffix)
+	return where(key, func(p smc.Port) bool {
+		return err == nil && p.LinkLayer == smc.InfiniBand && sameName(m.ownInterface(p.GUID), parent)
+	})
+}
+
+func (m machine) isCalled(p smc.Port, name string) bool {
+	spellings := []string{p.Device, p.String(), fmt.Sprint(p.Device, ":", p.Number), p.Interface, p.PCI, strings.TrimPrefix(p.PCI, "0000:")}
+	if p.LinkLayer == smc.InfiniBand {
+		spellings = append(spellings, m.ownInterface(p.GUID))
+	}
+	return slices.ContainsFunc(spellings, func(s string) bool { return sameName(s, name) })
+}
+
+func sameName(a, b string) bool { return a != "" && strings.EqualFold(a, b) }
+
+// ownInterface returns the name of a port's own IPoIB interface, as against its
+// children's, or "" if it has none.
+func ownInterface(port smc.GUID) string {
+	if names, err := ipoib.Interfaces(port); err == nil && len(names) > 0 {
+		return names[0]
+	}
+	return ""
+}
+
+// nodeGUID returns zero if the GUID cannot be read.
+func nodeGUID(device string) (guid smc.GUID) {
+	if guid.UnmarshalText([]byte(sysfs.Root.In("class/infiniband", device).Text("node_guid"))) != nil {
+		return 0
+	}
+	return guid
+}
+
+func isEthernet(name string) bool {
+	link, err := netif.Get(name)
+	return err == nil && link.Type == unix.ARPHRD_ETHER
+}
+
+// Beside returns the name of another of the ports, on the same kind of network,
+// that has a link. It returns "" if there is none.
+func Beside(port smc.Port, ports []smc.Port) string {
+	for _, other := range ports {
+		const down = 1
+		state := sysfs.Root.In("class/infiniband", other.Device, "ports", fmt.Sprint(other.Number)).Number("state")
+		if state > down && other.String() != port.String() && other.LinkLayer == port.LinkLayer {
+			return other.String()
+		}
+	}
+	return ""
+}

@@ -1,0 +1,67 @@
+package port
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/ibboot/ibboot/smc"
+)
+
+func TestNamed(t *testing.T) {
+	present := []smc.Port{
+		{Device: "mlx4_0", Number: 1, LinkLayer: smc.InfiniBand, GUID: 0x0002c90300aa0011, PCI: "0000:3b:00.0"},
+		{Device: "mlx4_0", Number: 2, LinkLayer: smc.InfiniBand, GUID: 0x0002c90300aa0012, PCI: "0000:3b:00.0"},
+		{Device: "mlx5_0", Number: 1, LinkLayer: smc.Ethernet, GUID: 0x0002c90300bb0001, PCI: "0000:5e:00.1", Interface: "eth2"},
+	}
+	m := machine{
+		ownInterface: func(g smc.GUID) string { return map[smc.GUID]string{present[0].GUID: "ib0", present[1].GUID: "ib1"}[g] },
+		nodeGUID:     func(device string) smc.GUID { return map[string]smc.GUID{"mlx4_0": 0x0002c90300aa0010}[device] },
+		isEthernet:   func(name string) bool { return strings.HasPrefix(name, "eth") },
+	}
+	for names, want := range map[string]string{
+		"mlx4_0":                  "mlx4_0/1 mlx4_0/2",
+		"MLX4_0/2":                "mlx4_0/2",
+		"mlx4_0:2":                "mlx4_0/2",
+		"mlx4_0/2 mlx4_0":         "mlx4_0/2 mlx4_0/1",
+		"0x0002C90300AA0012":      "mlx4_0/2",
+		"00:02:c9:03:00:aa:00:12": "mlx4_0/2",
+		"0002-c903-00aa-0010":     "mlx4_0/1 mlx4_0/2",
+		"5e:00.1 0000:3B:00.0":    "mlx5_0/1 mlx4_0/1 mlx4_0/2",
+		"ib1":                     "mlx4_0/2",
+		"ib1.8010":                "mlx4_0/2+0x8010",
+		"eth2":                    "mlx5_0/1",
+		"eth0.100":                "eth0.100",
+		"mlx4_0/3 mlx4 ib2 ib0.x": "",
+		"0x0002c90300cc0001":      "",
+	} {
+		var got []string
+		for _, c := range m.named(strings.Fields(names), present) {
+			switch {
+			case c.Device == "":
+				got = append(got, c.Interface)
+			case c.Key != 0:
+				got = append(got, fmt.Sprint(c.Port, "+", c.Key))
+			default:
+				got = append(got, c.String())
+			}
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("%s means %q, want %q", names, got, want)
+		}
+	}
+}
+
+func TestDefaultPorts(t *testing.T) {
+	roce := smc.Port{Device: "mlx4_0", Number: 1, LinkLayer: smc.Ethernet, Interface: "eth0"}
+	ib := smc.Port{Device: "mlx4_0", Number: 2, LinkLayer: smc.InfiniBand}
+	for want, got := range map[string]any{
+		"[mlx4_0/2]":          choose(Config{}, nil, []smc.Port{roce, ib}),
+		"[mlx4_0/1]":          choose(Config{}, nil, []smc.Port{roce}),
+		"[mlx4_0/2 mlx4_0/1]": choose(Config{SoftRoCE: "eth0"}, nil, []smc.Port{roce, ib}),
+	} {
+		if fmt.Sprint(got) != want {
+			t.Errorf("chose %v, want %s", got, want)
+		}
+	}
+}

@@ -1,0 +1,69 @@
+// Package port finds the machine's ports, and takes each one to a network
+// interface that has carrier. Until then it says which layer is at fault.
+package port
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/ibboot/ibboot/internal/netif"
+	"github.com/ibboot/ibboot/internal/report"
+	"github.com/ibboot/ibboot/internal/retry"
+	"github.com/ibboot/ibboot/smc"
+)
+
+// Config says which ports to try, and how to set them up. ibboot.Config
+// describes the fields.
+type Config struct {
+	Names       []string
+	PKey        smc.PKey
+	Connected   bool
+	MTU         int
+	CreateGroup bool
+	SoftRoCE    string
+	SMC         smc.Config
+	LoadModules bool
+	KernelArgs  []string
+	// Preserve leaves an interface that is already in use as it is.
+	Preserve bool
+}
+
+// A Port is one way out of the machine. It lasts from one attempt to the next.
+type Port struct {
+	smc.Port // of a plain Ethernet interface, only Interface and LinkLayer
+	Status   *report.Status
+
+	cfg      Config          // with this port's own PKey
+	client   *smc.Client     // nil for a plain Ethernet interface
+	ethernet netif.Interface // zero on InfiniBand
+	foundAt  time.Time
+	down     atomic.Bool
+}
+
+// Down reports whether the port had no link when that was last checked.
+func (p *Port) Down() bool { return p.down.Load() }
+
+// Age returns the time since the port appeared, and its link began to train.
+func (p *Port) Age() time.Duration { return time.Since(p.foundAt) }
+
+// Seed tells this node's jitter from its neighbours'.
+func (p *Port) Seed() retry.Seed {
+	seed := retry.Seed(p.GUID)
+	if link, err := netif.ByIndex(p.ethernet.Index); err == nil {
+		for _, b := range link.Addr {
+			seed = seed<<8 | retry.Seed(b)
+		}
+	}
+	return seed
+}
+
+// downFacts returns the reasons why a port with no link may be healthy.
+func (p *Port) downFacts() Facts {
+	present, err := smc.Ports()
+	p.Status.Warn(err)
+	var candidates []smc.Port
+	for _, c := range choose(p.cfg, p.cfg.Names, present) {
+		candidates = append(candidates, c.Port)
+	}
+	return Facts{Want: p.cfg.PKey, Training: p.Age() < trainingTime, Beside: Beside(p.Port, candidates)}
+}

@@ -1,0 +1,200 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/ibboot/ibboot/internal/text"
+)
+
+// reminder is how often an unchanged wait is logged again, for an operator who
+// attaches to the console late.
+const reminder = time.Minute
+
+// A Status is the state of one port: its stage, what it is waiting for, and why
+// it last failed. It logs each change. It is safe for concurrent use.
+type Status struct {
+	log  *Log
+	port string
+
+	mu      sync.Mutex
+	stage   Stage
+	entered time.Time
+	spent   map[Stage]time.Duration
+	waits   map[Stage]*problem
+	failure *problem
+}
+
+// A problem is a fault that lasts.
+type problem struct {
+	*Fault
+	stage           Stage
+	dedupKey        string
+	since, loggedAt time.Time
+}
+
+// Status returns a new Status for a port, or with "" for the whole machine.
+func (l *Log) Status(port string) *Status {
+	s := &Status{log: l, port: text.Escape(port)}
+	s.Begin(time.Now())
+	return s
+}
+
+// Begin starts an attempt. The time since the boot began is charged to finding
+// the adapter, or else to the attempts before this one.
+func (s *Status) Begin(boot time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stage, s.entered = Adapter, boot
+	s.spent, s.waits = map[Stage]time.Duration{}, map[Stage]*problem{}
+	if s.failure != nil {
+		s.spent[earlier], s.entered = time.Since(boot), time.Now()
+	}
+}
+
+const earlier Stage = "earlier attempts"
+
+// Enter moves the port to a stage, which it may have been in before.
+func (s *Status) Enter(stage Stage) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.spent[s.stage] += time.Since(s.entered)
+	s.stage, s.entered = stage, time.Now()
+}
+
+// Stage returns the stage that the port is in.
+func (s *Status) Stage() Stage {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.stage
+}
+
+// Times says how long the attempt has spent in each stage.
+func (s *Status) Times() string {
+	s.Enter(s.Stage())
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var line strings.Builder
+	var total time.Duration
+	for _, stage := range append([]Stage{earlier}, stages...) {
+		if spent, entered := s.spent[stage]; entered {
+			fmt.Fprintf(&line, "%s %.2fs, ", stage, spent.Seconds())
+			total += spent
+		}
+	}
+	return fmt.Sprintf("%stotal %.2fs", &line, total.Seconds())
+}
+
+// Wait records what a stage is waiting for, and logs it if that has changed.
+// While an earlier stage is waiting too, nothing is logged: a pulled cable
+// explains a stalled download.
+func (s *Status) Wait(stage Stage, f *Fault) { s.WaitKeyed(stage, f, fmt.Sprint(f.Cause, f.Next)) }
+
+// WaitKeyed is Wait for a cause that holds counts or times. Only a change of
+// dedupKey counts as a change.
+func (s *Status) WaitKeyed(stage Stage, f *Fault, dedupKey string) {
+	now := time.Now()
+	wait := &problem{s.Explain(f), stage, dedupKey, now, now}
+	s.mu.Lock()
+	old := s.waits[stage]
+	s.waits[stage] = wait
+	sameCode := old != nil && (old.Code == wait.Code || old.Code == "")
+	if sameCode {
+		wait.since = old.since
+	}
+	repeated := sameCode && old.dedupKey == dedupKey && now.Sub(old.loggedAt) < reminder
+	hidden := s.firstWait() != wait
+	if repeated {
+		wait.loggedAt = old.loggedAt
+	} else if hidden {
+		wait.loggedAt = time.Time{}
+	}
+	s.mu.Unlock()
+
+	if !sameCode {
+		s.logCleared(old)
+	}
+	if !repeated && !hidden {
+		s.logFault(stage, wait.Fault)
+	}
+}
+
+// ClearWait ends a stage's wait, if it has one.
+func (s *Status) ClearWait(stage Stage) { s.logCleared(s.takeWait(stage)) }
+
+// DropWait forgets a wait that was given up, and so has not cleared.
+func (s *Status) DropWait(stage Stage) { s.takeWait(stage) }
+
+func (s *Status) takeWait(stage Stage) *problem {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	wait := s.waits[stage]
+	delete(s.waits, stage)
+	return wait
+}
+
+func (s *Status) firstWait() *problem {
+	for _, stage := range stages {
+		if wait := s.waits[stage]; wait != nil {
+			return wait
+		}
+	}
+	return nil
+}
+
+// logCleared is silent about a fault that was never logged.
+func (s *Status) logCleared(p *problem) {
+	if p != nil && !p.loggedAt.IsZero() {
+		line := fmt.Sprintf("%s cleared after %.1fs", cmp.Or(p.Code, "the fault"), time.Since(p.since).Seconds())
+		s.log.add(Event{Port: s.port, Stage: p.stage, Text: line, Cleared: p.Fault})
+	}
+}
+
+// Fail records and logs the error that has ended an attempt.
+func (s *Status) Fail(err error) {
+	failure := &problem{Fault: s.Explain(err), stage: s.Stage(), since: time.Now(), loggedAt: time.Now()}
+	s.mu.Lock()
+	if s.failure != nil {
+		failure.since = s.failure.since
+	}
+	s.failure = failure
+	clear(s.waits)
+	s.mu.Unlock()
+	s.logFault(failure.stage, failure.Fault)
+}
+
+// ClearFailure records that an attempt has succeeded.
+func (s *Status) ClearFailure() {
+	s.mu.Lock()
+	failure := s.failure
+	s.failure = nil
+	s.mu.Unlock()
+	s.logCleared(failure)
+}
+
+// Interrupt records what the port was doing when time ran out, unless it was
+// waiting for something, which says more. It logs nothing.
+func (s *Status) Interrupt(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.firstWait() == nil {
+		s.waits[s.stage] = &problem{Fault: s.Explain(err), stage: s.stage}
+	}
+}
+
+// Faults returns what the port is waiting for and why it last failed. Either
+// may be nil.
+func (s *Status) Faults() (wait, failure *Fault) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if p := s.firstWait(); p != nil {
+		wait = p.Fault
+	}
+	if s.failure != nil {
+		failure = s.failure.Fault
+	}
+	return wait, failure
+}

@@ -1,0 +1,109 @@
+// Package env is what every config format is handed: a description of the node,
+// a Host that acts for it, the rules for values from outside the config, and
+// the pacing of loops. A format reaches the world through nothing else.
+package env
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/netip"
+	"net/url"
+	"time"
+
+	"github.com/ibboot/ibboot/internal/fetch"
+	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/text"
+)
+
+// Limits that all formats share.
+const (
+	MaxConfig = fetch.MaxConfig
+	MaxLine   = 64 << 10
+	MaxDepth  = 32  // of configs that lead to others
+	MaxFiles  = 256 // that a config may fetch
+)
+
+// An Env is everything that a config can see or do.
+type Env struct {
+	Node Node
+	Host Host
+	// Console is the keyboard. It is nil if there is none.
+	Console Console
+	// Logf takes the config's output, and each failure that it catches.
+	Logf  func(format string, args ...any)
+	Pacer *Pacer
+	// NoWait skips every wait, for a plan or a dry run.
+	NoWait bool
+	// Locked keeps outside values from steering a signed config.
+	Locked bool
+}
+
+// A Host acts for a config. A config may catch a method's error, unless that
+// was wrapped by [Abort].
+//
+// Boot and DHCP call back into stages that seem to come after and before the
+// config. They have to: "boot || goto fallback" catches a refused kernel, and
+// "dhcp" asks for a new lease.
+type Host interface {
+	// Fetch downloads a file, which the caller must close.
+	Fetch(ctx context.Context, r Request) (*payload.File, error)
+	// CanBoot returns why Boot would refuse a file by its kind, or nil.
+	CanBoot(file *payload.File) error
+	// Boot loads an entry's kernel. If that is another boot loader, Boot follows
+	// its config, for the node as the calling config has left it. The entry's
+	// files stay the caller's.
+	Boot(ctx context.Context, entry payload.Entry, node Node) error
+	// Verify checks a detached CMS signature. The signer may be empty.
+	Verify(ctx context.Context, file, signature *payload.File, signer string) error
+
+	// DHCP configures a link, and returns its new state.
+	DHCP(ctx context.Context, r DHCPRequest) (Link, error)
+	// SetAddress applies an address that the config has set.
+	SetAddress(link int, a Address) error
+	Lookup(ctx context.Context, name string) (netip.Addr, error)
+	// Ping sends one echo request, and waits for the reply until ctx ends.
+	Ping(ctx context.Context, host string, size int) error
+	SetClock(ctx context.Context, server string) error
+	// Shell returns when the operator leaves the shell.
+	Shell(ctx context.Context) error
+}
+
+// A Request is a download.
+type Request struct {
+	URL *url.URL
+	fetch.Request
+	// Timeout is the longest that the config allows without progress, or zero.
+	Timeout time.Duration
+}
+
+// A DHCPRequest is a script's dhcp or ifconf command, for one link.
+type DHCPRequest struct {
+	Link int
+	IPv6 bool
+	// Timeout is zero unless the script gave one.
+	Timeout time.Duration
+	// UserClass and VendorClass are empty unless the script has set them.
+	UserClass, VendorClass string
+}
+
+// A Console is a terminal in raw mode.
+type Console interface {
+	// ReadKey returns the next byte typed, or an error once ctx ends.
+	ReadKey(ctx context.Context) (byte, error)
+	// Echo shows part of a line: a question, or what is being typed.
+	Echo(s string)
+}
+
+// ReadConfig returns a config's text, whatever editor saved it. The name is for
+// messages.
+func ReadConfig(name string, f *payload.File) (string, error) {
+	if f.Size() > MaxConfig {
+		return "", Abort(&payload.TooLargeError{What: name, Size: f.Size(), Limit: MaxConfig, Reason: "a config may have"})
+	}
+	data, err := io.ReadAll(f.Reader())
+	if err != nil {
+		return "", fmt.Errorf("reading %s: %w", name, err)
+	}
+	return text.Clean(data), nil
+}

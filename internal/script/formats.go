@@ -1,0 +1,84 @@
+package script
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/ibboot/ibboot/internal/errs"
+	"github.com/ibboot/ibboot/internal/fetch"
+	"github.com/ibboot/ibboot/internal/ipxe"
+	"github.com/ibboot/ibboot/internal/kexec"
+	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/pxelinux"
+	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/internal/sniff"
+)
+
+// A format is a kind of file that can be started.
+type format struct {
+	// run does what the file in entry.Kernel would do.
+	run func(ctx context.Context, e env.Env, entry payload.Entry) error
+	// bootFileOnly is for a kind that is too vague to be trusted anywhere else:
+	// text in place of a kernel is more likely an error message.
+	bootFileOnly bool
+}
+
+// formats is the table of all that ibboot can start.
+func (h *host) formats() map[sniff.Kind]format {
+	return map[sniff.Kind]format{
+		sniff.Kernel:     {run: h.runKernel},
+		sniff.IPXEScript: {run: ipxe.Run},
+		sniff.IPXE:       {run: h.runIPXEBinary},
+		sniff.PXELINUX:   {run: pxelinux.Run},
+		sniff.Text:       {run: pxelinux.RunConfig, bootFileOnly: true},
+		sniff.GRUB:       {run: runBesideGRUB},
+		sniff.Shim:       {run: runBesideGRUB},
+	}
+}
+
+func (h *host) formatOf(file *payload.File, isBootFile bool) (format, error) {
+	info := sniff.Inspect(file, file.Size())
+	if f, known := h.formats()[info.Kind]; known && (isBootFile || !f.bootFileOnly) {
+		return f, nil
+	}
+	return format{}, withURL(file, &kexec.NotKernelError{Kind: info.Kind, Found: info.String()})
+}
+
+func (h *host) start(ctx context.Context, entry payload.Entry, node env.Node, isBootFile bool) error {
+	f, err := h.formatOf(entry.Kernel, isBootFile)
+	if err != nil {
+		return err
+	}
+	const maxDepth = 8
+	if h.depth == maxDepth {
+		return env.Abort(withURL(entry.Kernel, fmt.Errorf("more than %d boot loaders start one another", maxDepth)))
+	}
+	h.depth++
+	defer func() { h.depth-- }()
+	return f.run(ctx, h.env(node), entry)
+}
+
+func (h *host) CanBoot(file *payload.File) error {
+	_, err := h.formatOf(file, false)
+	return err
+}
+
+func (h *host) Boot(ctx context.Context, entry payload.Entry, node env.Node) error {
+	return h.start(ctx, entry, node, false)
+}
+
+func (h *host) runKernel(ctx context.Context, _ env.Env, entry payload.Entry) error {
+	err := h.Load(ctx, entry)
+	if errs.Has[*kexec.NotKernelError](err) || errs.Has[*kexec.RefusedError](err) {
+		return withURL(entry.Kernel, err)
+	}
+	return err
+}
+
+// withURL names a file in an error about its content.
+func withURL(file *payload.File, err error) error {
+	if file.URL == nil {
+		return err
+	}
+	return fmt.Errorf("%s: %w", fetch.Redact(file.URL), err)
+}

@@ -1,0 +1,144 @@
+// Package script follows a site's config from the boot file to a kernel. It
+// tells each file's format by its content, and is the Host that formats act
+// through.
+package script
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+
+	"github.com/ibboot/ibboot/internal/errs"
+	"github.com/ibboot/ibboot/internal/fetch/download"
+	"github.com/ibboot/ibboot/internal/ipxe"
+	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/report"
+	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/internal/trust"
+)
+
+// Config is what one attempt gives to the site's config.
+type Config struct {
+	// Node lacks its first link, which Network describes.
+	Node      env.Node
+	Network   Network
+	Downloads *download.Downloader
+	// Load takes the entry that the config ends in. Its files stay the config's.
+	Load     func(context.Context, payload.Entry) error
+	Terminal Terminal // nil if there is none
+	Pacing   env.PacerConfig
+	Locked   bool
+	// AskAgain lets DHCP be asked under other user classes.
+	AskAgain bool
+}
+
+// A Network is the link that boots.
+type Network interface {
+	Describe() env.Link
+	// BootFile returns the name of the first file, which may hold settings.
+	BootFile() (string, error)
+	DHCP(ctx context.Context, r env.DHCPRequest) error
+	SetAddress(a env.Address) error
+}
+
+// A Terminal is where an operator sits.
+type Terminal interface {
+	env.Console
+	Shell(ctx context.Context) error
+}
+
+// Run follows the network's boot file, and returns nil once Load has succeeded.
+// A config that asks for something else gives env.ErrLocalBoot or an
+// *env.StopError.
+func Run(ctx context.Context, cfg Config) error {
+	h := &host{Config: cfg, Downloader: cfg.Downloads, pacer: env.NewPacer(cfg.Pacing)}
+	return h.runBootFile(ctx)
+}
+
+// A host implements env.Host.
+type host struct {
+	Config
+	*download.Downloader
+	pacer *env.Pacer
+	depth int // of boot loaders that have started one another
+}
+
+// node describes the machine as it is now. The link that boots is net0,
+// whichever port it is, since that is what most scripts assume.
+func (h *host) node() env.Node {
+	node := h.Node
+	node.Links = append([]env.Link{h.Network.Describe()}, node.Links...)
+	return node
+}
+
+func (h *host) env(node env.Node) env.Env {
+	return env.Env{
+		Node: node, Host: h, Console: h.Terminal, Logf: h.Pacing.Logf, Pacer: h.pacer, NoWait: h.Pacing.NoWait, Locked: h.Locked,
+	}
+}
+
+func (h *host) runBootFile(ctx context.Context) error {
+	name, err := h.Network.BootFile()
+	if err != nil {
+		return err
+	}
+	u, err := ipxe.BootURL(h.node(), name)
+	if err != nil {
+		return report.NewFault(report.NoBootFile, err.Error(), "correct the name on the DHCP server, or in ibboot.url")
+	}
+	file, err := h.GetBootFile(ctx, u)
+	if err != nil {
+		return err
+	}
+	defer h.close(file)
+	return h.start(ctx, payload.Entry{Kernel: file}, h.node(), true)
+}
+
+// close only warns, since a kernel may be loaded by now.
+func (h *host) close(file *payload.File) {
+	if err := file.Close(); err != nil {
+		h.Pacing.Logf("warning: %v", err)
+	}
+}
+
+func (h *host) Fetch(ctx context.Context, r env.Request) (*payload.File, error) {
+	file, err := h.Get(ctx, r.URL, r.Request, r.Timeout)
+	if errs.Has[*trust.Error](err) {
+		// Spoiling one file must not steer a signed script into its fallback.
+		return nil, env.Abort(err)
+	}
+	return file, err
+}
+
+var errOtherPort = errors.New("only net0 is in use; each other port gets a turn of its own if this one fails")
+
+func (h *host) DHCP(ctx context.Context, r env.DHCPRequest) (env.Link, error) {
+	if r.Link != 0 {
+		return env.Link{}, errOtherPort
+	}
+	err := h.Network.DHCP(ctx, r)
+	return h.Network.Describe(), err
+}
+
+func (h *host) SetAddress(link int, a env.Address) error {
+	if link != 0 {
+		return errOtherPort
+	}
+	return h.Network.SetAddress(a)
+}
+
+func (h *host) Lookup(ctx context.Context, name string) (netip.Addr, error) {
+	addrs, err := h.Client().Lookup(ctx, name)
+	if err != nil {
+		return netip.Addr{}, fmt.Errorf("looking up %.80q: %w", name, err)
+	}
+	return addrs[0], nil
+}
+
+func (h *host) Shell(ctx context.Context) error {
+	if h.Terminal == nil {
+		return env.Abort(&env.StopError{Command: "shell"})
+	}
+	return h.Terminal.Shell(ctx)
+}
