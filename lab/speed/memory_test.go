@@ -2,19 +2,16 @@ package speed
 
 import (
 	"bytes"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/ibboot/ibboot/ibboot"
-	"github.com/ibboot/ibboot/internal/sniff/sample"
+	"github.com/ibboot/ibboot/lab"
 	"github.com/ibboot/ibboot/lab/netns"
 )
 
@@ -24,19 +21,13 @@ func BenchmarkMemory(b *testing.B) {
 		limit = 32.0
 		same  = 2.0 // MiB, for the Go runtime's threads and its collector's timing
 	)
-	program := filepath.Join(b.TempDir(), "ibboot")
-	build := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", program, "../../cmd/ibboot")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := build.CombinedOutput(); err != nil {
-		b.Fatalf("%v\n%s", err, out)
-	}
+	program := lab.ProgramFor(b, runtime.GOARCH, "./cmd/ibboot")
 	var medians []float64
 	for _, size := range []int64{200 * mib, 2 * gib} {
 		t := newTrack(b, size)
-		must(b, os.WriteFile(filepath.Join(t.dir, "kernel"), sample.BzImage(), 0o600))
-		must(b, os.WriteFile(filepath.Join(t.dir, "script"), []byte("#!ipxe\nkernel kernel\ninitrd file#sha256="+t.sum+"\nboot\n"), 0o600))
+		script := t.script("#sha256=" + t.sum)
 		t.head.Nginx(t.dir)
-		t.head.Dnsmasq("dhcp-range=192.0.2.10,192.0.2.99", "dhcp-boot=http://"+netns.HeadAddr+"/script")
+		t.head.Dnsmasq("dhcp-range=192.0.2.10,192.0.2.99", "dhcp-boot="+script)
 		peaks := []float64{t.peakMemory(program), t.peakMemory(program), t.peakMemory(program)}
 		slices.Sort(peaks)
 		fmt.Printf("    RssAnon with %4d MiB    %7.1f MiB (%.1f to %.1f, 3 runs)\n", size/mib, peaks[1], peaks[0], peaks[2])
@@ -73,9 +64,7 @@ func (t *track) peakMemory(program string) float64 {
 		peak = max(peak, kib/1024)
 		time.Sleep(2 * time.Millisecond)
 	}
-	var result ibboot.Result
-	err := errors.Join(cmd.Wait(), json.Unmarshal(out.Bytes(), &result))
-	if err != nil || len(result.Initrds) != 1 || result.Initrds[0].SHA256 != t.sum {
+	if err := cmd.Wait(); err != nil || initrdSum(out.Bytes()) != t.sum {
 		t.Fatalf("the dry run went wrong: %v\n%s%s", err, &out, &log)
 	}
 	return peak

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"testing"
 	"time"
@@ -19,7 +21,10 @@ import (
 	"github.com/u-root/u-root/pkg/curl"
 	"golang.org/x/sys/unix"
 
+	"github.com/ibboot/ibboot/ibboot"
 	"github.com/ibboot/ibboot/internal/fetch"
+	"github.com/ibboot/ibboot/internal/sniff/sample"
+	"github.com/ibboot/ibboot/lab"
 	"github.com/ibboot/ibboot/lab/netns"
 )
 
@@ -127,7 +132,32 @@ func (t *track) output() string { return filepath.Join(t.dir, "output") }
 type contestant struct {
 	name    string
 	command []string
+	isPlan  bool // it prints a plan, and is timed until it has exited
 	seconds []float64
+}
+
+// script publishes a script that boots the file as its initrd, with this after
+// the file's name, and returns the script's URL.
+func (t *track) script(fragment string) string {
+	name := fmt.Sprintf("%x.ipxe", sha256.Sum256([]byte(fragment)))
+	must(t.B, os.WriteFile(filepath.Join(t.dir, "kernel"), sample.BzImage(), 0o600))
+	must(t.B, os.WriteFile(filepath.Join(t.dir, name), []byte("#!ipxe\nkernel kernel\ninitrd file"+fragment+"\nboot\n"), 0o600))
+	return "http://" + netns.HeadAddr + "/" + name
+}
+
+// plan is the program as it is shipped.
+func (t *track) plan(name, fragment string) *contestant {
+	program := lab.ProgramFor(t.B, runtime.GOARCH, "./cmd/ibboot")
+	return &contestant{name: name, isPlan: true, command: []string{program, "plan", "-json", "-arch", "amd64", t.script(fragment)}}
+}
+
+// initrdSum returns the digest that a plan or a dry run printed, or "".
+func initrdSum(printed []byte) string {
+	var result ibboot.Result
+	if json.Unmarshal(printed, &result) != nil || len(result.Initrds) != 1 {
+		return ""
+	}
+	return result.Initrds[0].SHA256
 }
 
 func library(name, client, address string) *contestant {
@@ -169,6 +199,18 @@ func (t *track) run(c *contestant, check bool) {
 	var log bytes.Buffer
 	cmd := exec.CommandContext(t.Context(), c.command[0], c.command[1:]...)
 	cmd.Stderr = &log
+	if c.isPlan {
+		var out bytes.Buffer
+		cmd.Stdout = &out
+		start := time.Now()
+		must(t.B, t.node.Start(cmd))
+		err := cmd.Wait()
+		c.seconds = append(c.seconds, time.Since(start).Seconds())
+		if err != nil || initrdSum(out.Bytes()) != t.sum {
+			t.Fatalf("%s went wrong: %v\n%s%s", c.name, err, &out, &log)
+		}
+		return
+	}
 	out, err := cmd.StdoutPipe()
 	must(t.B, err)
 	start := time.Now()
