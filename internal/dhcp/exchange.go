@@ -134,8 +134,8 @@ func (t *transaction) ask(s step, l *Lease, settles func(answer) bool) (bool, er
 	return t.exchange(func() ([]byte, netip.AddrPort) { return t.encode(t, s, l) }, settles)
 }
 
-// exchange repeats a message until an answer settles the matter, which it
-// reports, or until t.giveUp.
+// exchange repeats a message until an answer ends the exchange, or until
+// t.giveUp. It reports whether such an answer came.
 func (t *transaction) exchange(message func() ([]byte, netip.AddrPort), settles func(answer) bool) (bool, error) {
 	seed, began := t.Identity.seed(), time.Now()
 	eager, patient := retry.New(seed, eagerFirst, eagerLimit), retry.New(seed, patientFirst, patientLimit)

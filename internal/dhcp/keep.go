@@ -67,8 +67,8 @@ func Release(cfg Config, l *Lease) error {
 func (t *transaction) extend(l *Lease) (*Lease, error) {
 	var result answer
 	settles := func(a answer) bool {
-		// Only its giver can take an address back: an authoritative server
-		// for some other pool refuses whatever it does not know.
+		// Only the lease's own server can take the address back. An authoritative
+		// server for another pool refuses whatever it does not know.
 		result = a
 		return a.verdict == granted && a.lease.Addr.IsValid() || a.verdict == refused && a.lease.sameServer(&l.Reply)
 	}
@@ -89,7 +89,7 @@ func (t *transaction) extend(l *Lease) (*Lease, error) {
 	}
 	next := result.lease
 	next.Proxy, next.start = l.Proxy, time.Now()
-	if t.IPv6 { // the subnet and routes are the router's word, not the server's
+	if t.IPv6 { // the subnet and routes come from the router, not the server
 		next.Addr, next.Routes, next.MTU = netip.PrefixFrom(next.Addr.Addr(), l.Addr.Bits()), l.Routes, l.MTU
 	}
 	return next, nil

@@ -80,7 +80,7 @@ func (l *Lease) readAdvertisement(b []byte, router netip.Addr) bool {
 	}
 	s := l.Settings
 	if lifetime := number(b[6:8], 2); lifetime > 0 {
-		// With a router to send to, only what it says is on the link is.
+		// Once there is a router, only the prefixes that it names are on the link.
 		s.Addr, s.Routes = netip.PrefixFrom(s.Addr.Addr(), 128), []netif.Route{defaultRoute(router)}
 	}
 	for b = b[header:]; len(b) > 0; {

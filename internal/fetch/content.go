@@ -25,7 +25,7 @@ type content struct {
 	version version  // how the server identifies it, if it does
 	url     *url.URL // where the last redirects led, if it came by HTTP
 	secure  bool     // whether all of it came by HTTPS
-	// unframed is a body that ended with its connection, as a cut one does.
+	// unframed means that the server gave no length, so a cut would not show.
 	unframed bool
 	meter    *meter
 

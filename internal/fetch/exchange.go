@@ -33,7 +33,7 @@ type exchange struct {
 type exchangeKey struct{}
 
 // A socket remembers that a read has failed. net/http reports headers that were
-// cut short as malformed, and only the former are worth a retry.
+// cut short as malformed, but they are worth a retry.
 type socket struct {
 	net.Conn
 	ended atomic.Bool
@@ -63,7 +63,7 @@ func (c *Client) roundTrip(via *http.Transport, request *http.Request, timeout t
 	stall.Stop() // until there is a connection: dial has timeouts of its own
 	defer stall.Stop()
 	x := &exchange{startTimer: func() { stall.Reset(timeout) }}
-	answer, err := via.RoundTrip(request.WithContext(x.trace(ctx)))
+	answer, err := via.RoundTrip(request.WithContext(x.trace(ctx))) //nolint:bodyclose // response.Close closes it
 	if err == nil {
 		return &response{Response: answer, timeout: timeout, stall: stall, cancel: cancel}, nil
 	}

@@ -22,7 +22,7 @@ const (
 	firstAckWait     = 100 * time.Millisecond
 	longestWait      = 3 * time.Second
 
-	// timeoutsToJudge is how many it takes to blame the window's size.
+	// timeoutsToJudge is how many timeouts show that the window is too large.
 	timeoutsToJudge = 8
 	// manyBlocks take longer to send than a pause lasts.
 	manyBlocks  = 24
@@ -197,7 +197,7 @@ func (s *session) data(number uint16, block []byte) error {
 		want = uint16(s.wrapTo)
 	}
 	if number != want {
-		// Only a gap is answered, and once. Answering duplicates would breed more.
+		// A gap is acknowledged once. A duplicate is not, as that would cause more.
 		if ahead := int16(number-want) > 0; !ahead || s.gapAcked {
 			return nil
 		}

@@ -73,8 +73,8 @@ func (r Request) open(ctx context.Context) (*socket, error) {
 
 func (s *socket) close() error { return unix.Close(s.fd) }
 
-// connect takes whoever last answered for the other end of the transfer. A
-// repeated request may have started a second one, which is shut out.
+// connect accepts packets only from the port that last answered. A repeated
+// request may have started a second transfer, from another port.
 func (s *socket) connect() error {
 	s.connected = true
 	err := errors.Join(unix.Connect(s.fd, s.from), unix.SetsockoptInt(s.fd, s.level, s.recvErr, 0))

@@ -34,7 +34,7 @@ var (
 	errProbed = errors.New("only probing")
 )
 
-// An unsuited error is one that asking for less may mend.
+// An unsuited error may go away with a smaller block or window, or no options.
 type unsuited struct{ error }
 
 func (u unsuited) Unwrap() error { return u.error }
