@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/ibboot/ibboot/internal/cmdline"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
@@ -16,25 +17,11 @@ type arg struct {
 	replacement string
 }
 
-// split returns the arguments as the kernel sees them. It stops at "--", after
-// which they are init's, and at a quote that is never closed.
-func split(cmdline string) []arg {
-	var args []arg
-	start, quoted := 0, false
-	for i, c := range []byte(cmdline + " ") {
-		quoted = quoted != (c == '"')
-		if quoted || c != ' ' && (c < '\t' || c > '\r') {
-			continue
-		}
-		word := strings.ReplaceAll(cmdline[start:i], `"`, "")
-		if word == "--" {
-			break
-		}
-		if i > start {
-			name, value, _ := strings.Cut(word, "=")
-			args = append(args, arg{name: name, value: value, start: start, end: i})
-		}
-		start = i + 1
+// split returns the arguments that are the kernel's.
+func split(line string) (args []arg) {
+	for _, a := range cmdline.Kernel(line) {
+		name, value := a.Cut()
+		args = append(args, arg{name: name, value: value, start: a.Start, end: a.End})
 	}
 	return args
 }
