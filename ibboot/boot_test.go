@@ -16,10 +16,9 @@ import (
 
 	"github.com/ibboot/ibboot/internal/fetch/download"
 	"github.com/ibboot/ibboot/internal/handoff"
-	"github.com/ibboot/ibboot/internal/marker"
+	"github.com/ibboot/ibboot/internal/image"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/script/env"
-	image "github.com/ibboot/ibboot/internal/site"
 	"github.com/ibboot/ibboot/internal/sniff/sample"
 )
 
@@ -187,7 +186,7 @@ func TestAnIPXEBinaryBringsAnotherUserClass(t *testing.T) {
 }
 
 func TestAPlanAndABootBothRefuseIbbootsOwnImage(t *testing.T) {
-	own := strings.Repeat("0", 110) + marker.Name + "\x00" + strings.Repeat(" ", 512)
+	own := strings.Repeat("0", 110) + image.Marker + "\x00" + strings.Repeat(" ", 512)
 	for args, want := range map[string]string{"": "no-bootfile", `"ibboot.url=http://other/"`: ""} {
 		r := newTrial(t, map[string]string{"boot": "#!ipxe\nkernel vmlinuz " + args + "\ninitrd own\nboot", "own": own})
 		var booted, planned string

@@ -8,8 +8,8 @@ import (
 	"github.com/ibboot/ibboot/internal/cmdline"
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/handoff"
+	"github.com/ibboot/ibboot/internal/image"
 	"github.com/ibboot/ibboot/internal/kexec"
-	"github.com/ibboot/ibboot/internal/marker"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/report"
 )
@@ -25,7 +25,7 @@ var errOwnImage = report.NewFault(report.NoBootFile, "the server handed ibboot i
 // again. An image that is pointed at another URL is an upgrade, and passes.
 func refuseOwnImage(ownURL string) step {
 	return func(_ context.Context, entry payload.Entry) (payload.Entry, error) {
-		isOwn := slices.ContainsFunc(entry.Initrds, func(part payload.Initrd) bool { return part.Path == "" && marker.Found(part.File) })
+		isOwn := slices.ContainsFunc(entry.Initrds, func(part payload.Initrd) bool { return part.Path == "" && image.HasMarker(part.File) })
 		pointedElsewhere := slices.ContainsFunc(cmdline.Split(entry.Cmdline), func(arg cmdline.Arg) bool {
 			name, value := arg.Cut()
 			return name == "ibboot.url" && value != ownURL

@@ -7,10 +7,10 @@ import (
 	"os"
 	"time"
 
+	"github.com/ibboot/ibboot/internal/image"
 	"github.com/ibboot/ibboot/internal/kexec"
 	"github.com/ibboot/ibboot/internal/port"
 	"github.com/ibboot/ibboot/internal/report"
-	image "github.com/ibboot/ibboot/internal/site"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	image "github.com/ibboot/ibboot/internal/site"
+	"github.com/ibboot/ibboot/internal/image"
 )
 
 func TestNewRefusesABadConfig(t *testing.T) {

@@ -12,12 +12,12 @@ import (
 
 	"github.com/ibboot/ibboot/internal/dhcp"
 	"github.com/ibboot/ibboot/internal/fetch/download"
+	"github.com/ibboot/ibboot/internal/image"
 	"github.com/ibboot/ibboot/internal/ipxe"
 	"github.com/ibboot/ibboot/internal/kexec"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/retry"
 	"github.com/ibboot/ibboot/internal/script/env"
-	image "github.com/ibboot/ibboot/internal/site"
 	"github.com/ibboot/ibboot/smc"
 )
 

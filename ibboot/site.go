@@ -2,9 +2,9 @@ package ibboot
 
 import (
 	"github.com/ibboot/ibboot/internal/handoff"
+	"github.com/ibboot/ibboot/internal/image"
 	"github.com/ibboot/ibboot/internal/lease"
 	"github.com/ibboot/ibboot/internal/report"
-	image "github.com/ibboot/ibboot/internal/site"
 	"github.com/ibboot/ibboot/internal/syslog"
 	"github.com/ibboot/ibboot/internal/trust"
 )

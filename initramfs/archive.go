@@ -8,7 +8,7 @@ import (
 
 	"github.com/u-root/u-root/pkg/cpio"
 
-	"github.com/ibboot/ibboot/internal/marker"
+	"github.com/ibboot/ibboot/internal/image"
 )
 
 // archive is a file tree in the order of writing. It has no dates or owners.
@@ -34,7 +34,7 @@ func (a *archive) begin(name string) *part {
 func (a *archive) add(r cpio.Record) error {
 	kind := r.Mode & cpio.S_IFMT
 	if a.kinds == nil {
-		a.kinds = map[string]uint64{".": cpio.S_IFDIR, marker.Name: cpio.S_IFREG}
+		a.kinds = map[string]uint64{".": cpio.S_IFDIR, image.Marker: cpio.S_IFREG}
 	}
 	if earlier, taken := a.kinds[r.Name]; taken {
 		if earlier == cpio.S_IFDIR && kind == cpio.S_IFDIR {
@@ -79,6 +79,6 @@ func (p *part) encode(last bool) ([]byte, error) {
 }
 
 func markerMember() ([]byte, error) {
-	p := part{records: []cpio.Record{cpio.StaticFile(marker.Name, "", 0o444)}}
+	p := part{records: []cpio.Record{cpio.StaticFile(image.Marker, "", 0o444)}}
 	return p.encode(false)
 }

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/ibboot/ibboot/internal/site"
+	"github.com/ibboot/ibboot/internal/image"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
@@ -49,7 +49,7 @@ func (b *builder) addTree(f File) error {
 
 func (b *builder) addEntry(source, name string, info fs.FileInfo) error {
 	switch {
-	case name == site.Path, name == "TRAILER!!!":
+	case name == image.Path, name == "TRAILER!!!":
 		return fmt.Errorf("/%s is reserved", name)
 	case info.IsDir():
 		return b.folder(name)

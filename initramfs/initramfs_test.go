@@ -19,9 +19,9 @@ import (
 
 	"github.com/u-root/u-root/pkg/cpio"
 
+	"github.com/ibboot/ibboot/internal/image"
 	"github.com/ibboot/ibboot/internal/kmod"
 	"github.com/ibboot/ibboot/internal/kmod/kmodtest"
-	"github.com/ibboot/ibboot/internal/marker"
 )
 
 type files = kmodtest.Files
@@ -45,7 +45,7 @@ func setUp(t *testing.T, modules, other files) Spec {
 	return Spec{Program: "ibboot", Modules: moduleDir, Compression: "gzip"}
 }
 
-type image struct {
+type built struct {
 	*Report
 	packed  []byte
 	content map[string]string
@@ -53,12 +53,12 @@ type image struct {
 }
 
 // build makes an image and unpacks it with the compression's own program.
-func build(t *testing.T, spec Spec) image {
+func build(t *testing.T, spec Spec) built {
 	t.Helper()
 	var packed bytes.Buffer
 	report, err := Build(t.Context(), &packed, spec)
 	must(t, err)
-	im := image{report, packed.Bytes(), map[string]string{}, map[string]uint64{}}
+	im := built{report, packed.Bytes(), map[string]string{}, map[string]uint64{}}
 	unpack := exec.Command(spec.Compression, "--decompress", "--stdout")
 	unpack.Stdin = &packed
 	plain, err := unpack.Output()
@@ -75,7 +75,7 @@ func build(t *testing.T, spec Spec) image {
 }
 
 // below returns the names in one of the image's folders.
-func (im image) below(dir string) string {
+func (im built) below(dir string) string {
 	var names []string
 	for _, name := range slices.Sorted(maps.Keys(im.content)) {
 		if path.Dir(name) == dir {
@@ -102,8 +102,8 @@ func TestEveryCompression(t *testing.T) {
 		same(t, "the console's mode", im.modes["dev/console"], cpio.S_IFCHR|0o600)
 		same(t, "the shell", im.content["bin/"+im.content["bin/"+im.content["bin/sh"]]], kmodtest.ELF(elf.EM_X86_64, "shell"))
 		same(t, "an unpacked module", im.content[moduleDir+"/mlx5_core.ko"], kmodtest.Kernel()["kernel/net/mlx5_core.ko.xz"])
-		same(t, "recognised as ibboot's", marker.Found(bytes.NewReader(im.packed)), true)
-		same(t, "recognised without its first part", marker.Found(bytes.NewReader(im.packed[256:])), false)
+		same(t, "recognised as ibboot's", image.HasMarker(bytes.NewReader(im.packed)), true)
+		same(t, "recognised without its first part", image.HasMarker(bytes.NewReader(im.packed[256:])), false)
 
 		same(t, "the size", im.Size, int64(len(im.packed)))
 		unexplained := im.Size

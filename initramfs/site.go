@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ibboot/ibboot/internal/site"
+	"github.com/ibboot/ibboot/internal/image"
 	"github.com/ibboot/ibboot/internal/text"
 	"github.com/ibboot/ibboot/internal/trust"
 )
@@ -31,12 +31,12 @@ func (b *builder) addSite() error {
 	if err := errors.Join(caErr, err); err != nil {
 		return err
 	}
-	config := site.Config{Defaults: b.Defaults, CA: strings.Join(certificates, ""), Keys: keys, HTTPSScripts: b.HTTPSScripts}
+	config := image.Config{Defaults: b.Defaults, CA: strings.Join(certificates, ""), Keys: keys, HTTPSScripts: b.HTTPSScripts}
 	content, err := config.Encode()
 	if err != nil {
 		return err
 	}
-	return b.file(site.Path, content, 0o644)
+	return b.file(image.Path, content, 0o644)
 }
 
 // parseEach returns what the files hold, without repeats.

@@ -11,8 +11,8 @@ import (
 
 	"aead.dev/minisign"
 
+	"github.com/ibboot/ibboot/internal/image"
 	"github.com/ibboot/ibboot/internal/kmod/kmodtest"
-	"github.com/ibboot/ibboot/internal/site"
 )
 
 func TestSiteSettings(t *testing.T) {
@@ -35,7 +35,7 @@ func TestSiteSettings(t *testing.T) {
 	spec.Keys = []string{"key.pub", "key-bare.pub", "key-windows.pub"}
 	for _, file := range []string{"ca.pem", "ca.der", "ca-windows.pem", "ca-and-key.pem"} {
 		spec.CA = []string{file}
-		config, err := site.Load(fstest.MapFS{site.Path: {Data: []byte(build(t, spec).content[site.Path])}})
+		config, err := image.Load(fstest.MapFS{image.Path: {Data: []byte(build(t, spec).content[image.Path])}})
 		must(t, err)
 		same(t, file, config.CA, ca)
 		same(t, "keys", strings.Join(config.Keys, " "), key.String())
@@ -43,7 +43,7 @@ func TestSiteSettings(t *testing.T) {
 		same(t, "scripts by HTTPS", config.HTTPSScripts, true)
 	}
 
-	same(t, "the first part", build(t, spec).Parts[0].Files[0].Path, "/"+site.Path)
+	same(t, "the first part", build(t, spec).Parts[0].Files[0].Path, "/"+image.Path)
 
 	swapped := spec
 	swapped.CA = spec.Keys

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/ibboot/ibboot/cmd/internal/options"
-	"github.com/ibboot/ibboot/internal/site"
+	"github.com/ibboot/ibboot/internal/image"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
@@ -101,9 +101,9 @@ func (c *call) printJSON(v any) error {
 
 // builtIn returns the settings of the running image, and the options that they
 // amount to. Outside an image there are none.
-func builtIn() (site.Config, options.Options, error) {
+func builtIn() (image.Config, options.Options, error) {
 	var opts options.Options
-	settings, err := site.Load(os.DirFS("/"))
+	settings, err := image.Load(os.DirFS("/"))
 	if err == nil {
 		err = opts.SetAll(settings.Defaults)
 	}

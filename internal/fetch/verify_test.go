@@ -16,23 +16,23 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ibboot/ibboot/internal/errs"
-	"github.com/ibboot/ibboot/internal/site"
+	"github.com/ibboot/ibboot/internal/image"
 	"github.com/ibboot/ibboot/internal/trust"
 )
 
-func policy(t *testing.T, c site.Config) *trust.Policy {
+func policy(t *testing.T, c image.Config) *trust.Policy {
 	p, err := trust.New(c)
 	must(t, err)
 	return p
 }
 
-func serveTLS(t *testing.T, h handler) (*server, site.Config) {
+func serveTLS(t *testing.T, h handler) (*server, image.Config) {
 	s := newServer(t, h)
 	s.StartTLS()
-	return s, site.Config{CA: string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.Certificate().Raw}))}
+	return s, image.Config{CA: string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.Certificate().Raw}))}
 }
 
-func newSigner(t *testing.T) (sign func([]byte) []byte, c site.Config) {
+func newSigner(t *testing.T) (sign func([]byte) []byte, c image.Config) {
 	public, private, err := minisign.GenerateKey(nil)
 	must(t, err)
 	return func(content []byte) []byte {
@@ -40,7 +40,7 @@ func newSigner(t *testing.T) (sign func([]byte) []byte, c site.Config) {
 		_, err := io.Copy(io.Discard, r)
 		must(t, err)
 		return r.Sign(private)
-	}, site.Config{Keys: []string{public.String()}}
+	}, image.Config{Keys: []string{public.String()}}
 }
 
 func (n *node) distrusts(address, why string, r ...Request) {

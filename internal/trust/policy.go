@@ -11,8 +11,8 @@ import (
 
 	"aead.dev/minisign"
 
+	"github.com/ibboot/ibboot/internal/image"
 	"github.com/ibboot/ibboot/internal/report"
-	"github.com/ibboot/ibboot/internal/site"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
@@ -38,7 +38,7 @@ func (e *Error) Advice() (string, []string) {
 }
 
 // New checks a site's settings and returns their Policy.
-func New(c site.Config) (*Policy, error) {
+func New(c image.Config) (*Policy, error) {
 	p := &Policy{httpsScripts: c.HTTPSScripts}
 	if c.CA != "" {
 		certs, err := parseCertificates([]byte(c.CA))
@@ -76,7 +76,7 @@ func (p *Policy) Locked() bool { return p != nil && len(p.keys) > 0 }
 // HTTPSScripts reports whether a script needs none if Roots vouch for its server.
 func (p *Policy) HTTPSScripts() bool { return p != nil && p.httpsScripts }
 
-// ParseCA reads certificates in PEM or DER, and returns them as site.Config
+// ParseCA reads certificates in PEM or DER, and returns them as image.Config
 // keeps them. Anything else in the file, such as a private key, is left out.
 func ParseCA(file []byte) (string, error) {
 	certs, err := parseCertificates(file)

@@ -15,8 +15,8 @@ import (
 	"unicode/utf16"
 
 	"github.com/ibboot/ibboot/internal/errs"
+	"github.com/ibboot/ibboot/internal/image"
 	"github.com/ibboot/ibboot/internal/payload"
-	"github.com/ibboot/ibboot/internal/site"
 )
 
 const content = "#!ipxe\nkernel vmlinuz\nboot\n"
@@ -85,7 +85,7 @@ func (d desk) signCMS(signer, options string) []byte {
 	return d.read("file.sig")
 }
 
-func policy(t testing.TB, c site.Config) *Policy {
+func policy(t testing.TB, c image.Config) *Policy {
 	p, err := New(c)
 	must(t, err)
 	return p
@@ -133,7 +133,7 @@ func flip(b []byte, bit int) []byte {
 
 func TestMinisign(t *testing.T) {
 	d := newDesk(t)
-	p := policy(t, site.Config{Keys: []string{d.key("old"), d.key("site")}})
+	p := policy(t, image.Config{Keys: []string{d.key("old"), d.key("site")}})
 	for _, format := range []string{"", "-l", "-t ' spaced\tcomment é '"} {
 		d.run("minisign -S -s site.key -m file " + format)
 		signature := d.read("file.minisig")
@@ -160,7 +160,7 @@ func TestCMS(t *testing.T) {
 	d.certificate("signer", "between", forSigning)
 	d.certificate("web", "ca", "-addext keyUsage=digitalSignature")
 	d.certificate("stranger", "", forSigning)
-	p := policy(t, site.Config{CA: string(d.read("ca.crt"))})
+	p := policy(t, image.Config{CA: string(d.read("ca.crt"))})
 	for signer, all := range map[string][]string{
 		"rsa":    {"-noattr -certfile ca.crt", "", "-md sha512 -outform PEM"},
 		"signer": {"-noattr -certfile between.crt", "-certfile between.crt"},
@@ -223,7 +223,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 	d.run("minisign -S -s site.key -m file")
 	for _, form := range asSaved(d.read("file.minisig")) {
-		if err := checkMinisign(policy(t, site.Config{Keys: []string{key}}), content, form); err != nil {
+		if err := checkMinisign(policy(t, image.Config{Keys: []string{key}}), content, form); err != nil {
 			t.Errorf("%q: %v", form, err)
 		}
 	}
@@ -258,7 +258,7 @@ func TestWrongFilesAreNamed(t *testing.T) {
 			t.Errorf("got %v, want %q", err, c.why)
 		}
 	}
-	for _, c := range []site.Config{{HTTPSScripts: true}, {Keys: []string{""}}, {CA: " "}} {
+	for _, c := range []image.Config{{HTTPSScripts: true}, {Keys: []string{""}}, {CA: " "}} {
 		if _, err := New(c); err == nil {
 			t.Errorf("%+v was taken", c)
 		}
@@ -288,7 +288,7 @@ func FuzzSignatures(f *testing.F) {
 	d := newDesk(f)
 	d.certificate("ca", "", forCA)
 	d.certificate("signer", "ca", forSigning)
-	p := policy(f, site.Config{Keys: []string{d.key("site")}, CA: string(d.read("ca.crt"))})
+	p := policy(f, image.Config{Keys: []string{d.key("site")}, CA: string(d.read("ca.crt"))})
 	d.run("minisign -S -s site.key -m file")
 	f.Add(d.read("file.minisig"))
 	f.Add(d.signCMS("signer", ""))

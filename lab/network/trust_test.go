@@ -6,17 +6,17 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ibboot/ibboot/internal/site"
+	"github.com/ibboot/ibboot/internal/image"
 	"github.com/ibboot/ibboot/internal/trust"
 	"github.com/ibboot/ibboot/lab"
 	"github.com/ibboot/ibboot/lab/netns"
 )
 
 // builtIn wraps a command so that it sees settings as its image's, in a private /etc.
-func builtIn(t *testing.T, settings site.Config, command []string) []string {
+func builtIn(t *testing.T, settings image.Config, command []string) []string {
 	encoded, err := settings.Encode()
 	check(t, err)
-	const install = `mount -t tmpfs tmpfs /etc && install -D "$0" /` + site.Path + ` && exec "$@"`
+	const install = `mount -t tmpfs tmpfs /etc && install -D "$0" /` + image.Path + ` && exec "$@"`
 	return append([]string{"unshare", "--mount", "--propagation", "private", "sh", "-c", install, lab.TempFile(t, string(encoded))}, command...)
 }
 
@@ -25,7 +25,7 @@ func TestNoWayRoundTheKeys(t *testing.T) {
 	ours, theirs := lab.NewSite(t), lab.NewSite(t)
 	key, err := trust.ParseKey([]byte(lab.ReadFile(t, ours.Key)))
 	check(t, err)
-	locked := site.Config{Keys: []string{key}, CA: lab.ReadFile(t, ours.CA)}
+	locked := image.Config{Keys: []string{key}, CA: lab.ReadFile(t, ours.CA)}
 	lenient := locked
 	lenient.HTTPSScripts = true
 	const httpsURL = "https://" + netns.HeadAddr
@@ -34,7 +34,7 @@ func TestNoWayRoundTheKeys(t *testing.T) {
 	script := func(text string) lab.Files { return ours.Sign(lab.Files{"boot.ipxe": "#!ipxe\n" + text}) }
 	unsigned := lab.Files{"other": stock["boot.ipxe"], "extra": "data", "other-kernel": stock["kernel"]}
 	for name, c := range map[string]struct {
-		settings site.Config
+		settings image.Config
 		server   *lab.Site
 		files    lab.Files
 		dnsmasq  string

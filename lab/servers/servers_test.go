@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/ibboot/ibboot/internal/fetch"
-	"github.com/ibboot/ibboot/internal/site"
+	"github.com/ibboot/ibboot/internal/image"
 	"github.com/ibboot/ibboot/internal/trust"
 	"github.com/ibboot/ibboot/lab/netns"
 )
@@ -178,7 +178,7 @@ func TestNginxWithTheSitesCAAndNameServer(t *testing.T) {
 	r.head.Dnsmasq("port=53", "local=/#/", "host-record=head.cluster.test,"+netns.HeadAddr)
 	ca, err := os.ReadFile(cert)
 	must(t, err)
-	r.Trust, err = trust.New(site.Config{CA: string(ca)})
+	r.Trust, err = trust.New(image.Config{CA: string(ca)})
 	must(t, err)
 	r.DNS, r.Search = []netip.Addr{netip.MustParseAddr(netns.HeadAddr)}, []string{"other.test", "cluster.test"}
 	r.getsEverySize("https://head", threshold+1)

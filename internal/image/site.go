@@ -1,6 +1,6 @@
-// Package site stores what an image's builder decides for every node: option
-// defaults and whom to trust. The builder writes it and the loader reads it.
-package site
+// Package image holds what the builder writes into an image and the loader reads
+// back: the site's settings, and the mark by which ibboot knows its own image.
+package image
 
 import (
 	"encoding/json"
