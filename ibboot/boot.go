@@ -5,8 +5,8 @@ import (
 	"errors"
 
 	"github.com/ibboot/ibboot/internal/fetch/download"
-	"github.com/ibboot/ibboot/internal/kexec"
 	"github.com/ibboot/ibboot/internal/lease"
+	"github.com/ibboot/ibboot/internal/linux/kexec"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/retry"

@@ -5,11 +5,11 @@ import (
 	"encoding/hex"
 	"slices"
 
-	"github.com/ibboot/ibboot/internal/cmdline"
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/handoff"
 	"github.com/ibboot/ibboot/internal/image"
-	"github.com/ibboot/ibboot/internal/kexec"
+	"github.com/ibboot/ibboot/internal/linux/cmdline"
+	"github.com/ibboot/ibboot/internal/linux/kexec"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/report"
 )

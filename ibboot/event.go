@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/report"
-	"github.com/ibboot/ibboot/internal/syslog"
+	"github.com/ibboot/ibboot/internal/report/syslog"
 )
 
 // A Stage is a part of a boot.

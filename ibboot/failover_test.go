@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/ibboot/ibboot/internal/report"
+	"github.com/ibboot/ibboot/internal/report/syslog"
 	"github.com/ibboot/ibboot/internal/retry"
 	"github.com/ibboot/ibboot/internal/script/env"
-	"github.com/ibboot/ibboot/internal/syslog"
 )
 
 const never = 1000 * time.Hour

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/ibboot/ibboot/internal/image"
-	"github.com/ibboot/ibboot/internal/kexec"
+	"github.com/ibboot/ibboot/internal/linux/kexec"
 	"github.com/ibboot/ibboot/internal/port"
 	"github.com/ibboot/ibboot/internal/report"
 )

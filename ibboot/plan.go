@@ -10,14 +10,14 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/ibboot/ibboot/internal/dhcp"
 	"github.com/ibboot/ibboot/internal/fetch/download"
 	"github.com/ibboot/ibboot/internal/image"
-	"github.com/ibboot/ibboot/internal/ipxe"
-	"github.com/ibboot/ibboot/internal/kexec"
+	"github.com/ibboot/ibboot/internal/lease/dhcp"
+	"github.com/ibboot/ibboot/internal/linux/kexec"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/retry"
 	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/internal/script/ipxe"
 	"github.com/ibboot/ibboot/smc"
 )
 

@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/ibboot/ibboot/ibboot"
-	"github.com/ibboot/ibboot/internal/sniff/sample"
+	"github.com/ibboot/ibboot/internal/payload/sniff/sample"
 )
 
 const guid = 0x0002c90300aa0011

@@ -1,12 +1,12 @@
 package ibboot
 
 import (
+	"github.com/ibboot/ibboot/internal/fetch/trust"
 	"github.com/ibboot/ibboot/internal/handoff"
 	"github.com/ibboot/ibboot/internal/image"
 	"github.com/ibboot/ibboot/internal/lease"
 	"github.com/ibboot/ibboot/internal/report"
-	"github.com/ibboot/ibboot/internal/syslog"
-	"github.com/ibboot/ibboot/internal/trust"
+	"github.com/ibboot/ibboot/internal/report/syslog"
 )
 
 // A site is a Config that has been checked, with what the running image trusts.

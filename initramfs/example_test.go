@@ -12,7 +12,7 @@ import (
 	"path/filepath"
 
 	"github.com/ibboot/ibboot/initramfs"
-	"github.com/ibboot/ibboot/internal/kmod/kmodtest"
+	"github.com/ibboot/ibboot/internal/linux/kmod/kmodtest"
 )
 
 // The smallest image for ConnectX-4 and later, which boots on one partition.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ibboot/ibboot/internal/kmod"
+	"github.com/ibboot/ibboot/internal/linux/kmod"
 )
 
 // undeclaredFirmware is what a driver falls back on without saying so.

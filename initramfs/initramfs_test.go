@@ -20,8 +20,8 @@ import (
 	"github.com/u-root/u-root/pkg/cpio"
 
 	"github.com/ibboot/ibboot/internal/image"
-	"github.com/ibboot/ibboot/internal/kmod"
-	"github.com/ibboot/ibboot/internal/kmod/kmodtest"
+	"github.com/ibboot/ibboot/internal/linux/kmod"
+	"github.com/ibboot/ibboot/internal/linux/kmod/kmodtest"
 )
 
 type files = kmodtest.Files

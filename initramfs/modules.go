@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ibboot/ibboot/internal/kmod"
+	"github.com/ibboot/ibboot/internal/linux/kmod"
 	"github.com/ibboot/ibboot/internal/text"
 )
 

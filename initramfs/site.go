@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ibboot/ibboot/internal/fetch/trust"
 	"github.com/ibboot/ibboot/internal/image"
 	"github.com/ibboot/ibboot/internal/text"
-	"github.com/ibboot/ibboot/internal/trust"
 )
 
 func (b *builder) addSite() error {

@@ -12,7 +12,7 @@ import (
 	"aead.dev/minisign"
 
 	"github.com/ibboot/ibboot/internal/image"
-	"github.com/ibboot/ibboot/internal/kmod/kmodtest"
+	"github.com/ibboot/ibboot/internal/linux/kmod/kmodtest"
 )
 
 func TestSiteSettings(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/ibboot/ibboot/internal/netif"
+	"github.com/ibboot/ibboot/internal/linux/netif"
 )
 
 // tune sets the mode and then the MTU, whose limit depends on it. A node can

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ibboot/ibboot/internal/sniff/sample"
+	"github.com/ibboot/ibboot/internal/payload/sniff/sample"
 	"github.com/ibboot/ibboot/lab"
 	"github.com/ibboot/ibboot/lab/ibswitch"
 )

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ibboot/ibboot/internal/sniff/sample"
+	"github.com/ibboot/ibboot/internal/payload/sniff/sample"
 	"github.com/ibboot/ibboot/lab"
 )
 

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ibboot/ibboot/internal/mad"
-	"github.com/ibboot/ibboot/internal/sched"
+	"github.com/ibboot/ibboot/smc/internal/mad"
+	"github.com/ibboot/ibboot/smc/internal/sched"
 )
 
 var be = binary.BigEndian

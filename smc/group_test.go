@@ -8,8 +8,8 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/ibboot/ibboot/internal/mad"
-	"github.com/ibboot/ibboot/internal/umad"
+	"github.com/ibboot/ibboot/smc/internal/mad"
+	"github.com/ibboot/ibboot/smc/internal/umad"
 )
 
 // saWithGroup knows every group, at this MTU code and rate code, and says that

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/ibboot/ibboot/internal/mad"
 	"github.com/ibboot/ibboot/internal/text"
+	"github.com/ibboot/ibboot/smc/internal/mad"
 )
 
 // A NodeType says what a node is.

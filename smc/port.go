@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ibboot/ibboot/internal/mad"
+	"github.com/ibboot/ibboot/smc/internal/mad"
 )
 
 // A LinkLayer is the kind of network that a port is on.

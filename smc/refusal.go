@@ -4,9 +4,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/ibboot/ibboot/internal/mad"
-	"github.com/ibboot/ibboot/internal/sched"
-	"github.com/ibboot/ibboot/internal/umad"
+	"github.com/ibboot/ibboot/smc/internal/mad"
+	"github.com/ibboot/ibboot/smc/internal/sched"
+	"github.com/ibboot/ibboot/smc/internal/umad"
 )
 
 // A refusal is why a node gets no more SMPs.

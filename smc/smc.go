@@ -16,10 +16,10 @@ import (
 	"io/fs"
 	"sync"
 
-	"github.com/ibboot/ibboot/internal/mad"
 	"github.com/ibboot/ibboot/internal/retry"
-	"github.com/ibboot/ibboot/internal/sched"
-	"github.com/ibboot/ibboot/internal/umad"
+	"github.com/ibboot/ibboot/smc/internal/mad"
+	"github.com/ibboot/ibboot/smc/internal/sched"
+	"github.com/ibboot/ibboot/smc/internal/umad"
 )
 
 var (

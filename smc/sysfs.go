@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ibboot/ibboot/internal/sysfs"
+	"github.com/ibboot/ibboot/internal/linux/sysfs"
 )
 
 // A dir is a directory in sysfs, with the attributes that RDMA devices have.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ibboot/ibboot/internal/sysfs"
+	"github.com/ibboot/ibboot/internal/linux/sysfs"
 )
 
 // files are the attributes of a device in sysfs. "-> x" makes a symbolic link,

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ibboot/ibboot/internal/mad"
 	"github.com/ibboot/ibboot/internal/retry"
-	"github.com/ibboot/ibboot/internal/sched"
+	"github.com/ibboot/ibboot/smc/internal/mad"
+	"github.com/ibboot/ibboot/smc/internal/sched"
 )
 
 // Update reads the port's facts afresh: by SMP if it can, and otherwise from

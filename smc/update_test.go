@@ -15,9 +15,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/ibboot/ibboot/internal/mad"
-	"github.com/ibboot/ibboot/internal/sched"
-	"github.com/ibboot/ibboot/internal/umad"
+	"github.com/ibboot/ibboot/smc/internal/mad"
+	"github.com/ibboot/ibboot/smc/internal/sched"
+	"github.com/ibboot/ibboot/smc/internal/umad"
 )
 
 func TestUpdateAsksThePort(t *testing.T) {

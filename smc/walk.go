@@ -9,9 +9,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/ibboot/ibboot/internal/mad"
-	"github.com/ibboot/ibboot/internal/sched"
 	"github.com/ibboot/ibboot/internal/text"
+	"github.com/ibboot/ibboot/smc/internal/mad"
+	"github.com/ibboot/ibboot/smc/internal/sched"
 )
 
 // maxNodes is the number of unicast LIDs. It ends a walk that a faulty switch

@@ -11,7 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/ibboot/ibboot/internal/mad"
+	"github.com/ibboot/ibboot/smc/internal/mad"
 )
 
 func walkFrom(t *testing.T, c *Client) Fabric {

@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/ibboot/ibboot/internal/handoff/ipconfig"
+	"github.com/ibboot/ibboot/cmd/internal/ipconfig"
 	"github.com/ibboot/ibboot/internal/text"
 	"github.com/ibboot/ibboot/internal/version"
 )

@@ -11,7 +11,7 @@ import (
 
 	"github.com/ibboot/ibboot/cmd/internal/options"
 	"github.com/ibboot/ibboot/ibboot"
-	"github.com/ibboot/ibboot/internal/sniff/sample"
+	"github.com/ibboot/ibboot/internal/payload/sniff/sample"
 )
 
 // No test here gives "boot" arguments that it would act on: that is the lab's job.

@@ -15,11 +15,11 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/ibboot/ibboot/cmd/internal/iso"
 	"github.com/ibboot/ibboot/cmd/internal/options"
+	"github.com/ibboot/ibboot/cmd/internal/uki"
 	"github.com/ibboot/ibboot/initramfs"
-	"github.com/ibboot/ibboot/internal/iso"
 	"github.com/ibboot/ibboot/internal/text"
-	"github.com/ibboot/ibboot/internal/uki"
 	"github.com/ibboot/ibboot/internal/version"
 )
 

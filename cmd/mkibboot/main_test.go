@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ibboot/ibboot/internal/kmod/kmodtest"
+	"github.com/ibboot/ibboot/internal/linux/kmod/kmodtest"
 	"github.com/ibboot/ibboot/internal/version"
 )
 

@@ -18,10 +18,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ibboot/ibboot/internal/netif"
+	"github.com/ibboot/ibboot/internal/fetch/trust"
+	"github.com/ibboot/ibboot/internal/linux/netif"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/retry"
-	"github.com/ibboot/ibboot/internal/trust"
 )
 
 // MaxConfig is the size limit of a script or config.

@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/ibboot/ibboot/internal/errs"
+	"github.com/ibboot/ibboot/internal/fetch/tftp"
+	"github.com/ibboot/ibboot/internal/fetch/trust"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/text"
-	"github.com/ibboot/ibboot/internal/tftp"
-	"github.com/ibboot/ibboot/internal/trust"
 )
 
 // ErrNotFound matches a server's answer that it has no such file.

@@ -8,7 +8,7 @@ import (
 	"io/fs"
 	"strings"
 
-	"github.com/ibboot/ibboot/internal/tftp"
+	"github.com/ibboot/ibboot/internal/fetch/tftp"
 )
 
 type tftpSource struct{ *location }

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ibboot/ibboot/internal/errs"
-	"github.com/ibboot/ibboot/internal/trust"
+	"github.com/ibboot/ibboot/internal/fetch/trust"
 )
 
 // explainHandshake says why a TLS handshake with u's server failed.

@@ -11,9 +11,9 @@ import (
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/errs"
+	"github.com/ibboot/ibboot/internal/fetch/trust"
 	"github.com/ibboot/ibboot/internal/payload"
-	"github.com/ibboot/ibboot/internal/sniff"
-	"github.com/ibboot/ibboot/internal/trust"
+	"github.com/ibboot/ibboot/internal/payload/sniff"
 )
 
 // digestIn returns the SHA-256 in a URL's fragment, or nil if it has none.

@@ -16,8 +16,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ibboot/ibboot/internal/errs"
+	"github.com/ibboot/ibboot/internal/fetch/trust"
 	"github.com/ibboot/ibboot/internal/image"
-	"github.com/ibboot/ibboot/internal/trust"
 )
 
 func policy(t *testing.T, c image.Config) *trust.Policy {

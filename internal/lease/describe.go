@@ -3,9 +3,9 @@ package lease
 import (
 	"cmp"
 
-	"github.com/ibboot/ibboot/internal/dhcp"
 	"github.com/ibboot/ibboot/internal/fetch/download"
 	"github.com/ibboot/ibboot/internal/handoff"
+	"github.com/ibboot/ibboot/internal/lease/dhcp"
 	"github.com/ibboot/ibboot/internal/script/env"
 )
 

@@ -3,7 +3,7 @@ package lease
 import (
 	"fmt"
 
-	"github.com/ibboot/ibboot/internal/dhcp"
+	"github.com/ibboot/ibboot/internal/lease/dhcp"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/smc"
 )

@@ -15,8 +15,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ibboot/ibboot/internal/dhcp"
-	"github.com/ibboot/ibboot/internal/netif"
+	"github.com/ibboot/ibboot/internal/lease/dhcp"
+	"github.com/ibboot/ibboot/internal/linux/netif"
 	"github.com/ibboot/ibboot/internal/port"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/script/env"

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ibboot/ibboot/internal/dhcp"
+	"github.com/ibboot/ibboot/internal/lease/dhcp"
 	"github.com/ibboot/ibboot/internal/retry"
 )
 

@@ -1,11 +1,11 @@
 package port
 
 import (
-	"github.com/ibboot/ibboot/internal/dhcp"
 	"github.com/ibboot/ibboot/internal/handoff"
-	"github.com/ibboot/ibboot/internal/netif"
+	"github.com/ibboot/ibboot/internal/lease/dhcp"
+	"github.com/ibboot/ibboot/internal/linux/netif"
+	"github.com/ibboot/ibboot/internal/linux/sysfs"
 	"github.com/ibboot/ibboot/internal/script/env"
-	"github.com/ibboot/ibboot/internal/sysfs"
 	"github.com/ibboot/ibboot/smc"
 )
 

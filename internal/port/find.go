@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ibboot/ibboot/internal/kmod"
-	"github.com/ibboot/ibboot/internal/netif"
+	"github.com/ibboot/ibboot/internal/linux/kmod"
+	"github.com/ibboot/ibboot/internal/linux/netif"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/smc"
 )

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ibboot/ibboot/internal/netif"
+	"github.com/ibboot/ibboot/internal/linux/netif"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/retry"
 	"github.com/ibboot/ibboot/ipoib"

@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/ibboot/ibboot/internal/netif"
-	"github.com/ibboot/ibboot/internal/sysfs"
+	"github.com/ibboot/ibboot/internal/linux/netif"
+	"github.com/ibboot/ibboot/internal/linux/sysfs"
 	"github.com/ibboot/ibboot/ipoib"
 	"github.com/ibboot/ibboot/smc"
 )

@@ -6,12 +6,12 @@ import (
 
 	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/fetch"
-	"github.com/ibboot/ibboot/internal/ipxe"
-	"github.com/ibboot/ibboot/internal/kexec"
+	"github.com/ibboot/ibboot/internal/linux/kexec"
 	"github.com/ibboot/ibboot/internal/payload"
-	"github.com/ibboot/ibboot/internal/pxelinux"
+	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/script/env"
-	"github.com/ibboot/ibboot/internal/sniff"
+	"github.com/ibboot/ibboot/internal/script/ipxe"
+	"github.com/ibboot/ibboot/internal/script/pxelinux"
 )
 
 // A format is a kind of file that can be started.

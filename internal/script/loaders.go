@@ -8,12 +8,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ibboot/ibboot/internal/cmdline"
+	"github.com/ibboot/ibboot/internal/linux/cmdline"
 	"github.com/ibboot/ibboot/internal/payload"
-	"github.com/ibboot/ibboot/internal/pxelinux"
+	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/script/env"
-	"github.com/ibboot/ibboot/internal/sniff"
+	"github.com/ibboot/ibboot/internal/script/pxelinux"
 )
 
 // This file stands in for the boot loaders that have no format of their own.

@@ -11,11 +11,11 @@ import (
 
 	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/fetch/download"
-	"github.com/ibboot/ibboot/internal/ipxe"
+	"github.com/ibboot/ibboot/internal/fetch/trust"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/script/env"
-	"github.com/ibboot/ibboot/internal/trust"
+	"github.com/ibboot/ibboot/internal/script/ipxe"
 )
 
 // Config is what one attempt gives to the site's config.

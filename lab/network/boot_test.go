@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/ibboot/ibboot/ibboot"
-	"github.com/ibboot/ibboot/internal/sniff/sample"
+	"github.com/ibboot/ibboot/internal/payload/sniff/sample"
 	"github.com/ibboot/ibboot/lab"
 	"github.com/ibboot/ibboot/lab/netns"
 )

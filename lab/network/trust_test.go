@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ibboot/ibboot/internal/fetch/trust"
 	"github.com/ibboot/ibboot/internal/image"
-	"github.com/ibboot/ibboot/internal/trust"
 	"github.com/ibboot/ibboot/lab"
 	"github.com/ibboot/ibboot/lab/netns"
 )

@@ -16,7 +16,7 @@ import (
 
 	"github.com/insomniacslk/dhcp/dhcpv4"
 
-	"github.com/ibboot/ibboot/internal/sniff/sample"
+	"github.com/ibboot/ibboot/internal/payload/sniff/sample"
 	"github.com/ibboot/ibboot/lab"
 	"github.com/ibboot/ibboot/lab/netns"
 )

@@ -17,8 +17,8 @@ import (
 	"time"
 
 	"github.com/ibboot/ibboot/internal/fetch"
+	"github.com/ibboot/ibboot/internal/fetch/trust"
 	"github.com/ibboot/ibboot/internal/image"
-	"github.com/ibboot/ibboot/internal/trust"
 	"github.com/ibboot/ibboot/lab/netns"
 )
 

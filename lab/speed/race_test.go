@@ -23,7 +23,7 @@ import (
 
 	"github.com/ibboot/ibboot/ibboot"
 	"github.com/ibboot/ibboot/internal/fetch"
-	"github.com/ibboot/ibboot/internal/sniff/sample"
+	"github.com/ibboot/ibboot/internal/payload/sniff/sample"
 	"github.com/ibboot/ibboot/lab"
 	"github.com/ibboot/ibboot/lab/netns"
 )

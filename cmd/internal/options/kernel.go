@@ -3,7 +3,7 @@ package options
 import (
 	"strings"
 
-	"github.com/ibboot/ibboot/internal/cmdline"
+	"github.com/ibboot/ibboot/internal/linux/cmdline"
 )
 
 const kernelPrefix = "ibboot."

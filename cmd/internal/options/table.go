@@ -1,8 +1,8 @@
 package options
 
 import (
-	"github.com/ibboot/ibboot/internal/cmdline"
-	"github.com/ibboot/ibboot/internal/dhcp"
+	"github.com/ibboot/ibboot/internal/lease/dhcp"
+	"github.com/ibboot/ibboot/internal/linux/cmdline"
 	"github.com/ibboot/ibboot/smc"
 )
 

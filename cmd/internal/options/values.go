@@ -12,7 +12,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/ibboot/ibboot/internal/dhcp"
+	"github.com/ibboot/ibboot/internal/lease/dhcp"
 	"github.com/ibboot/ibboot/internal/text"
 )
 

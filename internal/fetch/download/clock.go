@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ibboot/ibboot/internal/errs"
-	"github.com/ibboot/ibboot/internal/sntp"
-	"github.com/ibboot/ibboot/internal/trust"
+	"github.com/ibboot/ibboot/internal/fetch/sntp"
+	"github.com/ibboot/ibboot/internal/fetch/trust"
 )
 
 // now is the time that certificates are checked by.

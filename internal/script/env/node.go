@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ibboot/ibboot/internal/sysfs"
+	"github.com/ibboot/ibboot/internal/linux/sysfs"
 )
 
 // A Node is the machine that boots.

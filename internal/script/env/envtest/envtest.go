@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/retry"
 	"github.com/ibboot/ibboot/internal/script/env"
-	"github.com/ibboot/ibboot/internal/sniff"
 )
 
 // A Host is an env.Host made of functions. A test sets those that it expects to

@@ -1,0 +1,61 @@
+package kexec
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"testing"
+	"unsafe"
+
+	"github.com/u-root/u-root/pkg/boot/kexec"
+	"github.com/u-root/u-root/pkg/dt"
+	"golang.org/x/sys/unix"
+
+	"github.com/ibboot/ibboot/internal/payload/sniff/sample"
+)
+
+func usedTree() *dt.FDT {
+	chosen := dt.NewNode("chosen", dt.WithProperty(
+		dt.PropertyString("bootargs", "old"), dt.PropertyU64("linux,uefi-system-table", 7),
+		dt.PropertyU64("linux,initrd-start", 1), dt.PropertyU64("linux,initrd-end", 2)))
+	return &dt.FDT{Header: dt.Header{Magic: dt.Magic, Version: 17, LastCompVersion: 16}, RootNode: dt.NewNode("", dt.WithChildren(chosen))}
+}
+
+func TestLayOut(t *testing.T) {
+	// The first range would do, but for the alignment.
+	free := kexec.Ranges{{Start: 0x4001_0000, Size: 34 << 20}, {Start: 0x8001_0000, Size: 64 << 20}}
+	const imageAt, wantEntry, initrdAt = 0x8020_0000, 0x8220_0000, 0x8240_0000
+	for _, initrd := range [][]byte{nil, []byte("initrd")} {
+		entry, segments, err := layOut(free, usedTree(), sample.Image(), initrd, "new")
+		if err != nil || entry != wantEntry || segments[0].at != imageAt || segments[0].span != 32<<20 {
+			t.Fatalf("entry %#x, segments %v, error %v", entry, segments, err)
+		}
+		start := unsafe.Slice(segments[1].data, segments[1].size)
+		if got := binary.LittleEndian.Uint64(start[32:]); got != imageAt {
+			t.Errorf("the trampoline jumps to %#x", got)
+		}
+		tree, err := dt.ReadFDT(bytes.NewReader(start[binary.LittleEndian.Uint64(start[24:])-wantEntry:]))
+		if err != nil {
+			t.Fatal(err)
+		}
+		want := []dt.Property{
+			dt.PropertyString("bootargs", "new"), dt.PropertyU64("linux,uefi-system-table", 7),
+			{Name: "linux,initrd-start"}, {Name: "linux,initrd-end"},
+		}
+		if initrd != nil {
+			want[2], want[3] = dt.PropertyU64(want[2].Name, initrdAt), dt.PropertyU64(want[3].Name, initrdAt+6)
+			if s := segments[2]; s != (segment{&initrd[0], 6, initrdAt, block}) {
+				t.Errorf("the initrd's segment is %v", s)
+			}
+		}
+		for _, p := range want {
+			got, found := tree.RootNode.Children[0].LookProperty(p.Name)
+			if found != (p.Value != nil) || found && !bytes.Equal(got.Value, p.Value) {
+				t.Errorf("%s is %v, want %v", p.Name, got, p.Value)
+			}
+		}
+	}
+	if _, _, err := layOut(free[:1], usedTree(), sample.Image(), nil, ""); !errors.Is(err, unix.EADDRNOTAVAIL) {
+		t.Errorf("with no room: %v", err)
+	}
+}

@@ -1,0 +1,126 @@
+package kexec
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ibboot/ibboot/internal/payload/sniff"
+	"github.com/ibboot/ibboot/internal/report"
+)
+
+// A NotKernelError reports a file that this machine cannot start as a kernel.
+type NotKernelError struct {
+	Kind  sniff.Kind // sniff.Kernel for one of another architecture, or damaged
+	Found string     // what the file is instead, such as "an HTML page"
+}
+
+func notKernel(info sniff.Info, found string) error {
+	return &NotKernelError{Kind: info.Kind, Found: found}
+}
+
+func (e *NotKernelError) Error() string { return "the file given as the kernel is " + e.Found }
+
+// Advice implements report.Advisor.
+func (e *NotKernelError) Advice() (string, []string) {
+	next := "point the config at a Linux kernel for this machine's architecture"
+	switch e.Kind {
+	case sniff.HTML, sniff.Text, sniff.Empty:
+		next = "check the URL: a server or proxy may be answering with an error page, and a script must begin with #!ipxe"
+	case sniff.TruncatedKernel:
+		next = "copy the kernel to the server again"
+	}
+	return report.NotAKernel, []string{next}
+}
+
+// A RefusedError reports that the running kernel would not load or start the
+// new one.
+type RefusedError struct {
+	Reason string
+	Next   string // what to try; may be empty
+	Err    error  // usually an errno; may be nil
+}
+
+func (e *RefusedError) Error() string {
+	if e.Err == nil {
+		return e.Reason
+	}
+	return fmt.Sprintf("%s (%v)", e.Reason, e.Err)
+}
+
+func (e *RefusedError) Unwrap() error { return e.Err }
+
+// Advice implements report.Advisor.
+func (e *RefusedError) Advice() (string, []string) {
+	return report.KexecRefused, []string{cmp.Or(e.Next, "look for the kernel's own words in its log (dmesg)")}
+}
+
+// A policy holds the causes of EPERM that can be seen. Lockdown is the one that
+// is left, as it shows only where securityfs is mounted.
+type policy struct{ unprivileged, disabled bool }
+
+func currentPolicy() (p policy) {
+	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	var sets [2]unix.CapUserData
+	p.unprivileged = unix.Capget(&header, &sets[0]) == nil && sets[0].Effective&(1<<unix.CAP_SYS_BOOT) == 0
+	setting, err := os.ReadFile("/proc/sys/kernel/kexec_load_disabled")
+	p.disabled = err == nil && strings.TrimSpace(string(setting)) == "1"
+	return p
+}
+
+// explain puts kexec_file_load's failure into words. It keeps only the errno:
+// u-root's text quotes the command line, which may hold secrets.
+func explain(err error, kernel sniff.Info, p policy) *RefusedError {
+	const (
+		sign     = "boot a kernel signed with a key that ibboot's own kernel trusts"
+		enforced = "the running kernel accepts only signed kernels, and "
+		readLog  = "read the kernel's own message (dmesg, or boot without quiet)"
+	)
+	var errno unix.Errno
+	if errors.As(err, &errno) {
+		err = errno
+	}
+	refused := func(reason, advice string) *RefusedError {
+		return &RefusedError{Reason: reason, Next: advice, Err: err}
+	}
+	switch errno {
+	case unix.EPERM:
+		const lockdown = "the running kernel is in lockdown, as under Secure Boot, and the new kernel is "
+		switch {
+		case p.unprivileged:
+			return refused("loading a kernel needs the CAP_SYS_BOOT capability", "run ibboot as root")
+		case p.disabled:
+			return refused("kexec is turned off by the sysctl kernel.kexec_load_disabled", "restart without that setting")
+		case kernel.Signed:
+			return refused(lockdown+"not signed with a key that it trusts", sign+", enrol the signer's key, or turn Secure Boot off")
+		}
+		return refused(lockdown+"not signed", sign+", or turn Secure Boot off")
+	case unix.ENODATA, unix.ELIBBAD:
+		if kernel.Signed {
+			return refused(enforced+"it cannot read the new kernel's signature", sign)
+		}
+		return refused(enforced+"the new kernel is not signed", sign)
+	case unix.ENOKEY:
+		return refused(enforced+"it does not know the key that signed the new one", sign+", or enrol the signer's key")
+	case unix.EKEYREJECTED, unix.EKEYREVOKED, unix.EKEYEXPIRED, unix.EBADMSG, unix.ENOPKG:
+		return refused(enforced+"the new kernel's signature is damaged, revoked or of a kind that it cannot check", sign)
+	case unix.EACCES:
+		return refused("the running kernel's security policy (IMA, or a security module) forbids loading these files", readLog)
+	case unix.ENOSYS:
+		return refused("the running kernel has no kexec_file_load", "build ibboot's kernel with CONFIG_KEXEC_FILE")
+	case unix.ENOEXEC:
+		return refused("the running kernel cannot start this kernel here; it may lack 5-level paging, or the firmware is 32-bit",
+			readLog+"; if it names 5-level paging, as for a kernel before Linux 5.3, add no5lvl to the arguments of ibboot's own kernel")
+	case unix.EFBIG:
+		return refused("the initrd is larger than the running kernel reads", "make the initrd smaller than 2 GiB")
+	case unix.ENOMEM, unix.EADDRNOTAVAIL:
+		return refused("the running kernel found no room for the kernel and initrd, each in one range of memory", "make the initrd smaller")
+	case unix.EBUSY:
+		return refused("another kexec load or a crash dump is under way", "try again")
+	}
+	return refused("the running kernel would not load the new one", readLog)
+}

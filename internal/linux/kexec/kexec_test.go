@@ -1,0 +1,285 @@
+package kexec
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/klauspost/compress/zstd"
+	"golang.org/x/sys/unix"
+
+	"github.com/ibboot/ibboot/internal/errs"
+	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/payload/sniff"
+	"github.com/ibboot/ibboot/internal/payload/sniff/sample"
+)
+
+const mib, gib = 1 << 20, 1 << 30
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func file(t *testing.T, b []byte) *payload.File {
+	f, err := payload.FromBytes("test", b)
+	must(t, err)
+	t.Cleanup(func() { must(t, f.Close()) })
+	return f
+}
+
+// hollow returns a file of zeros that takes no memory.
+func hollow(t *testing.T, size int64) *payload.File {
+	d, err := payload.NewDraft("test")
+	must(t, err)
+	memory, err := d.Reserve(0)
+	must(t, err)
+	must(t, memory.Truncate(size))
+	f, err := d.Finish()
+	must(t, err)
+	t.Cleanup(func() { must(t, f.Close()) })
+	return f
+}
+
+func gzipped(t testing.TB, b []byte) []byte {
+	var out bytes.Buffer
+	w := gzip.NewWriter(&out)
+	_, err := w.Write(b)
+	must(t, errors.Join(err, w.Close()))
+	return out.Bytes()
+}
+
+func zstded(t testing.TB, b []byte) []byte {
+	w, err := zstd.NewWriter(nil)
+	must(t, err)
+	packed := w.EncodeAll(b, nil)
+	must(t, w.Close())
+	return packed
+}
+
+// countShort takes four bytes off the size in a zboot header.
+func countShort(zboot []byte) []byte {
+	binary.LittleEndian.PutUint32(zboot[12:], binary.LittleEndian.Uint32(zboot[12:])-4)
+	return zboot
+}
+
+func content(t *testing.T, f *os.File) string {
+	if f == nil {
+		return "none"
+	}
+	b, err := io.ReadAll(io.NewSectionReader(f, 0, mib))
+	must(t, err)
+	return string(b)
+}
+
+func TestLoadPassesTheRightBytes(t *testing.T) {
+	image := sample.Image()
+	for _, c := range []struct {
+		name, arch     string
+		kernel, loaded []byte
+		parts          []string
+		initrd         string
+	}{
+		{"bzImage", "amd64", sample.BzImage(), sample.BzImage(), []string{"one", "two"}, "one\x00\x00\x00\x00\x00two"},
+		{"empty initrd", "amd64", sample.BzImage(), sample.BzImage(), []string{""}, "none"},
+		{"Image", "arm64", image, image, nil, "none"},
+		{"gzip", "arm64", append(gzipped(t, image), "trailer"...), image, []string{"one"}, "one"},
+		{"zboot gzip", "arm64", sample.Zboot("gzip", gzipped(t, image)), image, nil, "none"},
+		{"zboot zstd", "arm64", sample.Signed(sample.Zboot("zstd22", zstded(t, image))), image, nil, "none"},
+		{"zboot that counts its trailer", "arm64", sample.Zboot("zstd", append(zstded(t, image), "size"...)), image, nil, "none"},
+		{"zboot that counts short", "arm64", countShort(sample.Zboot("gzip", gzipped(t, image))), image, nil, "none"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			e := payload.Entry{Kernel: file(t, c.kernel), Cmdline: "quiet"}
+			for _, part := range c.parts {
+				e.Initrds = append(e.Initrds, payload.Initrd{File: file(t, []byte(part))})
+			}
+			m, loads := anyMachine(c.arch), 0
+			m.fileLoad = func(kernel, initrd *os.File, cmdline string) error {
+				loads++
+				if content(t, kernel) != string(c.loaded) || content(t, initrd) != c.initrd || cmdline != "quiet" {
+					t.Errorf("loaded %d bytes, the initrd %q and %q", len(content(t, kernel)), content(t, initrd), cmdline)
+				}
+				return nil
+			}
+			// A script may try again with the same files.
+			must(t, errors.Join(m.load(t.Context(), e, nil), m.load(t.Context(), e, nil), CheckFor(c.arch, e)))
+			if loads != 2 {
+				t.Errorf("%d loads, want 2", loads)
+			}
+		})
+	}
+}
+
+func TestNotAKernel(t *testing.T) {
+	image, packed := sample.Image(), gzipped(t, sample.Image())
+	flipped := bytes.Clone(packed)
+	flipped[len(flipped)-6] ^= 1
+	for _, c := range []struct {
+		file []byte
+		kind sniff.Kind
+		says string
+	}{
+		{[]byte("<html><title>Sign in</title>"), sniff.HTML, `an HTML page ("Sign in")`},
+		{sample.BzImage(), sniff.Kernel, "for amd64, and this machine is arm64"},
+		{image[:3000], sniff.TruncatedKernel, "3000 of 4096 bytes"},
+		{gzipped(t, image[:3000]), sniff.TruncatedKernel, "3000 of 4096 bytes"},
+		{packed[:len(packed)-1], sniff.TruncatedKernel, "gzip data ends early"},
+		{flipped, sniff.Kernel, "damaged"},
+		{sample.Zboot("zstd", []byte("nonsense")), sniff.Kernel, "damaged"},
+		{sample.Zboot("lzo", nil), sniff.Kernel, "packed with lzo"},
+		{sample.Zboot("gzip", gzipped(t, packed)), sniff.Kernel, "packed twice"},
+		{sample.Zboot("gzip", gzipped(t, []byte("words"))), sniff.Text, "words"},
+	} {
+		err := CheckFor("arm64", payload.Entry{Kernel: file(t, c.file)})
+		if e, ok := errors.AsType[*NotKernelError](err); !ok || e.Kind != c.kind || !strings.Contains(e.Error(), c.says) {
+			t.Errorf("got %v; want %s, with %q", err, c.kind, c.says)
+		}
+	}
+}
+
+func TestScriptOnlyIsNeverUnpacked(t *testing.T) {
+	f := file(t, gzipped(t, sample.Image()))
+	f.ScriptOnly = true
+	if err := CheckFor("arm64", payload.Entry{Kernel: f}); !errors.Is(err, payload.ErrScriptOnly) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestCancelledLoadStagesNothing(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	for arch, kernel := range map[string][]byte{"amd64": sample.BzImage(), "arm64": gzipped(t, sample.Image())} {
+		if err := anyMachine(arch).load(ctx, payload.Entry{Kernel: file(t, kernel)}, nil); !errors.Is(err, context.Canceled) {
+			t.Errorf("%s: got %v", arch, err)
+		}
+	}
+}
+
+func wantTooLarge(t *testing.T, err error, says string) {
+	t.Helper()
+	if says == "" {
+		must(t, err)
+	} else if !errs.Has[*payload.TooLargeError](err) || !strings.Contains(err.Error(), says) {
+		t.Errorf("got %v, want too large with %q", err, says)
+	}
+}
+
+func TestCommandLine(t *testing.T) {
+	check := func(arch string, kernel []byte, cmdline string) error {
+		return CheckFor(arch, payload.Entry{Kernel: file(t, kernel), Cmdline: cmdline})
+	}
+	wantTooLarge(t, check("amd64", sample.BzImage(), strings.Repeat("x", 2016)), "")
+	wantTooLarge(t, check("amd64", sample.BzImage(), strings.Repeat("x", 2017)), "2016 bytes")
+	wantTooLarge(t, check("arm64", sample.Image(), strings.Repeat("x", 2047)), "")
+	wantTooLarge(t, check("arm64", sample.Image(), strings.Repeat("x", 2048)), "2047 bytes")
+	if !errs.Has[*RefusedError](check("amd64", sample.BzImage(), "a\x00b")) {
+		t.Error("a NUL was not refused")
+	}
+}
+
+func node(release string, ram, free int64) machine {
+	return machine{arch: "amd64", release: parseVersion(release), ram: ram, free: func() int64 { return free }}
+}
+
+func TestAnnouncedSize(t *testing.T) {
+	for _, c := range []struct {
+		on   machine
+		size int64
+		says string
+	}{
+		{node("5.15.0-1", 64*gib, 60*gib), 2*gib - 1, ""},
+		{node("5.15.0-1", 64*gib, 60*gib), 2 * gib, "before Linux 6.0; this is Linux 5.15"},
+		{node("6.0-rc1", 64*gib, 60*gib), 4 * gib, ""},
+		{node("odd", 64*gib, 60*gib), 4*gib + 1, "4294967296 bytes"},
+		{node("6.1.0", 64*gib, 60*gib), 1<<63 - 1, "kexec takes in one file"},
+		{node("6.1.0", 2*gib, 2*gib), gib + 1, "half of the memory"},
+		{node("6.1.0", 4*gib, 3*gib), gib, ""},
+		{node("6.1.0", 4*gib, 2*gib), gib, "needs 3.00 GiB of memory, and only 2.00 GiB is free"},
+	} {
+		wantTooLarge(t, c.on.checkSize("the initrd", c.size), c.says)
+	}
+}
+
+func TestLoadLimits(t *testing.T) {
+	for _, c := range []struct {
+		on     machine
+		initrd int64
+		says   string
+		warns  bool
+	}{
+		{node("6.1.0", gib, 265*mib), 100 * mib, "", false},
+		{node("6.1.0", gib, 263*mib), 100 * mib, "needs 264.0 MiB of memory, and only 263.0 MiB is free", false},
+		{node("6.1.0", gib, gib), 449 * mib, "half of the memory", false},
+		{node("6.1.0", 64*gib, 60*gib), 5 * gib, "kexec takes in one file", false},
+		{node("6.1.0", 64*gib, 60*gib), 2*gib - 1, "", false},
+		{node("6.1.0", 64*gib, 60*gib), 2 * gib, "", true},
+		{node("6.15.9", 64*gib, 60*gib), 3 * gib, "", true},
+		{node("6.16.0", 64*gib, 60*gib), 3 * gib, "", false},
+	} {
+		warned, loaded := false, false
+		c.on.fileLoad = func(_, _ *os.File, _ string) error {
+			loaded = true
+			return nil
+		}
+		e := payload.Entry{Kernel: file(t, sample.BzImage()), Initrds: []payload.Initrd{{File: hollow(t, c.initrd)}}}
+		wantTooLarge(t, c.on.load(t.Context(), e, func(string, ...any) { warned = !loaded }), c.says)
+		if warned != c.warns || loaded != (c.says == "") {
+			t.Errorf("%d bytes on Linux %s: warned first %t, loaded %t", c.initrd, c.on.release, warned, loaded)
+		}
+	}
+}
+
+func TestLongMemoryMapWarns(t *testing.T) {
+	for entries, want := range map[int]bool{128: false, 129: true} {
+		m, warning := anyMachine("amd64"), ""
+		m.e820, m.fileLoad = entries, func(_, _ *os.File, _ string) error { return nil }
+		logf := func(format string, args ...any) { warning = fmt.Sprintf(format, args...) }
+		must(t, m.load(t.Context(), payload.Entry{Kernel: file(t, sample.BzImage())}, logf))
+		if strings.Contains(warning, fmt.Sprintf("memory map has %d entries", entries)) != want {
+			t.Errorf("%d entries give the warning %q", entries, warning)
+		}
+	}
+}
+
+func TestOldKernelIsAdvisedNo5lvl(t *testing.T) {
+	if advice := explain(unix.ENOEXEC, sniff.Info{}, policy{}).Next; !strings.Contains(advice, "no5lvl") {
+		t.Errorf("the advice is %q", advice)
+	}
+}
+
+func TestRefusalsInWords(t *testing.T) {
+	for _, c := range []struct {
+		errno  unix.Errno
+		signed bool
+		policy policy
+		says   string
+	}{
+		{unix.EPERM, false, policy{unprivileged: true}, "CAP_SYS_BOOT"},
+		{unix.EPERM, false, policy{disabled: true}, "kexec_load_disabled"},
+		{unix.EPERM, false, policy{}, "lockdown, as under Secure Boot, and the new kernel is not signed ("},
+		{unix.EPERM, true, policy{}, "not signed with a key that it trusts"},
+		{unix.ENODATA, false, policy{}, "is not signed"},
+		{unix.ELIBBAD, false, policy{}, "is not signed"},
+		{unix.ELIBBAD, true, policy{}, "cannot read"},
+		{unix.ENOKEY, true, policy{}, "does not know the key"},
+		{unix.EKEYREJECTED, true, policy{}, "signature is damaged"},
+		{unix.ENOSYS, false, policy{}, "no kexec_file_load"},
+		{unix.EADDRNOTAVAIL, false, policy{}, "no room"},
+		{unix.EINVAL, false, policy{}, "invalid argument"},
+	} {
+		err := explain(fmt.Errorf("load(token=secret) = %w", c.errno), sniff.Info{Signed: c.signed}, c.policy)
+		if s := err.Error(); !errors.Is(err, c.errno) || !strings.Contains(s, c.says) || strings.Contains(s, "secret") || err.Next == "" {
+			t.Errorf("%v became %q, advising %q; want %q", c.errno, s, err.Next, c.says)
+		}
+	}
+}

@@ -1,0 +1,130 @@
+package ipxe
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/payload/sniff"
+	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/internal/text"
+)
+
+func (img *image) kind() sniff.Kind { return sniff.Identify(img.file, img.file.Size()) }
+
+// execute runs an image, and then each one that takes its place. It returns nil
+// only for a script that has come to its end.
+func (m *machine) execute(img *image) error {
+	for img != nil {
+		next, err := m.executeOne(img)
+		// A script that has been replaced is gone, so a chain of them holds one.
+		if img.autofree || next != nil {
+			if freeErr := m.free(img); freeErr != nil {
+				return env.Abort(freeErr)
+			}
+		}
+		if err != nil {
+			return err
+		}
+		img = next
+	}
+	return nil
+}
+
+func (m *machine) executeOne(img *image) (next *image, err error) {
+	if err := m.mayRun(img); err != nil {
+		return nil, err
+	}
+	img.program, img.running = true, true
+	defer func() { img.running = false }()
+	switch img.kind() {
+	case sniff.IPXEScript:
+		m.Pacer.Fruitless()
+		return m.runScript(img)
+	case sniff.Kernel:
+		return nil, m.boot(img)
+	}
+	// Another boot loader sees the config's name and prefix as the script left them.
+	node := m.Node
+	node.Settings = slices.Clip(node.Settings)
+	for _, name := range []string{"209:string", "210:string"} {
+		node.Settings = append(node.Settings, name+"="+m.settings.text(name).Text)
+	}
+	return nil, m.load(payload.Entry{Kernel: img.file}, node)
+}
+
+func (m *machine) mayRun(img *image) error {
+	if m.needTrust && !img.trusted {
+		return fmt.Errorf("%s: %w", text.Brief(img.name), errUntrusted)
+	}
+	return m.Host.CanBoot(img.file)
+}
+
+func (m *machine) boot(kernel *image) error {
+	cmdline, err := m.CommandLine(kernel.args)
+	if err != nil {
+		return err
+	}
+	entry := payload.Entry{Kernel: kernel.file, Cmdline: cmdline}
+	for _, img := range m.images {
+		// iPXE passes on finished scripts and other kernels too, which Linux can
+		// only reject.
+		if img.program {
+			continue
+		}
+		initrd, err := m.initrd(img)
+		if err != nil {
+			return err
+		}
+		if m.needTrust && !img.trusted {
+			m.printf("%s has not been through imgverify, and imgtrust does not cover initrds", text.Brief(img.name))
+		}
+		entry.Initrds = append(entry.Initrds, initrd)
+	}
+	return m.load(entry, m.Node)
+}
+
+// load hands an entry to the host. Success ends every script.
+func (m *machine) load(entry payload.Entry, node env.Node) error {
+	switch err := m.request("boot", func() error { return m.Host.Boot(m.ctx, entry, node) }); {
+	case err == nil:
+		return errLoaded
+	case errors.Is(err, env.ErrLocalBoot):
+		return env.Abort(err)
+	default:
+		return err
+	}
+}
+
+// initrd reads an image's arguments as "PATH [mode=OCTAL] [mkdir=COUNT]".
+func (m *machine) initrd(img *image) (payload.Initrd, error) {
+	initrd := payload.Initrd{File: img.file}
+	if err := m.RequireOwn("be part of an initrd's path", img.args); err != nil {
+		return initrd, err
+	}
+	for i := range len(img.args.Text) {
+		if img.args.Origins[i] != env.Own && img.args.Text[i] <= ' ' {
+			return initrd, env.Refuse("bring spaces to an initrd's path", img.args)
+		}
+	}
+	args := strings.Split(img.args.Text, " ")
+	initrd.Path = args[0]
+	for _, arg := range slices.Backward(args[1:]) {
+		var err error
+		switch name, number, _ := strings.Cut(arg, "="); name {
+		case "mode":
+			var mode uint64
+			mode, err = strconv.ParseUint(number, 8, 32)
+			initrd.Mode = uint32(mode) & 0o7777
+		case "mkdir":
+			initrd.Mkdir, err = strconv.Atoi(number)
+		}
+		if err != nil {
+			return initrd, fmt.Errorf("%s has a bad number in %s", text.Brief(img.name), text.Brief(arg))
+		}
+	}
+	return initrd, nil
+}
