@@ -54,16 +54,19 @@ func (p readyPort) attempt(ctx context.Context, t turn) (o outcome, err error) {
 		steps:     []step{refuseOwnImage(p.site.URL), appendArgs(p.site.Append), p.handOver},
 		load:      p.load,
 	}
-	err = p.WhileAlive(ctx, func(ctx context.Context) error {
+	stopSyslog := func() {}
+	err = p.WhileAlive(ctx, func(ctx context.Context) (err error) {
 		if err := p.Apply(ctx); err != nil {
 			return err
 		}
-		defer p.forwardLog(ctx)()
-		if o, err = b.run(ctx); err == nil && o.Action == Boot {
-			p.status.Printf("times: %s", p.status.Times())
-		}
+		stopSyslog = p.forwardLog(ctx)
+		o, err = b.run(ctx)
 		return err
 	})
+	if p.status.End(ctx, err); err == nil && o.Action == Boot {
+		p.status.Printf("times: %s", p.status.Times())
+	}
+	stopSyslog()
 	return o, err
 }
 

@@ -206,7 +206,7 @@ func TestAPlanAndABootBothRefuseIbbootsOwnImage(t *testing.T) {
 func TestALeaseThatCannotBeAppliedEndsTheAttempt(t *testing.T) {
 	r := scriptTrial(t, "chain vmlinuz")
 	r.lease.applyErr = errors.New("no such device")
-	if _, err := r.run(t); !errors.Is(err, r.lease.applyErr) || len(r.events) > 0 {
+	if _, err := r.run(t); !errors.Is(err, r.lease.applyErr) || len(r.events) != 1 || r.events[0].Fault == nil {
 		t.Errorf("got %v, after %v", err, r.events)
 	}
 }

@@ -43,7 +43,8 @@ type bootPort interface {
 
 // A leasedPort is a port that is ready for its turn.
 type leasedPort interface {
-	// attempt follows the site's config. Only one port runs it at a time.
+	// attempt follows the site's config. Only one port runs it at a time. It
+	// records its own end in the status, while syslog can still be reached.
 	attempt(ctx context.Context, t turn) (outcome, error)
 	// Close undoes the port's set-up, and releases its lease unless it was used.
 	Close(used bool) error
@@ -215,12 +216,13 @@ func (f *failover) startDue(ctx context.Context) {
 		c.preparing = true
 		f.workers.Go(func() {
 			leased, err := c.prepare(ctx)
+			if err != nil {
+				c.status().End(ctx, err)
+			}
 			select {
 			case f.prepared <- preparation{c, leased, err}:
 			case <-ctx.Done():
-				if err != nil {
-					c.status().Interrupt(err)
-				} else {
+				if err == nil {
 					c.status().Warn(leased.Close(false))
 				}
 			}
@@ -232,7 +234,7 @@ func (f *failover) endPrepare(ctx context.Context, p preparation) {
 	c := p.candidate
 	c.preparing = false
 	if p.err != nil {
-		f.fail(ctx, c, p.err)
+		f.fail(ctx, c)
 		return
 	}
 	grace := linkedGrace
@@ -315,7 +317,6 @@ func (f *failover) endTurn(ctx context.Context, a attempt) *candidate {
 	f.current = nil
 	c.turns++
 	if a.err == nil && !a.tentative {
-		c.status().ClearFailure()
 		return c
 	}
 	c.undo()
@@ -323,10 +324,9 @@ func (f *failover) endTurn(ctx context.Context, a attempt) *candidate {
 	case a.err == nil:
 		f.postpone(c, a.Result)
 	case errors.Is(a.err, env.ErrYield):
-		c.status().Printf("%v", a.err)
 		c.notBefore = time.Now().Add(c.backoff.Next())
 	default:
-		f.fail(ctx, c, a.err)
+		f.fail(ctx, c)
 	}
 	return nil
 }
@@ -343,12 +343,10 @@ func (f *failover) postpone(c *candidate, result *Result) {
 	}
 }
 
-func (f *failover) fail(ctx context.Context, c *candidate, err error) {
+func (f *failover) fail(ctx context.Context, c *candidate) {
 	if ctx.Err() != nil {
-		c.status().Interrupt(err)
 		return
 	}
-	c.status().Fail(err)
 	c.failed, c.notBefore = true, time.Now().Add(c.backoff.Next())
 	if f.eligible(c) {
 		c.status().Printf("trying again in %.0fs", time.Until(c.notBefore).Seconds())
@@ -369,7 +367,7 @@ func (f *failover) faults() (faults []*report.Fault) {
 		if wait != nil && c.present {
 			faults = append(faults, wait)
 		}
-		if c.failed && (wait == nil || wait.Code != failure.Code) {
+		if failure != nil && (wait == nil || wait.Code != failure.Code) {
 			faults = append(faults, failure)
 		}
 	}

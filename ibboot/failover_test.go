@@ -107,7 +107,8 @@ func (p *fakePort) Close(used bool) error {
 	return nil
 }
 
-func (p *fakePort) attempt(ctx context.Context, t turn) (outcome, error) {
+func (p *fakePort) attempt(ctx context.Context, t turn) (_ outcome, err error) {
+	defer func() { p.log.End(ctx, err) }()
 	if p.rig.inTurn++; p.rig.inTurn > 1 || slices.ContainsFunc(t.others, func(l env.Link) bool { return l.Driver == p.name }) {
 		p.rig.t.Errorf("%s has its turn with %d others, or beside itself", p.name, p.rig.inTurn-1)
 	}

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -58,7 +59,9 @@ func TestAnEarlierStagesWaitHidesALaterOne(t *testing.T) {
 		stalled := NewFault(FetchFailed, "stalled")
 		s.Wait(Link, NewFault(NoLink, "down"))
 		s.Wait(Files, stalled)
-		s.Interrupt(errors.New("timed out"))
+		ctx, cancel := context.WithCancel(t.Context())
+		cancel()
+		s.End(ctx, errors.New("timed out"))
 		if wait, _ := s.Faults(); wait.Code != NoLink {
 			t.Errorf("waiting for %v", wait)
 		}
@@ -79,7 +82,7 @@ func TestAFailureLastsUntilAnAttemptSucceeds(t *testing.T) {
 			s.Begin(boot)
 			s.Enter(Script)
 			time.Sleep(time.Second)
-			s.Fail(NewFault(BadScript, "line 3"))
+			s.End(t.Context(), NewFault(BadScript, "line 3"))
 		}
 		s.Begin(boot)
 		for _, stage := range []Stage{Script, Files, Script, Files} {
@@ -87,7 +90,7 @@ func TestAFailureLastsUntilAnAttemptSucceeds(t *testing.T) {
 			time.Sleep(time.Second)
 		}
 		s.Printf("%s", s.Times())
-		s.ClearFailure()
+		s.End(t.Context(), nil)
 		expect(t, lines, "script fault bad-script: line 3", "script fault bad-script: line 3",
 			"files earlier attempts 2.00s, adapter 0.00s, script 2.00s, files 2.00s, total 6.00s", "script cleared bad-script cleared after 5.0s")
 	})

@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"strings"
 	"sync"
@@ -153,36 +154,26 @@ func (s *Status) logCleared(p *problem) {
 	}
 }
 
-// Fail records and logs the error that has ended an attempt.
-func (s *Status) Fail(err error) {
-	failure := &problem{Fault: s.Explain(err), stage: s.Stage(), since: time.Now(), loggedAt: time.Now()}
+// End records how an attempt ended. An error is logged as its failure, unless
+// ctx has ended. Success clears an earlier failure.
+func (s *Status) End(ctx context.Context, err error) {
 	s.mu.Lock()
-	if s.failure != nil {
-		failure.since = s.failure.since
-	}
-	s.failure = failure
-	clear(s.waits)
-	s.mu.Unlock()
-	s.logFault(failure.stage, failure.Fault)
-}
-
-// ClearFailure records that an attempt has succeeded.
-func (s *Status) ClearFailure() {
-	s.mu.Lock()
-	failure := s.failure
-	s.failure = nil
-	s.mu.Unlock()
-	s.logCleared(failure)
-}
-
-// Interrupt records what the port was doing when time ran out, unless it was
-// waiting for something, which says more. It logs nothing.
-func (s *Status) Interrupt(err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.firstWait() == nil {
+	last, now := s.failure, time.Now()
+	switch {
+	case err == nil:
+		s.failure = nil
+		defer s.logCleared(last)
+	case ctx.Err() == nil:
+		s.failure = &problem{Fault: s.Explain(err), stage: s.stage, since: now, loggedAt: now}
+		if last != nil {
+			s.failure.since = last.since
+		}
+		clear(s.waits)
+		defer s.logFault(s.stage, s.failure.Fault)
+	case s.firstWait() == nil: // a wait says more than "timed out"
 		s.waits[s.stage] = &problem{Fault: s.Explain(err), stage: s.stage}
 	}
+	s.mu.Unlock()
 }
 
 // Faults returns what the port is waiting for and why it last failed. Either

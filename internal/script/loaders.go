@@ -42,6 +42,11 @@ func (h *host) runIPXEBinary(ctx context.Context, e env.Env, entry payload.Entry
 	if len(commands) == 0 && len(entry.Initrds) == 0 {
 		return h.askAsOtherClasses(ctx, entry.Kernel)
 	}
+	if h.inGivenScript { // a script that leads back here would never end
+		return unsupportedLoader(entry.Kernel)
+	}
+	h.inGivenScript = true
+	defer func() { h.inGivenScript = false }()
 	e.Logf("the kernel is %v; running the script that it is given", sniff.IPXE)
 	if len(entry.Initrds) > 0 {
 		return h.Boot(ctx, payload.Entry{Kernel: entry.Initrds[0].File}, e.Node)

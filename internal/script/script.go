@@ -60,8 +60,9 @@ func Run(ctx context.Context, cfg Config) error {
 type host struct {
 	Config
 	*download.Downloader
-	pacer *env.Pacer
-	depth int // of boot loaders that have started one another
+	pacer         *env.Pacer
+	inGivenScript bool // one that an iPXE binary was given is running
+	depth         int  // of boot loaders that have started one another
 }
 
 // node describes the machine as it is now. The link that boots is net0,
