@@ -177,3 +177,16 @@ func TestSyslog(t *testing.T) {
 
 	boots(t, node, dryRun(t, "-syslog", "192.0.2.1:9")) // nobody listens there
 }
+
+func TestAPlanAndABootBothLookBesideGRUB(t *testing.T) {
+	t.Parallel()
+	head, node := netns.Pair(t)
+	root := publish(t, stock, lab.Files{"grub.0": "\xb2\x7f\xea\x00\x82" + strings.Repeat("\x00", 4096)})
+	check(t, os.Mkdir(root+"/pxelinux.cfg", 0o755))
+	check(t, os.WriteFile(root+"/pxelinux.cfg/default", []byte("DEFAULT kernel\nAPPEND initrd=initrd\n"), 0o644))
+	head.Dnsmasq(pool, "dhcp-boot=grub.0", "enable-tftp", "tftp-root="+root)
+	booted, _ := boots(t, node, dryRun(t))
+	node.AddAddr(eth0, "192.0.2.2/24")
+	planned := node.Run(lab.Program(t, "./cmd/ibboot"), "plan", "-arch", "amd64", "tftp://"+netns.HeadAddr+"/grub.0")
+	contains(t, planned, "cmdline  "+booted, lab.Hash(stock["initrd"]))
+}

@@ -1,6 +1,7 @@
 package network
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -41,6 +42,94 @@ func TestThePreferredPortIsWaitedFor(t *testing.T) {
 	second.Dnsmasq(pool, bootFile, "dhcp-reply-delay=1")
 	_, log := boots(t, node, dryRun(t, "-port", "eth1,eth0"))
 	contains(t, log, "eth0: lease ", "eth1: times: ")
+}
+
+func TestAPortThatTheServerTurnsAwayGivesWayAndItsLeaseBack(t *testing.T) {
+	t.Parallel()
+	for name, script := range map[string]string{
+		"exit": "exit", "Warewulf": "sleep 60\nreboot", "an endless retry": ":retry chain missing || goto retry",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			first, second, node := twoHeads(t)
+			first.Nginx(publish(t, lab.Files{"boot.ipxe": "#!ipxe\n" + script}))
+			second.Nginx(publish(t, stock))
+			stranger, home := first.Dnsmasq(pool, bootFile), second.Dnsmasq(pool, bootFile)
+			_, log := boots(t, node, dryRun(t, "-port", "eth0,eth1"))
+			contains(t, log, "eth0: "+headURL+"/boot.ipxe: ", "eth1: times: ")
+			stranger.Await("DHCPRELEASE")
+			if strings.Contains(home.Log(), "DHCPRELEASE") {
+				t.Error("the lease that was used is released")
+			}
+		})
+	}
+}
+
+func TestAWaitingPortsLeaseIsRenewedAndThenReleased(t *testing.T) {
+	t.Parallel()
+	first, second, node := twoHeads(t)
+	second.Dhcpd(eth0, "min-lease-time 4; default-lease-time 4; max-lease-time 4; ping-check false;",
+		`subnet 192.0.2.0 netmask 255.255.255.0 { range 192.0.2.100; filename "none"; }`)
+	first.Dnsmasq(pool, bootFile)
+	first.Nginx(publish(t, stock), "location /initrd { limit_rate 100k; }")
+	_, log := boots(t, node, dryRun(t, "-port", "eth0,eth1"))
+	if leases := strings.Count(log, "eth1: lease 192.0.2.100/24"); leases < 2 {
+		t.Errorf("the waiting port had %d leases:\n%s", leases, log)
+	}
+}
+
+func TestAnInterfaceIsFollowedThroughARename(t *testing.T) {
+	t.Parallel()
+	head, node := netns.Pair(t)
+	head.Nginx(publish(t, stock))
+	silent := head.Dnsmasq("dhcp-range=192.0.2.0,static")
+	done := make(chan string)
+	go func() {
+		command := dryRun(t)
+		stdout, log, err := node.Exec(command[0], command[1:]...)
+		done <- fmt.Sprint(stdout, log, err)
+	}()
+	silent.Await("DHCPDISCOVER")
+	node.Run("sh", "-ec", "ip link set eth0 down; ip link set eth0 name enp59s0; ip link set enp59s0 up")
+	silent.Stop()
+	head.Dnsmasq(pool, bootFile)
+	if output := <-done; !strings.Contains(output, lab.Hash(stock["initrd"])) || strings.Contains(output, "no-adapter") {
+		t.Error(output)
+	}
+	if left := node.Run("sh", "-c", "ip -4 addr show enp59s0; cat /proc/sys/net/ipv4/conf/enp59s0/arp_ignore"); left != "0\n" {
+		t.Errorf("left behind:\n%s", left)
+	}
+}
+
+func TestAnOptionForInfiniBandSaysSoOnEthernet(t *testing.T) {
+	t.Parallel()
+	head, node := netns.Pair(t)
+	head.Nginx(publish(t, stock))
+	head.Dnsmasq(pool, bootFile)
+	_, log := boots(t, node, dryRun(t, "-pkey", "8010", "-mode", "connected", "-create-group", "-client-id", "guid"))
+	for _, option := range []string{"pkey", "mode=connected", "create-group", "client-id=guid"} {
+		contains(t, log, "warning: "+option+" is for InfiniBand")
+	}
+}
+
+// The node is in service on eth1, whose route to the head's address wins.
+func TestPingTimeAndSyslogLeaveByTheBootInterface(t *testing.T) {
+	t.Parallel()
+	head, other, node := twoHeads(t)
+	node.AddAddr("eth1", "192.0.2.50/24")
+	for _, n := range []*netns.Namespace{head, other} {
+		n.Run("nft", `table ip t { chain c { type filter hook input priority 0;
+			icmp type echo-request counter; udp dport 123 counter; udp dport 514 counter; }; }`)
+	}
+	head.Nginx(publish(t, lab.Files{"boot.ipxe": "#!ipxe\nping --count 1 ${next-server}\nntp ${next-server} ||\npoweroff"}))
+	head.Dnsmasq(pool, bootFile)
+	command := dryRun(t, "-syslog", netns.HeadAddr)
+	node.Run(command[0], command[1:]...)
+	for n, unseen := range map[*netns.Namespace]int{head: 0, other: 3} {
+		if counters := n.Run("nft", "list", "ruleset"); strings.Count(counters, "packets 0 ") != unseen {
+			t.Errorf("want %d kinds of packet unseen:\n%s", unseen, counters)
+		}
+	}
 }
 
 func TestGivingUpPutsTheFurthestPortFirst(t *testing.T) {

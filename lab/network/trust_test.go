@@ -81,3 +81,19 @@ func TestNoWayRoundTheKeys(t *testing.T) {
 		})
 	}
 }
+
+// A plan trusts the machine's own CAs, and a node built without -ca has none.
+func TestAPlanSaysWhenItTrustsMoreThanANode(t *testing.T) {
+	t.Parallel()
+	site := lab.NewSite(t)
+	head, node := netns.Pair(t)
+	node.AddAddr(eth0, "192.0.2.2/24")
+	head.Nginx(publish(t, stock), "listen 443 ssl; ssl_certificate "+site.Server+"; ssl_certificate_key "+site.Server+";")
+	plan := []string{"env", "SSL_CERT_FILE=" + site.CA, lab.Program(t, "./cmd/ibboot"), "plan", "-arch", "amd64", "https://" + netns.HeadAddr + "/boot.ipxe"}
+	for ca, warnings := range map[string]int{"": 1, lab.ReadFile(t, site.CA): 0} {
+		command := builtIn(t, image.Config{CA: ca}, plan)
+		if _, log, err := node.Exec(command[0], command[1:]...); err != nil || strings.Count(log, "mkibboot -ca") != warnings {
+			t.Errorf("want %d warnings; %v\n%s", warnings, err, log)
+		}
+	}
+}
