@@ -2,7 +2,7 @@
 # make ARCH=arm64   the same for another architecture, in build/arm64/
 # make uki, iso     the image as one UEFI executable; a bootable ISO of that
 # make install, deb the programs, the rescue shell and the manual
-# lab/lab.mk adds demo, test, unit, bench and soak, and lab/deploy.mk the slow boots.
+# lab/lab.mk adds the demo, the tests and the benchmarks.
 
 GO ?= go
 PREFIX ?= /usr/local
@@ -78,4 +78,4 @@ $(OUT)/ibboot.efi $(OUT)/ibboot.iso: $(IMAGEPARTS) $(OUT)/stub
 clean:
 	rm -rf build
 
-include cmd/packaging/package.mk lab/lab.mk lab/deploy.mk
+include cmd/packaging/package.mk lab/lab.mk

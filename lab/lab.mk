@@ -3,17 +3,23 @@
 # make unit    only the tests that need no guest
 # make bench   ibboot beside its peers; BENCH= picks benchmarks by name
 # make soak    boot BOOTS times under random faults; SEED= repeats a run
+#
+# Boots that take too long for make test. They have the build tag "slow".
+# make test-all          make test, with every slow boot
+# make test-arm64        an arm64 node, into a gzip and a zboot kernel
+# make test-secure-boot  a signed UEFI executable, under Secure Boot
+# make test-panic        the UEFI executable's default consoles, and a kernel panic
 
 BENCH ?= .
 BOOTS ?= 50
 # A guest often waits for a timer, so one more scenario than cores keeps them busy.
 PARALLEL ?= $(shell expr $$(nproc) + 1)
 
-INSTALL_PACKAGES = lab/install-packages $$(sed 's/\#.*//' lab/packages.txt)
+INSTALL_PACKAGES = lab/setup/install-packages $$(sed 's/\#.*//' lab/setup/packages.txt)
 GOTEST = $(GO) test -trimpath
 # Scenarios depend on programs and guests that Go's test cache cannot see.
 LABTEST = $(GOTEST) -count=1 -timeout=60m -parallel=$(PARALLEL)
-UNITS = $(shell $(GO) list ./... | grep -v '/lab\(/\|$$\)') ./lab/connectx ./lab/ibswitch
+UNITS = $(shell $(GO) list ./... | grep -v '/lab\(/\|$$\)') ./lab/fabric/connectx ./lab/fabric/ibswitch
 LABS = $(filter-out %/connectx %/ibswitch,$(shell $(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./lab/...))
 
 .PHONY: demo test unit bench soak lab-headers lab-packages lab-ready
@@ -26,7 +32,7 @@ lab-headers: kernel
 
 # The source is for the small second kernel, which the demo does without.
 lab-packages: lab-headers
-	@lab/install-packages linux-source-$$(echo $(RELEASE) | cut -d. -f1,2)
+	@lab/setup/install-packages linux-source-$$(echo $(RELEASE) | cut -d. -f1,2)
 
 lab-ready: lab-packages all
 	$(GO) run -trimpath ./lab/cmd/prepare
@@ -47,4 +53,28 @@ bench: lab-ready
 	$(LABTEST) -p=1 -run='^$$' -bench='$(BENCH)' -benchtime=1x $(LABS)
 
 soak: lab-ready
-	$(LABTEST) -v ./lab -run='^TestSoak$$' -timeout=0 -boots=$(BOOTS) -seed=$(or $(SEED),$(shell date +%s))
+	$(LABTEST) -v ./lab/scenario -run='^TestSoak$$' -timeout=0 -boots=$(BOOTS) -seed=$(or $(SEED),$(shell date +%s))
+
+.PHONY: test-all test-arm64 test-secure-boot test-panic lab-arm64
+
+# Remove this directory to move on to Debian's latest 6.12.
+build/kernel-6.12:
+	cmd/packaging/debian-unpack amd64 linux-image-6.12-amd64 $@
+
+lab-arm64: lab-ready
+	lab/setup/install-packages qemu-system-arm qemu-efi-aarch64
+	$(MAKE) ARCH=arm64 programs kernel build/arm64/stub
+
+test-all: lab-ready lab-arm64 build/kernel-6.12
+	$(GOTEST) $(UNITS)
+	$(LABTEST) -tags=slow -p=1 $(LABS)
+	@echo 'All tests passed.'
+
+test-arm64: lab-arm64
+	$(LABTEST) -tags=slow ./lab/scenario -run='^TestARM64'
+
+test-secure-boot: lab-ready
+	$(LABTEST) -tags=slow ./lab/scenario -run='^TestSecureBoot'
+
+test-panic: lab-ready
+	$(LABTEST) -tags=slow ./lab/scenario -run='^TestUEFIConsolesAndPanic'

@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-// What needs a kernel is tested in lab/network.
+// What needs a kernel is tested in lab/hosted/network.
 
 func TestGatewaysAreInReachInTurn(t *testing.T) {
 	prefix, addr := netip.MustParsePrefix, netip.MustParseAddr

@@ -4,11 +4,11 @@ package main
 import (
 	"os"
 
-	"github.com/ibboot/ibboot/lab"
+	"github.com/ibboot/ibboot/lab/vm"
 )
 
 func main() {
-	if !lab.Run(lab.Prepare) {
+	if !vm.Run(vm.Prepare) {
 		os.Exit(1)
 	}
 }

@@ -1,0 +1,3 @@
+// Package bench times whole boots in guests, beside other loaders. Package speed
+// times downloads.
+package bench

@@ -1,0 +1,99 @@
+package network
+
+import (
+	"cmp"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/ibboot/ibboot/internal/fetch/trust"
+	"github.com/ibboot/ibboot/internal/image"
+	"github.com/ibboot/ibboot/lab/netns"
+	"github.com/ibboot/ibboot/lab/vm"
+)
+
+// builtIn wraps a command so that it sees settings as its image's, in a private /etc.
+func builtIn(t *testing.T, settings image.Config, command []string) []string {
+	encoded, err := settings.Encode()
+	check(t, err)
+	const install = `mount -t tmpfs tmpfs /etc && install -D "$0" /` + image.Path + ` && exec "$@"`
+	return append([]string{"unshare", "--mount", "--propagation", "private", "sh", "-c", install, vm.TempFile(t, string(encoded))}, command...)
+}
+
+func TestNoWayRoundTheKeys(t *testing.T) {
+	t.Parallel()
+	ours, theirs := vm.NewSite(t), vm.NewSite(t)
+	key, err := trust.ParseKey([]byte(vm.ReadFile(t, ours.Key)))
+	check(t, err)
+	locked := image.Config{Keys: []string{key}, CA: vm.ReadFile(t, ours.CA)}
+	lenient := locked
+	lenient.HTTPSScripts = true
+	const httpsURL = "https://" + netns.HeadAddr
+
+	signed := ours.Sign(stock)
+	script := func(text string) vm.Files { return ours.Sign(vm.Files{"boot.ipxe": "#!ipxe\n" + text}) }
+	unsigned := vm.Files{"other": stock["boot.ipxe"], "extra": "data", "other-kernel": stock["kernel"]}
+	for name, c := range map[string]struct {
+		settings image.Config
+		server   *vm.Site
+		files    vm.Files
+		dnsmasq  string
+		options  string
+		want     string // empty if it boots
+	}{
+		"all signed":           {},
+		"a bit of the script":  {files: vm.Files{"boot.ipxe": vm.Flip(stock["boot.ipxe"])}, want: "bad-signature: .*/boot.ipxe"},
+		"a bit of the kernel":  {files: vm.Files{"kernel": vm.Flip(stock["kernel"])}, want: "bad-signature: .*/kernel"},
+		"a bit of the initrd":  {files: vm.Files{"initrd": vm.Flip(stock["initrd"])}, want: "bad-signature: .*/initrd"},
+		"another site's key":   {files: theirs.Sign(stock), want: "bad-signature: .*trusts only"},
+		"url to a script":      {options: "-url " + headURL + "/other", want: "bad-signature: .*/other"},
+		"url to a kernel":      {options: "-url " + headURL + "/other-kernel", want: "bad-signature: .*/other-kernel"},
+		"url with a digest":    {options: "-url " + headURL + "/other#sha256=" + vm.Hash(unsigned["other"]), want: "bad-signature: .*/other"},
+		"append":               {options: "-append init=/bin/sh", want: "bad-signature: .*append"},
+		"a chained script":     {files: script("chain other || boot kernel"), want: "bad-signature: .*/other"},
+		"a wrapped file":       {files: script("kernel kernel\ninitrd extra /init\nboot"), want: "bad-signature: .*/extra"},
+		"imgtrust --allow":     {files: script("imgtrust --allow ||\nboot other-kernel"), want: "bad-signature: .*/other-kernel"},
+		"DHCP's own argument":  {files: script("boot kernel root=${root-path}"), dnsmasq: `dhcp-option=17,"x init=/bin/sh"`, want: "bad-s"},
+		"DHCP's own command":   {files: script("${root-path} kernel"), dnsmasq: "dhcp-option=17,boot", want: "bad-s"},
+		"HTTPS alone":          {options: "-url " + httpsURL + "/other", want: "bad-signature: .*/other"},
+		"HTTPS scripts":        {settings: lenient, options: "-url " + httpsURL + "/other"},
+		"HTTPS scripts, HTTP":  {settings: lenient, options: "-url " + headURL + "/other", want: "bad-signature: .*/other"},
+		"HTTPS scripts, moved": {settings: lenient, options: "-url " + httpsURL + "/moved", want: "bad-signature: "},
+		"HTTPS kernel":         {settings: lenient, options: "-url " + httpsURL + "/other-kernel", want: "bad-signature: .*/other-kernel"},
+		"HTTPS, another CA":    {settings: lenient, server: theirs, options: "-url " + httpsURL + "/other", want: "certificate"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			if !c.settings.Locked() {
+				c.settings = locked
+			}
+			pem := cmp.Or(c.server, ours).Server
+			head, node := netns.Pair(t)
+			head.Nginx(publish(t, signed, unsigned, c.files), "listen 443 ssl; ssl_certificate "+pem+"; ssl_certificate_key "+pem+";",
+				"location = /moved { return 302 "+headURL+"/other; }")
+			head.Dnsmasq(pool, bootFile, c.dnsmasq)
+			command := builtIn(t, c.settings, dryRun(t, strings.Fields(c.options)...))
+			if c.want == "" {
+				boots(t, node, command)
+			} else if log := fails(t, node, command); !regexp.MustCompile(c.want).MatchString(log) {
+				t.Errorf("%q is missing from:\n%s", c.want, log)
+			}
+		})
+	}
+}
+
+// A plan trusts the machine's own CAs, and a node built without -ca has none.
+func TestAPlanSaysWhenItTrustsMoreThanANode(t *testing.T) {
+	t.Parallel()
+	site := vm.NewSite(t)
+	head, node := netns.Pair(t)
+	node.AddAddr(eth0, "192.0.2.2/24")
+	head.Nginx(publish(t, stock), "listen 443 ssl; ssl_certificate "+site.Server+"; ssl_certificate_key "+site.Server+";")
+	plan := []string{"env", "SSL_CERT_FILE=" + site.CA, vm.Program(t, "./cmd/ibboot"), "plan", "-arch", "amd64", "https://" + netns.HeadAddr + "/boot.ipxe"}
+	for ca, warnings := range map[string]int{"": 1, vm.ReadFile(t, site.CA): 0} {
+		command := builtIn(t, image.Config{CA: ca}, plan)
+		if _, log, err := node.Exec(command[0], command[1:]...); err != nil || strings.Count(log, "mkibboot -ca") != warnings {
+			t.Errorf("want %d warnings; %v\n%s", warnings, err, log)
+		}
+	}
+}

@@ -1,0 +1,82 @@
+//go:build slow
+
+package scenario
+
+import (
+	"path/filepath"
+	"testing"
+
+	"github.com/ibboot/ibboot/lab/vm"
+)
+
+// Linux 6.12 is the loader's kernel, and hands the card on to Debian's usual one.
+func TestConnectXUnderLinux612(t *testing.T) {
+	t.Parallel()
+	only := func(pattern string) string {
+		found, err := filepath.Glob(vm.Root(t, "build/kernel-6.12/"+pattern))
+		check(t, err)
+		if len(found) != 1 {
+			t.Fatalf("build/kernel-6.12 holds %d of %s, not one: run make build/kernel-6.12", len(found), pattern)
+		}
+		return found[0]
+	}
+	f := vm.New(t)
+	networkHead(t, f)
+	node := f.Node(vm.Machine{
+		ConnectX: &vm.ConnectX{}, Args: largeMTUArgs,
+		Kernel: only("boot/vmlinuz-6.12.*"), Image: []string{"-modules", only("lib/modules/6.12.*")},
+	})
+	node.Wait(`mlx5_0/1: active: .*\(source smp\)`)
+	contains(t, node.ReachesHead(), "ib0.8010 of mlx5_0, 198.18.16.100, MTU 2044")
+}
+
+// Without enhanced IPoIB a child has buffers of its own, and keeps its MTU.
+func TestConnectXWithPlainIPoIB(t *testing.T) {
+	t.Parallel()
+	f := vm.New(t)
+	networkHead(t, f)
+	node := f.Node(vm.Machine{ConnectX: &vm.ConnectX{PlainIPoIB: true}, Args: largeMTUArgs})
+	contains(t, node.ReachesHead(), "ib0.8010 of mlx5_0, 198.18.16.100, MTU 4092")
+}
+
+// The kernel jumps once the driver has given up on the stuck port.
+func TestConnectXBootsBesideStuckFirmware(t *testing.T) {
+	t.Parallel()
+	f := vm.New(t)
+	node := f.Node(vm.Machine{ConnectX: &vm.ConnectX{Stuck: 1}, Ports: 2})
+	f.Head(vm.Servers{})
+	node.Wait(`starting the kernel`)
+	node.Boots(vm.Cmdline)
+}
+
+// iPXE has a driver of its own for the card. It delivers ibboot over InfiniBand,
+// and both must get the address that is reserved for one MAC.
+func TestConnectXChainFromIPXE(t *testing.T) {
+	t.Parallel()
+	f := vm.New(t)
+	machine := vm.Machine{
+		ConnectX: &vm.ConnectX{}, Kernel: "/usr/lib/ipxe/ipxe.lkrn",
+		QEMU: []string{"-machine", "graphics=off", "-append", "dhcp && chain " + vm.HeadURL + "/ibboot.ipxe"},
+		GUID: 0x0002c90300cc0010,
+	}
+	f.Head(vm.Servers{
+		DNSMasq: vm.Pool + vm.BootScript + "dhcp-host=00:02:c9:cc:00:11,192.0.2.11\n",
+		Publish: vm.Files{
+			"ibboot.ipxe": "#!ipxe\nkernel vmlinuz " + vm.FastBoot + " ibboot.append=ipxe=${ip}\ninitrd ibboot.img\nboot\n",
+			"vmlinuz":     vm.ReadFile(t, vm.Debian(t).Image),
+			"ibboot.img":  vm.ReadFile(t, vm.Image(t, machine)),
+			"boot.ipxe":   addressScript,
+		},
+	}).WaitCarrier("ib0")
+	f.Start(machine).Boots("from=192.0.2.11 ipxe=192.0.2.11")
+}
+
+func TestConnectXUnderUEFI(t *testing.T) {
+	t.Parallel()
+	f := vm.New(t)
+	networkHead(t, f)
+	executable := vm.Image(t, vm.Machine{ConnectX: &vm.ConnectX{}, Image: []string{"-format", "uki", "-cmdline", vm.FastBoot}})
+	machine := uefiMachine(t, []string{"-kernel", executable})
+	machine.ConnectX = &vm.ConnectX{}
+	contains(t, f.Start(machine).ReachesHead(), "ib0 of mlx5_0")
+}

@@ -1,0 +1,88 @@
+package scenario
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/ibboot/ibboot/internal/version"
+	"github.com/ibboot/ibboot/lab/vm"
+)
+
+// TestInstalled installs from a fresh clone in both ways, and removes the clone.
+func TestInstalled(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	runIn(t, dir, "sh", "-ec", `
+		export GIT_CONFIG_GLOBAL=/dev/null DPKG_DEB_COMPRESSOR_TYPE=none
+		git init -q --bare origin
+		git --git-dir=origin --work-tree="$1" add --all
+		git --git-dir=origin --work-tree="$1" -c user.name=lab -c user.email=lab@localhost commit -qm 'The files under test'
+		git clone -q "file://$PWD/origin" clone
+		make -C clone install PREFIX=/opt/ibboot DESTDIR="$PWD/staged root"
+		make -C clone deb
+		dpkg-deb --extract clone/build/ibboot_*.deb package
+		rm -rf origin clone`, "sh", vm.Root(t, ""))
+
+	f := vm.New(t)
+	f.Head(vm.Servers{})
+	for name, prefix := range map[string]string{"package": "package/usr", "make install": "staged root/opt/ibboot"} {
+		t.Run(name, func(t *testing.T) {
+			prefix := filepath.Join(dir, prefix)
+			for _, program := range []string{"ibboot", "mkibboot"} {
+				contains(t, runIn(t, "/", filepath.Join(prefix, "bin", program), "-version"), program+" "+version.Release+" (")
+			}
+			installedManuals(t, prefix)
+
+			image := filepath.Join(t.TempDir(), "image")
+			runIn(t, "/", slices.Concat([]string{prefix + "/bin/mkibboot"}, vm.ImageFlags(t, vm.Machine{}), []string{"-shell", "-o", image})...)
+			f.For(t).Node(vm.Machine{Initrd: image}).Boots(vm.Cmdline)
+		})
+	}
+}
+
+// installedManuals checks the manual pages and completion against the help.
+func installedManuals(t *testing.T, prefix string) {
+	complete := func(words ...string) string {
+		t.Helper()
+		return strings.TrimSpace(runIn(t, prefix, append([]string{"bash", "-c", `
+			PATH=$PWD/bin:$PATH COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
+			. "share/bash-completion/completions/$1"
+			_ibboot "$1" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"
+			echo "${COMPREPLY[@]}"`, "bash"}, words...)...))
+	}
+	if got := complete("mkibboot", "-compress", "=", "z"); got != "zstd" {
+		t.Errorf("-compress=z completes to %q", got)
+	}
+	commands := [][]string{{"mkibboot"}}
+	for _, name := range strings.Fields(complete("ibboot", "")) {
+		if !slices.Contains([]string{"-help", "-version", "help", "version"}, name) {
+			commands = append(commands, []string{"ibboot", name})
+		}
+	}
+	if !slices.ContainsFunc(commands, func(c []string) bool { return slices.Contains(c, "plan") }) {
+		t.Errorf("ibboot's commands complete to %q", commands[1:])
+	}
+
+	for _, command := range commands {
+		manual := runIn(t, prefix, "env", "LC_ALL=C", "MANWIDTH=500", "man", "--warnings", "-M", "share/man", command[0])
+		contains(t, manual, strings.Join(command, " "))
+		if strings.Contains(manual, "warning:") {
+			t.Errorf("the manual page is not well formed:\n%s", manual)
+		}
+		completions := strings.Fields(complete(append(command, "-")...))
+		help := runIn(t, prefix, slices.Concat([]string{"bin/" + command[0]}, command[1:], []string{"-help"})...)
+		options := regexp.MustCompile(`(?m)^  (-\S+).*\n +\t(.*)`).FindAllStringSubmatch(help, -1)
+		if len(options) == 0 || len(options) != len(completions) {
+			t.Errorf("%s has %d options, and completes to %q", command, len(options), completions)
+		}
+		for _, option := range options {
+			contains(t, strings.Join(strings.Fields(manual), " "), option[1]+" ", option[2])
+		}
+	}
+	_, err := os.Stat(filepath.Join(prefix, "share/doc/ibboot/docs/deployment.md"))
+	check(t, err)
+}

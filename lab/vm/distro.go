@@ -1,0 +1,49 @@
+package vm
+
+import (
+	"path/filepath"
+	"sync"
+)
+
+// The initramfs builders that DistroInitrd knows.
+const (
+	InitramfsTools = "initramfs-tools"
+	Dracut         = "dracut" // with systemd and NetworkManager
+	DracutNetworkd = "dracut-networkd"
+	DracutLegacy   = "dracut-legacy" // with network-legacy, and no systemd
+)
+
+// DistroInitrd returns the content of an initrd that one of Debian's builders
+// made for Debian's kernel. It has both adapters' drivers and IPoIB.
+func DistroInitrd(t T, builder string) string {
+	t.Helper()
+	return ReadFile(t, filepath.Join(must(t, distroInitrds), builder))
+}
+
+// NMInitrdGenerator returns the path of the program with which NetworkManager
+// turns a kernel command line into profiles. It runs on the host's libraries,
+// all of which QEMU needs too.
+func NMInitrdGenerator(t T) string {
+	t.Helper()
+	return filepath.Join(must(t, distroInitrds), "nm-initrd-generator")
+}
+
+var distroInitrds = sync.OnceValues(func() (string, error) {
+	k, err := debian()
+	if err != nil {
+		return "", err
+	}
+	module, err := adapter()
+	if err != nil {
+		return "", err
+	}
+	dir, err := root()
+	if err != nil {
+		return "", err
+	}
+	script := filepath.Join(dir, "lab/setup/distro-initrds")
+	return cachedFrom("initrds", []string{script, module, k.Image}, func(output string) error {
+		_, err := host("", script, k.Modules, module, output)
+		return err
+	})
+})
