@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ibboot/ibboot/lab/fabric/ibswitch"
+	"github.com/ibboot/ibboot/lab/fixture"
 	"github.com/ibboot/ibboot/lab/vm"
 )
 
@@ -26,7 +27,7 @@ const (
 // benchHead serves the small second kernel and a large initrd. The ballast comes
 // first in the archive, so a second kernel that reports has had all of it.
 func benchHead(b *testing.B, f *vm.Fabric, nic string) *vm.Head {
-	ballast := vm.Noise(*benchMiB<<20 - len(vm.Initrd(b, nil)))
+	ballast := fixture.Noise(*benchMiB<<20 - len(vm.Initrd(b, nil)))
 	return f.Head(vm.Servers{
 		Machine: vm.Machine{NIC: nic, Memory: 768, Files: vm.Files{"srv/large": vm.Initrd(b, vm.Files{"ballast": ballast})}},
 		Publish: vm.Files{"boot.ipxe": "#!ipxe\nkernel kernel " + benchCmdline + "\ninitrd large\nboot\n"},
@@ -68,8 +69,8 @@ func BenchmarkEthernetBoot(b *testing.B) {
 	// Without -v, u-root's init would hide the kernel's last line.
 	pxeboot := benchMachine(vm.Virtio, "uroot.uinitargs=-ipv6=false -- -v")
 	pxeboot.Files = vm.Files{
-		"init":      vm.ReadFile(b, vm.Program(b, uroot+"core/init")),
-		"bin/uinit": vm.ReadFile(b, vm.Program(b, uroot+"boot/pxeboot")),
+		"init":      fixture.ReadFile(b, fixture.Program(b, uroot+"core/init")),
+		"bin/uinit": fixture.ReadFile(b, fixture.Program(b, uroot+"boot/pxeboot")),
 	}
 	// iPXE is at its quickest: no banner to sit through, and no wait for IPv6.
 	ipxe := benchMachine(vm.Virtio, "")
@@ -124,7 +125,7 @@ func benchActivates(p ibswitch.Packet) bool {
 // once it is waiting, so that neither is timed while it loads its drivers.
 func BenchmarkInfiniBandBoot(b *testing.B) {
 	bare := benchMachine("", fmt.Sprintf("-- %[1]s/kernel %[1]s/large %s", vm.HeadURL, benchCmdline))
-	bare.Files = vm.Files{"init": vm.ReadFile(b, vm.Program(b, "./lab/cmd/bare"))}
+	bare.Files = vm.Files{"init": fixture.ReadFile(b, fixture.Program(b, "./lab/cmd/bare"))}
 
 	times := benchTimes{}
 	run := func(f *vm.Fabric, loader, waiting string, node *vm.Guest) {

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/ibboot/ibboot/lab/fixture"
 	"github.com/ibboot/ibboot/lab/vm"
 )
 
@@ -13,7 +14,7 @@ import (
 func TestConnectXUnderLinux612(t *testing.T) {
 	t.Parallel()
 	only := func(pattern string) string {
-		found, err := filepath.Glob(vm.Root(t, "build/kernel-6.12/"+pattern))
+		found, err := filepath.Glob(fixture.Root(t, "build/kernel-6.12/"+pattern))
 		check(t, err)
 		if len(found) != 1 {
 			t.Fatalf("build/kernel-6.12 holds %d of %s, not one: run make build/kernel-6.12", len(found), pattern)
@@ -63,8 +64,8 @@ func TestConnectXChainFromIPXE(t *testing.T) {
 		DNSMasq: vm.Pool + vm.BootScript + "dhcp-host=00:02:c9:cc:00:11,192.0.2.11\n",
 		Publish: vm.Files{
 			"ibboot.ipxe": "#!ipxe\nkernel vmlinuz " + vm.FastBoot + " ibboot.append=ipxe=${ip}\ninitrd ibboot.img\nboot\n",
-			"vmlinuz":     vm.ReadFile(t, vm.Debian(t).Image),
-			"ibboot.img":  vm.ReadFile(t, vm.Image(t, machine)),
+			"vmlinuz":     fixture.ReadFile(t, vm.Debian(t).Image),
+			"ibboot.img":  fixture.ReadFile(t, vm.Image(t, machine)),
 			"boot.ipxe":   addressScript,
 		},
 	}).WaitCarrier("ib0")

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/ibboot/ibboot/internal/linux/kmod"
+	"github.com/ibboot/ibboot/lab/fixture"
 	"github.com/ibboot/ibboot/lab/vm"
 )
 
@@ -25,7 +26,7 @@ func buildImage(t *testing.T, name string, m vm.Machine, flags ...string) string
 	t.Helper()
 	output := filepath.Join(t.TempDir(), name)
 	check(t, os.MkdirAll(filepath.Dir(output), 0o755))
-	mkibboot := []string{vm.Program(t, "./cmd/mkibboot"), "-ibboot", vm.Program(t, "./cmd/ibboot"), "-o", output}
+	mkibboot := []string{fixture.Program(t, "./cmd/mkibboot"), "-ibboot", fixture.Program(t, "./cmd/ibboot"), "-o", output}
 	runIn(t, "", slices.Concat(mkibboot, vm.ImageFlags(t, m), flags)...)
 	return output
 }
@@ -34,7 +35,7 @@ func buildImage(t *testing.T, name string, m vm.Machine, flags ...string) string
 func uefiFirmware(t *testing.T, code, variables string) []string {
 	return []string{
 		"-drive", "if=pflash,format=raw,readonly=on,file=" + code,
-		"-drive", "if=pflash,format=raw,file=" + vm.TempFile(t, vm.ReadFile(t, variables)),
+		"-drive", "if=pflash,format=raw,file=" + fixture.TempFile(t, fixture.ReadFile(t, variables)),
 	}
 }
 
@@ -96,7 +97,7 @@ func TestUEFIHTTPBoot(t *testing.T) {
 	f.Head(vm.Servers{
 		Machine: vm.Machine{NIC: vm.E1000},
 		DNSMasq: vm.Pool + vm.BootScript + offerToFirmware,
-		Publish: vm.Files{"ibboot.efi": vm.ReadFile(t, executable)},
+		Publish: vm.Files{"ibboot.efi": fixture.ReadFile(t, executable)},
 	})
 	// The firmware would try PXE first.
 	machine := uefiMachine(t, []string{
@@ -112,7 +113,7 @@ func TestUEFIHTTPBoot(t *testing.T) {
 // chainRecipe returns the script that docs/deployment.md gives for a chain from
 // Ethernet PXE, with the lab's kernel arguments added.
 func chainRecipe(t *testing.T) string {
-	recipe := regexp.MustCompile(`(?m)^    #!ipxe\n(    .+\n)+`).FindString(vm.ReadFile(t, vm.Root(t, "docs/deployment.md")))
+	recipe := regexp.MustCompile(`(?m)^    #!ipxe\n(    .+\n)+`).FindString(fixture.ReadFile(t, fixture.Root(t, "docs/deployment.md")))
 	contains(t, recipe, " panic=")
 	recipe = strings.ReplaceAll(recipe, "    ", "")
 	return regexp.MustCompile(`(?m)^kernel .*`).ReplaceAllString(recipe, "$0 "+deployArgs)
@@ -124,8 +125,8 @@ func TestChainFromEthernetPXE(t *testing.T) {
 	recipe := chainRecipe(t)
 	f := vm.New(t)
 	head := f.Head(vm.Servers{Machine: vm.Machine{NIC: vm.E1000, Ports: 1}, Publish: vm.Files{
-		"ibboot/vmlinuz":       vm.ReadFile(t, vm.Debian(t).Image),
-		"ibboot/initramfs.img": vm.ReadFile(t, buildImage(t, "image", vm.Machine{}, "-compress", "xz")),
+		"ibboot/vmlinuz":       fixture.ReadFile(t, vm.Debian(t).Image),
+		"ibboot/initramfs.img": fixture.ReadFile(t, buildImage(t, "image", vm.Machine{}, "-compress", "xz")),
 		"system.ipxe":          vm.Script,
 		"boot.ipxe":            recipe,
 	}})
@@ -157,7 +158,7 @@ func TestChainFromEthernetPXE(t *testing.T) {
 
 func TestStockURoot(t *testing.T) {
 	t.Parallel()
-	image, always := filepath.Join(t.TempDir(), "u-root.cpio"), vm.TempFile(t, "virtio_pci\nibsoft\n")
+	image, always := filepath.Join(t.TempDir(), "u-root.cpio"), fixture.TempFile(t, "virtio_pci\nibsoft\n")
 	command := []string{
 		"go", "tool", "u-root", "-o", image, "-uinitcmd", "ibboot boot -init", "-defaultsh", "",
 		"-go-enable-inlining", "-go-extra-args=-a=false", // to use Go's build cache
@@ -176,7 +177,7 @@ func TestStockURoot(t *testing.T) {
 	for _, name := range append([]string{"virtio_pci", "ibsoft"}, kmod.Common...) {
 		check(t, modules.Walk(name))
 	}
-	runIn(t, vm.Root(t, ""), append(command, "github.com/u-root/u-root/cmds/core/init", "./cmd/ibboot")...)
+	runIn(t, fixture.Root(t, ""), append(command, "github.com/u-root/u-root/cmds/core/init", "./cmd/ibboot")...)
 
 	f := vm.New(t)
 	node := f.Node(vm.Machine{Initrd: image, Args: "ibboot.append=from=uinit"})
@@ -191,9 +192,9 @@ func TestSmallestImage(t *testing.T) {
 	var images [2]string
 	for i := range images {
 		dir := t.TempDir()
-		t.Log(runIn(t, dir, vm.Program(t, "./cmd/mkibboot"), "-ibboot", vm.Program(t, "./cmd/ibboot"),
+		t.Log(runIn(t, dir, fixture.Program(t, "./cmd/mkibboot"), "-ibboot", fixture.Program(t, "./cmd/ibboot"),
 			"-modules", vm.Debian(t).Modules, "-drivers", "mlx5", "-shell=false", "-compress", "xz", "-o", "image"))
-		images[i] = vm.ReadFile(t, filepath.Join(dir, "image"))
+		images[i] = fixture.ReadFile(t, filepath.Join(dir, "image"))
 	}
 	if size := len(images[0]); size > limit {
 		t.Errorf("the image has %d bytes, %d too many", size, size-limit)

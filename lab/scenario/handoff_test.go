@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ibboot/ibboot/lab/fixture"
 	"github.com/ibboot/ibboot/lab/vm"
 )
 
@@ -79,10 +80,10 @@ func TestHandOver(t *testing.T) {
 func testHandOvers(t *testing.T, boots ...handOver) {
 	t.Parallel()
 	files := vm.Files{
-		"download": vm.Noise(probeSize),
-		"vmlinuz":  vm.ReadFile(t, vm.Debian(t).Image),
-		"busybox":  vm.ReadFile(t, "/bin/busybox"),
-		"probe": vm.Archive(t, vm.Files{
+		"download": fixture.Noise(probeSize),
+		"vmlinuz":  fixture.ReadFile(t, vm.Debian(t).Image),
+		"busybox":  fixture.ReadFile(t, "/bin/busybox"),
+		"probe": fixture.Archive(t, vm.Files{
 			"scripts/probe": initramfsToolsProbe,
 			"usr/lib/dracut/hooks/initqueue/finished/0-probe.sh": dracutProbe,
 		}),

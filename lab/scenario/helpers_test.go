@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/ibboot/ibboot/lab/fabric/ibswitch"
+	"github.com/ibboot/ibboot/lab/fixture"
 	"github.com/ibboot/ibboot/lab/vm"
 )
 
@@ -49,7 +50,7 @@ const (
 // print one line, after "found: ".
 func inspection(t *testing.T, commands string) vm.Files {
 	t.Helper()
-	return vm.Files{"bin/busybox": vm.ReadFile(t, "/bin/busybox"), "bin/sh": "#!/bin/busybox sh\n" + commands + "\n"}
+	return vm.Files{"bin/busybox": fixture.ReadFile(t, "/bin/busybox"), "bin/sh": "#!/bin/busybox sh\n" + commands + "\n"}
 }
 
 // inspect accepts the shell, and returns the line that its commands end with.

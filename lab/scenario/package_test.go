@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/ibboot/ibboot/internal/version"
+	"github.com/ibboot/ibboot/lab/fixture"
 	"github.com/ibboot/ibboot/lab/vm"
 )
 
@@ -25,7 +26,7 @@ func TestInstalled(t *testing.T) {
 		make -C clone install PREFIX=/opt/ibboot DESTDIR="$PWD/staged root"
 		make -C clone deb
 		dpkg-deb --extract clone/build/ibboot_*.deb package
-		rm -rf origin clone`, "sh", vm.Root(t, ""))
+		rm -rf origin clone`, "sh", fixture.Root(t, ""))
 
 	f := vm.New(t)
 	f.Head(vm.Servers{})

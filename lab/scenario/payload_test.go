@@ -8,6 +8,7 @@ import (
 
 	"github.com/ibboot/ibboot/internal/payload/sniff/sample"
 	"github.com/ibboot/ibboot/lab/fabric/ibswitch"
+	"github.com/ibboot/ibboot/lab/fixture"
 	"github.com/ibboot/ibboot/lab/vm"
 )
 
@@ -109,7 +110,7 @@ func TestJoinedInitrdsAllUnpack(t *testing.T) {
 			part := fmt.Sprint(name, "-", excess)
 			archive, mark := packedInitrd(t, command, part, excess)
 			add(part, archive, mark)
-			add("after-"+part, vm.Archive(t, vm.Files{"marks/after-" + part: "plain"}), "plain")
+			add("after-"+part, fixture.Archive(t, vm.Files{"marks/after-" + part: "plain"}), "plain")
 		}
 	}
 	files["boot.ipxe"] = script + "boot\n"
@@ -128,9 +129,9 @@ func TestJoinedInitrdsAllUnpack(t *testing.T) {
 func packedInitrd(t *testing.T, command, name string, excess int) (archive, mark string) {
 	t.Helper()
 	for size := range 64 {
-		mark = vm.Hash(name)[:size+1]
+		mark = fixture.Hash(name)[:size+1]
 		compress := exec.Command("sh", "-c", command)
-		compress.Stdin = strings.NewReader(vm.Archive(t, vm.Files{"marks/" + name: mark}))
+		compress.Stdin = strings.NewReader(fixture.Archive(t, vm.Files{"marks/" + name: mark}))
 		packed, err := compress.Output()
 		if err != nil {
 			t.Fatalf("%s: %v", command, err)

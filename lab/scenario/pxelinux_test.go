@@ -3,6 +3,7 @@ package scenario
 import (
 	"testing"
 
+	"github.com/ibboot/ibboot/lab/fixture"
 	"github.com/ibboot/ibboot/lab/vm"
 )
 
@@ -24,11 +25,11 @@ LABEL compute
 		Without: []vm.Service{vm.Nginx},
 		DNSMasq: vm.Pool + "dhcp-boot=bios/loader\n",
 		Publish: vm.Files{
-			"bios/loader":                            vm.ReadFile(t, "/usr/lib/PXELINUX/pxelinux.0"),
+			"bios/loader":                            fixture.ReadFile(t, "/usr/lib/PXELINUX/pxelinux.0"),
 			"bios/pxelinux.cfg/20-00-02-c9-ac-00-11": config,
 			"bios/pxelinux.cfg/default":              "DEFAULT local\nINCLUDE labels\n",
 			"bios/labels":                            labels,
-			"bios/mark":                              vm.Archive(t, vm.Files{"marks/second": "initrd"}),
+			"bios/mark":                              fixture.Archive(t, vm.Files{"marks/second": "initrd"}),
 		},
 	})
 	head.Wait(`pxelinux.cfg/01-00-02-c9-ac-00-11 not found`)

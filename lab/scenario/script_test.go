@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/ibboot/ibboot/lab/fixture"
 	"github.com/ibboot/ibboot/lab/vm"
 )
 
@@ -16,14 +17,14 @@ const scriptMAC = "52:54:00:aa:00:11"
 // scriptFiles returns the scripts in testdata/ipxe, and what they fetch.
 func scriptFiles(t *testing.T) vm.Files {
 	files := vm.Files{
-		"first.cpio":   vm.Archive(t, vm.Files{"marks/first": "1", "marks/both": "first"}),
-		"second.cpio":  vm.Archive(t, vm.Files{"marks/second": "2", "marks/both": "second"}),
-		"dropped.cpio": vm.Archive(t, vm.Files{"marks/dropped": "3"}),
+		"first.cpio":   fixture.Archive(t, vm.Files{"marks/first": "1", "marks/both": "first"}),
+		"second.cpio":  fixture.Archive(t, vm.Files{"marks/second": "2", "marks/both": "second"}),
+		"dropped.cpio": fixture.Archive(t, vm.Files{"marks/dropped": "3"}),
 		"note":         "of an odd length\n",
 	}
 	err := fs.WalkDir(os.DirFS("testdata/ipxe"), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
-			files[name] = vm.ReadFile(t, "testdata/ipxe/"+name)
+			files[name] = fixture.ReadFile(t, "testdata/ipxe/"+name)
 		}
 		return err
 	})

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/ibboot/ibboot/internal/payload/sniff/sample"
+	"github.com/ibboot/ibboot/lab/fixture"
 	"github.com/ibboot/ibboot/lab/vm"
 )
 
@@ -20,11 +21,11 @@ import (
 var slowHead = vm.Machine{NIC: vm.E1000, Memory: 512}
 
 func TestARM64(t *testing.T) {
-	kernel := vm.Root(t, "build/arm64/vmlinuz")
+	kernel := fixture.Root(t, "build/arm64/vmlinuz")
 	var packed bytes.Buffer
 	w, err := gzip.NewWriterLevel(&packed, gzip.BestSpeed)
 	check(t, err)
-	_, err = w.Write([]byte(vm.ReadFile(t, kernel)))
+	_, err = w.Write([]byte(fixture.ReadFile(t, kernel)))
 	check(t, errors.Join(err, w.Close()))
 
 	args := strings.Replace(vm.FastBoot, "ttyS0", "ttyAMA0", 1)
@@ -36,7 +37,7 @@ func TestARM64(t *testing.T) {
 	}})
 	mkibboot := func(name string, flags ...string) string {
 		output := filepath.Join(t.TempDir(), name)
-		runIn(t, vm.Root(t, ""), append([]string{"build/mkibboot", "-ibboot", "build/arm64/ibboot",
+		runIn(t, fixture.Root(t, ""), append([]string{"build/mkibboot", "-ibboot", "build/arm64/ibboot",
 			"-drivers", "rxe", "-add-module", "virtio_pci,virtio_net", "-set", "rxe=eth0", "-o", output}, flags...)...)
 		return output
 	}
@@ -64,7 +65,7 @@ func TestSecureBoot(t *testing.T) {
 	dir := filepath.Dir(buildImage(t, "ibboot.efi", node, "-cmdline", vm.FastBoot))
 	runIn(t, dir, "openssl", "pkey", "-in", key+".key", "-passin", "pass:snakeoil", "-out", "db.key")
 	runIn(t, dir, "sbsign", "--key", "db.key", "--cert", key+".pem", "--output", "signed.efi", "ibboot.efi")
-	runIn(t, dir, vm.Program(t, "./cmd/mkibboot"), "-uki", "signed.efi", "-o", "stick.iso")
+	runIn(t, dir, fixture.Program(t, "./cmd/mkibboot"), "-uki", "signed.efi", "-o", "stick.iso")
 
 	f := vm.New(t)
 	head := f.Head(vm.Servers{Machine: slowHead})
@@ -78,14 +79,14 @@ func TestSecureBoot(t *testing.T) {
 	contains(t, guest.Fault("kexec-refused"), "the new kernel is not signed")
 
 	// Without shim, the running kernel trusts only the firmware's keys.
-	head.Publish(vm.Files{"debian": vm.ReadFile(t, vm.Debian(t).Image)})
+	head.Publish(vm.Files{"debian": fixture.ReadFile(t, vm.Debian(t).Image)})
 	head.Publish(vm.Files{"boot.ipxe": "#!ipxe\nkernel debian " + vm.FastBoot + "\ninitrd initrd\nboot\n"})
 	guest.Wait(`kexec-refused: .*does not know the key`)
 
 	runIn(t, dir, "cp", vm.Debian(t).Image, "debian")
 	runIn(t, dir, "sbattach", "--remove", "debian")
 	runIn(t, dir, "sbsign", "--key", "db.key", "--cert", key+".pem", "--output", "resigned", "debian")
-	head.Publish(vm.Files{"debian": vm.ReadFile(t, filepath.Join(dir, "resigned"))})
+	head.Publish(vm.Files{"debian": fixture.ReadFile(t, filepath.Join(dir, "resigned"))})
 	guest.Boots(vm.FastBoot)
 }
 

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/ibboot/ibboot/lab/fabric/ibswitch"
+	"github.com/ibboot/ibboot/lab/fixture"
 	"github.com/ibboot/ibboot/lab/vm"
 )
 
@@ -172,7 +173,7 @@ func dryRunLeavesNoTrace(t *testing.T, shell *vm.Shell) {
 			Kernel          struct{ SHA256 string }
 		}
 		statusJSON(t, shell, "ibboot boot -dry-run -json "+flags, &plan)
-		if plan.Action != "boot" || !strings.Contains(plan.Cmdline, vm.Cmdline) || plan.Kernel.SHA256 != vm.Hash(vm.Target(t)) {
+		if plan.Action != "boot" || !strings.Contains(plan.Cmdline, vm.Cmdline) || plan.Kernel.SHA256 != fixture.Hash(vm.Target(t)) {
 			t.Errorf("%q: got %+v", flags, plan)
 		}
 		if after := shell.Run(snapshot); after != before {

@@ -3,13 +3,14 @@ package scenario
 import (
 	"testing"
 
+	"github.com/ibboot/ibboot/lab/fixture"
 	"github.com/ibboot/ibboot/lab/vm"
 )
 
 // The many other ways to spoil a signed boot are in lab/hosted/network, without guests.
 func TestLockedImage(t *testing.T) {
 	t.Parallel()
-	site := vm.NewSite(t)
+	site := fixture.NewSite(t)
 	signed := site.Sign(vm.Files{"boot.ipxe": vm.Script, "kernel": vm.Target(t), "initrd": vm.Initrd(t, nil)})
 	f := vm.New(t)
 	image := vm.Image(t, vm.Machine{Image: []string{"-key", site.Key, "-ca", site.CA}})
@@ -18,8 +19,8 @@ func TestLockedImage(t *testing.T) {
 	node := f.Node(vm.Machine{Initrd: image, Args: "ibboot.on-fail=shell", QEMU: []string{"-rtc", "base=2001-01-01"}})
 	head := f.Head(vm.Servers{
 		Machine: vm.Machine{Files: vm.Files{
-			"etc/server.pem":     vm.ReadFile(t, site.Server),
-			"usr/bin/timeserver": vm.ReadFile(t, vm.Program(t, "./lab/cmd/timeserver")),
+			"etc/server.pem":     fixture.ReadFile(t, site.Server),
+			"usr/bin/timeserver": fixture.ReadFile(t, fixture.Program(t, "./lab/cmd/timeserver")),
 		}},
 		Without: []vm.Service{vm.DNSMasq},
 		DNSMasq: vm.Pool + "dhcp-boot=https://" + vm.HeadIP + "/boot.ipxe\ndhcp-option=option:ntp-server," + vm.HeadIP,
@@ -28,7 +29,7 @@ func TestLockedImage(t *testing.T) {
 	})
 	head.Spawn("timeserver")
 	head.Wait("serving the time")
-	head.Publish(vm.Files{"boot.ipxe": vm.Flip(signed["boot.ipxe"]), "kernel": vm.Flip(signed["kernel"]), "initrd": vm.Flip(signed["initrd"])})
+	head.Publish(vm.Files{"boot.ipxe": fixture.Flip(signed["boot.ipxe"]), "kernel": fixture.Flip(signed["kernel"]), "initrd": fixture.Flip(signed["initrd"])})
 	head.Start(vm.DNSMasq)
 
 	node.Wait("on-fail=shell is taken as retry")

@@ -6,10 +6,9 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
-	"syscall"
+
+	"github.com/ibboot/ibboot/lab/fixture"
 )
 
 // cached returns the path of an artefact in the user's cache, calling build to
@@ -20,8 +19,8 @@ func cached(name string, inputs []string, build func(output string) error) (stri
 	if err != nil {
 		return "", err
 	}
-	path := filepath.Join(dir, "ibboot-lab", name+"-"+Hash(fmt.Sprintf("%q", inputs))[:24])
-	return path, locked(path, func() error {
+	path := filepath.Join(dir, "ibboot-lab", name+"-"+fixture.Hash(fmt.Sprintf("%q", inputs))[:24])
+	return path, fixture.Locked(path, func() error {
 		if _, err := os.Stat(path); err == nil {
 			return nil
 		}
@@ -36,21 +35,6 @@ func cached(name string, inputs []string, build func(output string) error) (stri
 		}
 		return errors.Join(err, os.RemoveAll(scratch))
 	})
-}
-
-// locked calls do while no other goroutine or process does so for path.
-func locked(path string, do func() error) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return err
-	}
-	lock, err := os.Create(path + ".lock")
-	if err != nil {
-		return err
-	}
-	if err = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err == nil {
-		err = do()
-	}
-	return errors.Join(err, lock.Close())
 }
 
 // hashFiles returns a digest of each file's content.
@@ -78,47 +62,4 @@ func cachedFrom(name string, files []string, build func(output string) error) (s
 		return "", err
 	}
 	return cached(name, sums, build)
-}
-
-// host runs a program of the host in dir and returns its output.
-func host(dir, program string, args ...string) (string, error) {
-	path, err := lookPath(program)
-	if err != nil {
-		return "", err
-	}
-	var stderr strings.Builder
-	cmd := exec.Command(path, args...)
-	cmd.Dir, cmd.Stderr = dir, &stderr
-	// A build started under "make test" is not part of that make.
-	cmd.Env = append(cmd.Environ(), "MAKEFLAGS=", "MAKELEVEL=")
-	out, err := cmd.Output()
-	if err != nil {
-		return "", fmt.Errorf("%s: %w\n%s%s", cmd, err, out, &stderr)
-	}
-	return strings.TrimSpace(string(out)), nil
-}
-
-// lookPath also finds programs that only root has on its PATH.
-func lookPath(program string) (string, error) {
-	for _, dir := range []string{"", "/usr/sbin/", "/sbin/"} {
-		if path, err := exec.LookPath(dir + program); err == nil {
-			return path, nil
-		}
-	}
-	return "", fmt.Errorf("%s is not installed: run make lab-ready", program)
-}
-
-// must returns what get does, or ends the scenario.
-func must[V any](t T, get func() (V, error)) V {
-	t.Helper()
-	v, err := get()
-	check(t, err)
-	return v
-}
-
-func check(t T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatalf("lab: %v", err)
-	}
 }

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/ibboot/ibboot/lab/fabric/connectx"
+	"github.com/ibboot/ibboot/lab/fixture"
 )
 
 // ConnectX describes an emulated Mellanox adapter, for Machine.ConnectX.
@@ -55,7 +56,7 @@ func (g *Guest) addConnectX(cmd *exec.Cmd) {
 	if m.HotPlug || m.Adapter != "" || m.Arch == "arm64" {
 		t.Fatalf("lab: %s: a ConnectX cannot go with HotPlug, Adapter or arm64", m.Name)
 	}
-	config := connectx.Config{Options: *m.ConnectX, Layouts: must(t, mlx5Layouts), GUID: m.GUID}
+	config := connectx.Config{Options: *m.ConnectX, Layouts: fixture.Must(t, mlx5Layouts), GUID: m.GUID}
 
 	conn, fd := socket(t, cmd)
 	cmd.Args = append(cmd.Args, "-chardev", fmt.Sprintf("socket,id=qtest,fd=%d", fd), "-object", "qtest,id=interrupts,chardev=qtest,log=none")

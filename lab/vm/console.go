@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/ibboot/ibboot/lab/fixture"
 )
 
 // Line is a line of a guest's console.
@@ -194,5 +196,5 @@ func (g *Guest) Console() string {
 func (g *Guest) Type(keys string) {
 	g.t.Helper()
 	_, err := io.WriteString(g.keyboard, keys)
-	check(g.t, err)
+	fixture.Check(g.t, err)
 }

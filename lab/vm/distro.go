@@ -3,6 +3,8 @@ package vm
 import (
 	"path/filepath"
 	"sync"
+
+	"github.com/ibboot/ibboot/lab/fixture"
 )
 
 // The initramfs builders that DistroInitrd knows.
@@ -17,7 +19,7 @@ const (
 // made for Debian's kernel. It has both adapters' drivers and IPoIB.
 func DistroInitrd(t T, builder string) string {
 	t.Helper()
-	return ReadFile(t, filepath.Join(must(t, distroInitrds), builder))
+	return fixture.ReadFile(t, filepath.Join(fixture.Must(t, distroInitrds), builder))
 }
 
 // NMInitrdGenerator returns the path of the program with which NetworkManager
@@ -25,7 +27,7 @@ func DistroInitrd(t T, builder string) string {
 // all of which QEMU needs too.
 func NMInitrdGenerator(t T) string {
 	t.Helper()
-	return filepath.Join(must(t, distroInitrds), "nm-initrd-generator")
+	return filepath.Join(fixture.Must(t, distroInitrds), "nm-initrd-generator")
 }
 
 var distroInitrds = sync.OnceValues(func() (string, error) {
@@ -37,13 +39,13 @@ var distroInitrds = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	dir, err := root()
+	dir, err := fixture.Checkout()
 	if err != nil {
 		return "", err
 	}
 	script := filepath.Join(dir, "lab/setup/distro-initrds")
 	return cachedFrom("initrds", []string{script, module, k.Image}, func(output string) error {
-		_, err := host("", script, k.Modules, module, output)
+		_, err := fixture.Exec("", script, k.Modules, module, output)
 		return err
 	})
 })

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ibboot/ibboot/lab/fabric/ibswitch"
+	"github.com/ibboot/ibboot/lab/fixture"
 )
 
 // The switch of every fabric. OpenSM asks about each port on every sweep, so
@@ -42,7 +43,7 @@ type room struct {
 func New(t T) *Fabric {
 	f := &Fabric{Fabric: ibswitch.New(), t: t, room: &room{hub: hub{ports: map[net.Conn]chan []byte{}}}}
 	f.Switch = f.AddSwitch(SwitchName, SwitchGUID, switchPorts)
-	t.Cleanup(func() { check(t, f.Close()) })
+	t.Cleanup(func() { fixture.Check(t, f.Close()) })
 	return f
 }
 
@@ -87,7 +88,7 @@ func (f *Fabric) complete(m Machine, kind string) Machine {
 // start cables m and runs it.
 func (f *Fabric) start(m Machine, cmd *exec.Cmd) *Guest {
 	f.t.Helper()
-	g := &Guest{Machine: m, Timeout: must(f.t, timeout), t: f.t, name: m.Name}
+	g := &Guest{Machine: m, Timeout: fixture.Must(f.t, timeout), t: f.t, name: m.Name}
 	if m.NIC != "" {
 		f.room.hub.attach(f.t, addCard(f.t, cmd, "ethernet", m.NIC+",mac="+m.MAC))
 	}

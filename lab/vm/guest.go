@@ -14,6 +14,7 @@ import (
 	"github.com/ibboot/ibboot/internal/text"
 	"github.com/ibboot/ibboot/lab/fabric/connectx"
 	"github.com/ibboot/ibboot/lab/fabric/ibswitch"
+	"github.com/ibboot/ibboot/lab/fixture"
 )
 
 // Guest is a running virtual machine. Its methods end the scenario when they
@@ -49,7 +50,7 @@ func (g *Guest) InsertAdapter() {
 	g.t.Helper()
 	_, err := fmt.Fprintf(g.monitor, `{"execute": "qmp_capabilities"}
 		{"execute": "device_add", "arguments": {"driver": %q, "netdev": %q, "romfile": ""}}`, Virtio, adapterCable)
-	check(g.t, err)
+	fixture.Check(g.t, err)
 }
 
 // For returns the same guest for use by a subtest.
@@ -62,7 +63,7 @@ func (g *Guest) For(t T) *Guest {
 // launch starts QEMU, and stops it when the scenario ends.
 func (g *Guest) launch(cmd *exec.Cmd) {
 	g.t.Helper()
-	g.keyboard = must(g.t, cmd.StdinPipe)
+	g.keyboard = fixture.Must(g.t, cmd.StdinPipe)
 	cmd.Stdout, cmd.Stderr = g.console, g.console
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	g.exited = make(chan struct{})
@@ -85,7 +86,7 @@ func (g *Guest) launch(cmd *exec.Cmd) {
 	for _, f := range cmd.ExtraFiles {
 		err = errors.Join(err, f.Close())
 	}
-	check(g.t, err)
+	fixture.Check(g.t, err)
 	g.process = cmd.Process
 	g.t.Cleanup(func() {
 		g.PowerOff()

@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/ibboot/ibboot/lab/fixture"
 )
 
 // FastBoot holds kernel arguments that spare an emulated Debian kernel work of
@@ -32,11 +34,11 @@ type Kernel struct {
 // Debian returns the kernel that make unpacked into build/kernel.
 func Debian(t T) Kernel {
 	t.Helper()
-	return must(t, debian)
+	return fixture.Must(t, debian)
 }
 
 var debian = sync.OnceValues(func() (Kernel, error) {
-	dir, err := root()
+	dir, err := fixture.Checkout()
 	if err != nil {
 		return Kernel{}, err
 	}
@@ -79,7 +81,7 @@ var vmlinux = sync.OnceValues(func() (string, error) {
 // Adapter returns the path of ibsoft.ko, built for Debian's kernel.
 func Adapter(t T) string {
 	t.Helper()
-	return must(t, adapter)
+	return fixture.Must(t, adapter)
 }
 
 var adapter = sync.OnceValues(func() (string, error) {
@@ -87,7 +89,7 @@ var adapter = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	dir, err := root()
+	dir, err := fixture.Checkout()
 	if err != nil {
 		return "", err
 	}
@@ -99,16 +101,16 @@ var adapter = sync.OnceValues(func() (string, error) {
 	sources = append(sources, dir+"/Kbuild")
 	built, err := cachedFrom("adapter", append([]string{k.Image}, sources...), func(output string) error {
 		scratch := filepath.Dir(output)
-		if _, err := host("", "cp", append(sources, scratch)...); err != nil {
+		if _, err := fixture.Exec("", "cp", append(sources, scratch)...); err != nil {
 			return err
 		}
-		if _, err := host("", "make", "-j2", "-C", "/usr/src/linux-headers-"+k.Release, "M="+scratch, "modules"); err != nil {
+		if _, err := fixture.Exec("", "make", "-j2", "-C", "/usr/src/linux-headers-"+k.Release, "M="+scratch, "modules"); err != nil {
 			return err
 		}
 		if err := os.Mkdir(output, 0o755); err != nil {
 			return err
 		}
-		_, err := host(scratch, "strip", "--strip-debug", "-o", output+"/ibsoft.ko", "ibsoft.ko")
+		_, err := fixture.Exec(scratch, "strip", "--strip-debug", "-o", output+"/ibsoft.ko", "ibsoft.ko")
 		return err
 	})
 	return filepath.Join(built, "ibsoft.ko"), err

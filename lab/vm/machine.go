@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/ibboot/ibboot/lab/fabric/ibswitch"
+	"github.com/ibboot/ibboot/lab/fixture"
 )
 
 // NoAdapter is the Machine.Ports of a guest without InfiniBand.
@@ -102,7 +103,7 @@ func (m Machine) command(t T) *exec.Cmd {
 		kernelArgs = strings.Replace(FastBoot, "ttyS0", "ttyAMA0", 1)
 	case m.ConnectX != nil:
 		args = append(args, m.connectXMachine()...)
-	case must(t, kvmWorks):
+	case fixture.Must(t, kvmWorks):
 		args = append(args, "-accel", "kvm")
 	}
 	args = append(args, bare...)
@@ -119,8 +120,8 @@ func (m Machine) command(t T) *exec.Cmd {
 	if m.Initrd != "" {
 		args = append(args, "-initrd", m.Initrd)
 	}
-	path, err := lookPath(program)
-	check(t, err)
+	path, err := fixture.LookPath(program)
+	fixture.Check(t, err)
 	return exec.Command(path, append(args, m.QEMU...)...)
 }
 
@@ -139,7 +140,7 @@ func socket(t T, cmd *exec.Cmd) (net.Conn, int) {
 func socketPair(t T) (a, b *os.File) {
 	t.Helper()
 	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
-	check(t, err)
+	fixture.Check(t, err)
 	return os.NewFile(uintptr(fds[0]), "socket"), os.NewFile(uintptr(fds[1]), "socket")
 }
 
@@ -147,8 +148,8 @@ func socketPair(t T) (a, b *os.File) {
 func connection(t T, socket *os.File) net.Conn {
 	t.Helper()
 	conn, err := net.FileConn(socket)
-	check(t, err)
-	check(t, socket.Close())
+	fixture.Check(t, err)
+	fixture.Check(t, socket.Close())
 	return conn
 }
 
@@ -174,7 +175,7 @@ func addCable(t T, cmd *exec.Cmd, id string) net.Conn {
 func addMonitor(t T, cmd *exec.Cmd) io.Writer {
 	t.Helper()
 	conn, fd := socket(t, cmd)
-	t.Cleanup(func() { check(t, conn.Close()) })
+	t.Cleanup(func() { fixture.Check(t, conn.Close()) })
 	cmd.Args = append(cmd.Args, "-chardev", fmt.Sprintf("socket,id=monitor,fd=%d", fd), "-mon", "monitor,mode=control")
 	return conn
 }

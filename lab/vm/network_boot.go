@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/ibboot/ibboot/lab/fixture"
 )
 
 // networkInit does for the boot port what udev and initramfs-tools would, and
@@ -44,13 +46,13 @@ func NetworkBoot(t T) Files {
 	t.Helper()
 	initrd := Debian(t).moduleFiles(t, "mlx5_ib", "ib_ipoib")
 	initrd["init"] = networkInit
-	initrd["report"] = ReadFile(t, Program(t, "./lab/cmd/report"))
+	initrd["report"] = fixture.ReadFile(t, fixture.Program(t, "./lab/cmd/report"))
 	initrd["bin/busybox"] = hostPrograms(t, []string{"busybox"})["usr/bin/busybox"]
 	initrd["conf/conf.d/empty"] = "" // the hand-over adds its file only if the directory is there
 	return Files{
 		"boot.ipxe": strings.Replace(Script, Cmdline, networkCmdline+" BOOTIF=01-${mac:hexhyp}", 1),
-		"kernel":    ReadFile(t, Debian(t).Image),
-		"initrd":    Archive(t, initrd),
+		"kernel":    fixture.ReadFile(t, Debian(t).Image),
+		"initrd":    fixture.Archive(t, initrd),
 		"data":      stockPayload,
 	}
 }
@@ -71,12 +73,12 @@ func (k Kernel) moduleFiles(t T, names ...string) Files {
 	dir := "lib/modules/" + k.Release + "/"
 	files := Files{}
 	modules, err := k.withDependencies(names...)
-	check(t, err)
+	fixture.Check(t, err)
 	for _, module := range modules {
 		name := filepath.Base(module)
-		files[dir+name] = ReadFile(t, module)
+		files[dir+name] = fixture.ReadFile(t, module)
 		needs, err := k.withDependencies(name)
-		check(t, err)
+		fixture.Check(t, err)
 		line := name + ":"
 		for _, need := range slices.Backward(needs[:len(needs)-1]) {
 			line += " " + filepath.Base(need)

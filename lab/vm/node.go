@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/ibboot/ibboot/lab/fixture"
 )
 
 // Node powers on a diskless node: Debian's kernel and an image from mkibboot.
@@ -14,15 +16,15 @@ func (f *Fabric) Node(m Machine) *Guest {
 	f.t.Helper()
 	m = f.complete(m, "node")
 	if m.Kernel == "" {
-		m.Kernel = must(f.t, vmlinux)
+		m.Kernel = fixture.Must(f.t, vmlinux)
 	}
 	if m.Initrd == "" {
 		m.Initrd = Image(f.t, m)
 	}
 	if len(m.Files) > 0 {
-		image := ReadFile(f.t, m.Initrd)
+		image := fixture.ReadFile(f.t, m.Initrd)
 		padding := strings.Repeat("\x00", -len(image)&3)
-		m.Initrd = TempFile(f.t, image+padding+Archive(f.t, m.Files))
+		m.Initrd = fixture.TempFile(f.t, image+padding+fixture.Archive(f.t, m.Files))
 	}
 	return f.start(m, m.command(f.t))
 }
@@ -53,7 +55,7 @@ func ImageFlags(t T, m Machine) []string {
 	t.Helper()
 	modules := slices.Concat(m.cardModules(), m.Modules)
 	if m.ConnectX != nil {
-		build := must(t, shipped)
+		build := fixture.Must(t, shipped)
 		flags := []string{"-ibboot", filepath.Join(build, "ibboot"), "-modules", filepath.Join(build, "modules")}
 		if len(modules) > 0 {
 			flags = append(flags, "-add-module", strings.Join(modules, ","))
@@ -73,13 +75,13 @@ func ImageFlags(t T, m Machine) []string {
 // shipped runs make, so that what it ships is never older than the source. It
 // returns the directory of the results.
 var shipped = sync.OnceValues(func() (string, error) {
-	dir, err := root()
+	dir, err := fixture.Checkout()
 	if err != nil {
 		return "", err
 	}
 	build := filepath.Join(dir, "build")
-	return build, locked(filepath.Join(build, "lab/make"), func() error {
-		_, err := host(dir, "make", "all", "IMAGEFLAGS=")
+	return build, fixture.Locked(filepath.Join(build, "lab/make"), func() error {
+		_, err := fixture.Exec(dir, "make", "all", "IMAGEFLAGS=")
 		return err
 	})
 })
@@ -90,36 +92,36 @@ func Image(t T, m Machine) string {
 	t.Helper()
 	flags := ImageFlags(t, m)
 	if m.ConnectX != nil {
-		build := must(t, shipped)
+		build := fixture.Must(t, shipped)
 		if len(m.Image)+len(m.Modules)+len(m.cardModules()) == 0 {
 			return filepath.Join(build, "initramfs.img")
 		}
 		path := filepath.Join(t.TempDir(), "image")
-		_, err := host("", filepath.Join(build, "mkibboot"), append(flags, "-o", path)...)
-		check(t, err)
+		_, err := fixture.Exec("", filepath.Join(build, "mkibboot"), append(flags, "-o", path)...)
+		fixture.Check(t, err)
 		return path
 	}
-	inputs := []string{Program(t, "./cmd/mkibboot"), Program(t, "./cmd/ibboot"), Debian(t).Image}
+	inputs := []string{fixture.Program(t, "./cmd/mkibboot"), fixture.Program(t, "./cmd/ibboot"), Debian(t).Image}
 	if slices.Contains(m.Image, "-shell") || slices.Contains(m.Image, "-shell=true") {
 		rescue := filepath.Join(filepath.Dir(inputs[0]), "ibboot-rescue")
-		if err := os.Symlink(Root(t, "build/ibboot-rescue"), rescue); !os.IsExist(err) {
-			check(t, err)
+		if err := os.Symlink(fixture.Root(t, "build/ibboot-rescue"), rescue); !os.IsExist(err) {
+			fixture.Check(t, err)
 		}
 	}
 	build := func(output string) error {
-		_, err := host("", inputs[0], append(flags, "-o", output)...)
+		_, err := fixture.Exec("", inputs[0], append(flags, "-o", output)...)
 		return err
 	}
 	if len(m.Image) > 0 {
 		// Further flags may name files whose content the cache would not see.
 		path := filepath.Join(t.TempDir(), "image")
-		check(t, build(path))
+		fixture.Check(t, build(path))
 		return path
 	}
 	sums, err := hashFiles(inputs...)
-	check(t, err)
+	fixture.Check(t, err)
 	path, err := cached("image", append(sums, flags...), build)
-	check(t, err)
+	fixture.Check(t, err)
 	return path
 }
 

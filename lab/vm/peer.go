@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/ibboot/ibboot/lab/fixture"
 )
 
 // Peer powers on a node that runs another loader in ibboot's place, on the same
@@ -20,15 +22,15 @@ func (f *Fabric) Peer(m Machine) *Guest {
 		names = slices.Concat(names, []string{"virtio_pci", "ib_ipoib"})
 	}
 	modules, err := Debian(f.t).withDependencies(names...)
-	check(f.t, err)
+	fixture.Check(f.t, err)
 	files := maps.Clone(m.Files)
 	for i, module := range modules {
-		files[fmt.Sprintf("lib/modules/%02d-%s", i, filepath.Base(module))] = ReadFile(f.t, module)
+		files[fmt.Sprintf("lib/modules/%02d-%s", i, filepath.Base(module))] = fixture.ReadFile(f.t, module)
 	}
 	if m.Ports > 0 {
-		files["lib/modules/ibsoft.ko"] = ReadFile(f.t, Adapter(f.t))
+		files["lib/modules/ibsoft.ko"] = fixture.ReadFile(f.t, Adapter(f.t))
 		files["lib/modules/ibsoft.ko.args"] = strings.Join(m.adapterParameters(), " ")
 	}
-	m.Initrd, m.Files = TempFile(f.t, Archive(f.t, files)), nil
+	m.Initrd, m.Files = fixture.TempFile(f.t, fixture.Archive(f.t, files)), nil
 	return f.Node(m)
 }

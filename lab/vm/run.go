@@ -6,18 +6,15 @@ import (
 	"runtime"
 	"slices"
 	"sync/atomic"
+
+	"github.com/ibboot/ibboot/lab/fixture"
 )
 
-// T is the part of testing.TB that the lab uses.
-type T interface {
-	Helper()
-	Logf(format string, args ...any)
-	Errorf(format string, args ...any)
-	Fatalf(format string, args ...any)
-	Failed() bool
-	Cleanup(func())
-	TempDir() string
-}
+// T and Files are the fixtures' own.
+type (
+	T     = fixture.T
+	Files = fixture.Files
+)
 
 // Run runs a scenario outside "go test", and reports whether it passed.
 func Run(scenario func(T)) bool {
@@ -64,16 +61,16 @@ func (t *standalone) Fatalf(format string, args ...any) {
 
 func (t *standalone) TempDir() string {
 	dir, err := os.MkdirTemp("", "ibboot-lab")
-	check(t, err)
-	t.Cleanup(func() { check(t, os.RemoveAll(dir)) })
+	fixture.Check(t, err)
+	t.Cleanup(func() { fixture.Check(t, os.RemoveAll(dir)) })
 	return dir
 }
 
 // Prepare builds what scenarios would otherwise build when they first need it.
 func Prepare(t T) {
 	t.Helper()
-	must(t, target)
-	must(t, adapter)
-	must(t, kvmWorks)
+	fixture.Must(t, target)
+	fixture.Must(t, adapter)
+	fixture.Must(t, kvmWorks)
 	systemImage(t)
 }

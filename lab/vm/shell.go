@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ibboot/ibboot/lab/fixture"
 	"github.com/ibboot/ibboot/lab/internal/wire"
 )
 
@@ -20,7 +21,7 @@ type Shell struct {
 // Shell starts a running system that also has ibboot. Its interfaces are down.
 func (f *Fabric) Shell(m Machine) *Shell {
 	f.t.Helper()
-	ibboot := ReadFile(f.t, Program(f.t, "./cmd/ibboot"))
+	ibboot := fixture.ReadFile(f.t, fixture.Program(f.t, "./cmd/ibboot"))
 	s := f.System(f.complete(m, "shell"))
 	s.Write(Files{"/usr/bin/ibboot": ibboot})
 	return s
@@ -34,7 +35,7 @@ func (f *Fabric) System(m Machine) *Shell {
 	t := f.t
 	t.Helper()
 	m = f.complete(m, "system")
-	m.Kernel, m.Initrd = must(t, vmlinux), systemImage(t)
+	m.Kernel, m.Initrd = fixture.Must(t, vmlinux), systemImage(t)
 	stock := m.Args == "" && len(m.QEMU) == 0 && m.ConnectX == nil
 	// Unlike a node, a system has RDRAND: its servers would wait for entropy.
 	m.QEMU = append([]string{"-cpu", "qemu64,+rdrand"}, m.QEMU...)
@@ -45,11 +46,11 @@ func (f *Fabric) System(m Machine) *Shell {
 		resume(t, cmd, snapshot(t, m))
 	}
 	conn, fd := socket(t, cmd)
-	t.Cleanup(func() { check(t, conn.Close()) })
+	t.Cleanup(func() { fixture.Check(t, conn.Close()) })
 	cmd.Args = append(cmd.Args, "-chardev", fmt.Sprintf("socket,id=agent,fd=%d", fd),
 		"-device", agentBus, "-device", "virtserialport,chardev=agent")
 	s := &Shell{Guest: f.start(m, cmd)}
-	s.agent = must(t, func() (*agent, error) { return greet(conn, s.Timeout) })
+	s.agent = fixture.Must(t, func() (*agent, error) { return greet(conn, s.Timeout) })
 	s.Write(drivers)
 	s.Write(hostPrograms(t, m.Programs))
 	s.Write(m.Files)
@@ -62,17 +63,17 @@ func (f *Fabric) System(m Machine) *Shell {
 func (m Machine) drivers(t T) (files Files, commands string) {
 	t.Helper()
 	loaded, err := Debian(t).withDependencies(systemModules...)
-	check(t, err)
+	fixture.Check(t, err)
 	names := slices.Concat(systemModules, m.cardModules(), m.Modules)
 	if m.ConnectX != nil {
 		names = append(names, "mlx5_ib")
 	}
 	modules, err := Debian(t).withDependencies(names...)
-	check(t, err)
+	fixture.Check(t, err)
 	files = Files{}
 	load := func(module string, parameters ...string) {
 		path := "/modules/" + filepath.Base(module)
-		files[path] = ReadFile(t, module)
+		files[path] = fixture.ReadFile(t, module)
 		commands += fmt.Sprintf("insmod %s %s\n", path, strings.Join(parameters, " "))
 	}
 	for _, module := range modules[len(loaded):] {

@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+
+	"github.com/ibboot/ibboot/lab/fixture"
 )
 
 // The programs and modules in every head and shell, beside busybox.
@@ -50,17 +52,17 @@ func systemImage(t T) string {
 	}
 	files := hostPrograms(t, append([]string{"busybox"}, systemPrograms...))
 	files["init"] = systemInit
-	files["usr/bin/agent"] = ReadFile(t, Program(t, "./lab/cmd/agent"))
+	files["usr/bin/agent"] = fixture.ReadFile(t, fixture.Program(t, "./lab/cmd/agent"))
 	modules, err := Debian(t).withDependencies(systemModules...)
-	check(t, err)
+	fixture.Check(t, err)
 	for i, module := range modules {
-		files[fmt.Sprintf("modules/%02d-%s", i, filepath.Base(module))] = ReadFile(t, module)
+		files[fmt.Sprintf("modules/%02d-%s", i, filepath.Base(module))] = fixture.ReadFile(t, module)
 	}
-	archive := Archive(t, files)
-	path, err := cached("system", []string{Hash(archive)}, func(output string) error {
+	archive := fixture.Archive(t, files)
+	path, err := cached("system", []string{fixture.Hash(archive)}, func(output string) error {
 		return os.WriteFile(output, []byte(archive), 0o644)
 	})
-	check(t, err)
+	fixture.Check(t, err)
 	system.path = path
 	return path
 }
@@ -72,14 +74,14 @@ func hostPrograms(t T, names []string) Files {
 	t.Helper()
 	files, libraries := Files{}, Files{}
 	for _, name := range names {
-		path, err := lookPath(name)
-		check(t, err)
-		files["usr/bin/"+filepath.Base(name)] = ReadFile(t, path)
-		needs, err := host("", "ldd", path)
+		path, err := fixture.LookPath(name)
+		fixture.Check(t, err)
+		files["usr/bin/"+filepath.Base(name)] = fixture.ReadFile(t, path)
+		needs, err := fixture.Exec("", "ldd", path)
 		if err != nil && strings.Contains(err.Error(), "not a dynamic executable") {
 			continue
 		}
-		check(t, err)
+		fixture.Check(t, err)
 		found := libraryPath.FindAllStringSubmatch(needs, -1)
 		if strings.Contains(needs, "libibumad") {
 			// glibc loads this one by itself when a thread is cancelled.
@@ -87,7 +89,7 @@ func hostPrograms(t T, names []string) Files {
 		}
 		for _, match := range found {
 			if libraries[match[1]] == "" {
-				libraries[match[1]] = ReadFile(t, match[1])
+				libraries[match[1]] = fixture.ReadFile(t, match[1])
 			}
 		}
 	}

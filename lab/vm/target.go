@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/ibboot/ibboot/lab/fixture"
 	"github.com/ibboot/ibboot/lab/internal/wire"
 )
 
@@ -21,14 +22,14 @@ const (
 )
 
 // stockPayload is /payload/data in every Initrd.
-var stockPayload = Noise(65537)
+var stockPayload = fixture.Noise(65537)
 
 // Target returns the content of the lab's second kernel: a bzImage with little
 // more than a serial console and every initrd decompressor, so that it starts
 // in a moment. It cannot load modules or use a network.
 func Target(t T) string {
 	t.Helper()
-	return ReadFile(t, must(t, target))
+	return fixture.ReadFile(t, fixture.Must(t, target))
 }
 
 var target = sync.OnceValues(func() (string, error) {
@@ -36,7 +37,7 @@ var target = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	dir, err := root()
+	dir, err := fixture.Checkout()
 	if err != nil {
 		return "", err
 	}
@@ -48,7 +49,7 @@ var target = sync.OnceValues(func() (string, error) {
 	}
 	return cachedFrom("target", recipe, func(output string) error {
 		fmt.Fprintln(os.Stderr, "lab: building a small second kernel; this takes a few minutes, once")
-		_, err := host(filepath.Dir(output), "sh", append(recipe, output)...)
+		_, err := fixture.Exec(filepath.Dir(output), "sh", append(recipe, output)...)
 		return err
 	})
 })
@@ -63,9 +64,9 @@ func Initrd(t T, extra Files) string {
 // InitrdFor is Initrd for another GOARCH.
 func InitrdFor(t T, arch string, extra Files) string {
 	t.Helper()
-	files := Files{"init": ReadFile(t, ProgramFor(t, arch, "./lab/cmd/report")), "payload/data": stockPayload}
+	files := Files{"init": fixture.ReadFile(t, fixture.ProgramFor(t, arch, "./lab/cmd/report")), "payload/data": stockPayload}
 	maps.Copy(files, extra)
-	return Archive(t, files)
+	return fixture.Archive(t, files)
 }
 
 // Report is what a second kernel found when it started. File names are relative
@@ -81,8 +82,8 @@ type Report struct {
 func (g *Guest) Report() Report {
 	g.t.Helper()
 	r := Report{At: g.Wait(wire.ReportPrefix + `(.*)`)}
-	check(g.t, json.Unmarshal([]byte(r.At.Match[1]), &r.Report))
-	if got, want := r.Payload["data"], Hash(stockPayload); got != want {
+	fixture.Check(g.t, json.Unmarshal([]byte(r.At.Match[1]), &r.Report))
+	if got, want := r.Payload["data"], fixture.Hash(stockPayload); got != want {
 		g.t.Fatalf("%s: the second kernel's payload has the hash %q, want %s", g.name, got, want)
 	}
 	return r

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ibboot/ibboot/lab/fixture"
 	"github.com/ibboot/ibboot/lab/netns"
-	"github.com/ibboot/ibboot/lab/vm"
 )
 
 // BenchmarkMemory runs the real program from DHCP to just short of kexec.
@@ -21,7 +21,7 @@ func BenchmarkMemory(b *testing.B) {
 		limit = 32.0
 		same  = 2.0 // MiB, for the Go runtime's threads and its collector's timing
 	)
-	program := vm.ProgramFor(b, runtime.GOARCH, "./cmd/ibboot")
+	program := fixture.ProgramFor(b, runtime.GOARCH, "./cmd/ibboot")
 	var medians []float64
 	for _, size := range []int64{200 * mib, 2 * gib} {
 		t := newTrack(b, size)

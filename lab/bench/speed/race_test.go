@@ -24,8 +24,8 @@ import (
 	"github.com/ibboot/ibboot/ibboot"
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/payload/sniff/sample"
+	"github.com/ibboot/ibboot/lab/fixture"
 	"github.com/ibboot/ibboot/lab/netns"
-	"github.com/ibboot/ibboot/lab/vm"
 )
 
 const mib, gib = 1 << 20, 1 << 30
@@ -147,7 +147,7 @@ func (t *track) script(fragment string) string {
 
 // plan is the program as it is shipped.
 func (t *track) plan(name, fragment string) *contestant {
-	program := vm.ProgramFor(t.B, runtime.GOARCH, "./cmd/ibboot")
+	program := fixture.ProgramFor(t.B, runtime.GOARCH, "./cmd/ibboot")
 	return &contestant{name: name, isPlan: true, command: []string{program, "plan", "-json", "-arch", "amd64", t.script(fragment)}}
 }
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/ibboot/ibboot/ibboot"
 	"github.com/ibboot/ibboot/internal/payload/sniff/sample"
+	"github.com/ibboot/ibboot/lab/fixture"
 	"github.com/ibboot/ibboot/lab/netns"
-	"github.com/ibboot/ibboot/lab/vm"
 )
 
 const (
@@ -21,14 +21,14 @@ const (
 	bootFile = "dhcp-boot=" + headURL + "/boot.ipxe"
 )
 
-var stock = vm.Files{
+var stock = fixture.Files{
 	"boot.ipxe": "#!ipxe\nkernel kernel address=${ip}\ninitrd initrd\nboot\n",
 	"kernel":    string(sample.BzImage()),
-	"initrd":    vm.Noise(655360),
+	"initrd":    fixture.Noise(655360),
 }
 
 // publish writes files to a new folder, later ones over earlier ones.
-func publish(t *testing.T, sets ...vm.Files) (root string) {
+func publish(t *testing.T, sets ...fixture.Files) (root string) {
 	root = t.TempDir()
 	for _, files := range sets {
 		for name, content := range files {
@@ -40,7 +40,7 @@ func publish(t *testing.T, sets ...vm.Files) (root string) {
 
 // dryRun returns the command that boots from eth0 short of the kexec.
 func dryRun(t *testing.T, options ...string) []string {
-	return append([]string{vm.Program(t, "./cmd/ibboot"), "boot", "-dry-run", "-json", "-port", eth0, "-timeout", "60"}, options...)
+	return append([]string{fixture.Program(t, "./cmd/ibboot"), "boot", "-dry-run", "-json", "-port", eth0, "-timeout", "60"}, options...)
 }
 
 // boots checks that a dry run ends in the stock files and leaves nothing behind.
@@ -50,7 +50,7 @@ func boots(t *testing.T, node *netns.Namespace, command []string) (cmdline, log 
 	stdout, log, err := node.Exec(command[0], command[1:]...)
 	var r ibboot.Result
 	if err != nil || json.Unmarshal([]byte(stdout), &r) != nil ||
-		r.Kernel.SHA256 != vm.Hash(stock["kernel"]) || len(r.Initrds) != 1 || r.Initrds[0].SHA256 != vm.Hash(stock["initrd"]) {
+		r.Kernel.SHA256 != fixture.Hash(stock["kernel"]) || len(r.Initrds) != 1 || r.Initrds[0].SHA256 != fixture.Hash(stock["initrd"]) {
 		t.Fatalf("%v\n%s%s", err, log, stdout)
 	}
 	if left := state(node); left != "mtu 1500\n" {
@@ -72,7 +72,7 @@ func fails(t *testing.T, node *netns.Namespace, command []string) (log string) {
 func TestOverridesAndSettingsInTheFileName(t *testing.T) {
 	t.Parallel()
 	head, node := netns.Pair(t)
-	head.Nginx(publish(t, stock, vm.Files{"02-00-00-00-00-07": stock["boot.ipxe"]}))
+	head.Nginx(publish(t, stock, fixture.Files{"02-00-00-00-00-07": stock["boot.ipxe"]}))
 	head.Dnsmasq(pool, "dhcp-host=02:00:00:00:00:07,192.0.2.7", "dhcp-userclass=set:ours,site", "dhcp-boot=tag:ours,"+headURL+"/${mac:hexhyp}")
 	cmdline, _ := boots(t, node, dryRun(t, "-mac", "02-00-00-00-00-07", "-user-class", "site"))
 	contains(t, cmdline, "address=192.0.2.7")
@@ -181,12 +181,12 @@ func TestSyslog(t *testing.T) {
 func TestAPlanAndABootBothLookBesideGRUB(t *testing.T) {
 	t.Parallel()
 	head, node := netns.Pair(t)
-	root := publish(t, stock, vm.Files{"grub.0": "\xb2\x7f\xea\x00\x82" + strings.Repeat("\x00", 4096)})
+	root := publish(t, stock, fixture.Files{"grub.0": "\xb2\x7f\xea\x00\x82" + strings.Repeat("\x00", 4096)})
 	check(t, os.Mkdir(root+"/pxelinux.cfg", 0o755))
 	check(t, os.WriteFile(root+"/pxelinux.cfg/default", []byte("DEFAULT kernel\nAPPEND initrd=initrd\n"), 0o644))
 	head.Dnsmasq(pool, "dhcp-boot=grub.0", "enable-tftp", "tftp-root="+root)
 	booted, _ := boots(t, node, dryRun(t))
 	node.AddAddr(eth0, "192.0.2.2/24")
-	planned := node.Run(vm.Program(t, "./cmd/ibboot"), "plan", "-arch", "amd64", "tftp://"+netns.HeadAddr+"/grub.0")
-	contains(t, planned, "cmdline  "+booted, vm.Hash(stock["initrd"]))
+	planned := node.Run(fixture.Program(t, "./cmd/ibboot"), "plan", "-arch", "amd64", "tftp://"+netns.HeadAddr+"/grub.0")
+	contains(t, planned, "cmdline  "+booted, fixture.Hash(stock["initrd"]))
 }

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ibboot/ibboot/lab/fixture"
 	"github.com/ibboot/ibboot/lab/netns"
-	"github.com/ibboot/ibboot/lab/vm"
 )
 
 // twoHeads gives a node eth0 and eth1, each to a head of its own with the same
@@ -52,7 +52,7 @@ func TestAPortThatTheServerTurnsAwayGivesWayAndItsLeaseBack(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			first, second, node := twoHeads(t)
-			first.Nginx(publish(t, vm.Files{"boot.ipxe": "#!ipxe\n" + script}))
+			first.Nginx(publish(t, fixture.Files{"boot.ipxe": "#!ipxe\n" + script}))
 			second.Nginx(publish(t, stock))
 			stranger, home := first.Dnsmasq(pool, bootFile), second.Dnsmasq(pool, bootFile)
 			_, log := boots(t, node, dryRun(t, "-port", "eth0,eth1"))
@@ -93,7 +93,7 @@ func TestAnInterfaceIsFollowedThroughARename(t *testing.T) {
 	node.Run("sh", "-ec", "ip link set eth0 down; ip link set eth0 name enp59s0; ip link set enp59s0 up")
 	silent.Stop()
 	head.Dnsmasq(pool, bootFile)
-	if output := <-done; !strings.Contains(output, vm.Hash(stock["initrd"])) || strings.Contains(output, "no-adapter") {
+	if output := <-done; !strings.Contains(output, fixture.Hash(stock["initrd"])) || strings.Contains(output, "no-adapter") {
 		t.Error(output)
 	}
 	if left := node.Run("sh", "-c", "ip -4 addr show enp59s0; cat /proc/sys/net/ipv4/conf/enp59s0/arp_ignore"); left != "0\n" {
@@ -121,7 +121,7 @@ func TestPingTimeAndSyslogLeaveByTheBootInterface(t *testing.T) {
 		n.Run("nft", `table ip t { chain c { type filter hook input priority 0;
 			icmp type echo-request counter; udp dport 123 counter; udp dport 514 counter; }; }`)
 	}
-	head.Nginx(publish(t, vm.Files{"boot.ipxe": "#!ipxe\nping --count 1 ${next-server}\nntp ${next-server} ||\npoweroff"}))
+	head.Nginx(publish(t, fixture.Files{"boot.ipxe": "#!ipxe\nping --count 1 ${next-server}\nntp ${next-server} ||\npoweroff"}))
 	head.Dnsmasq(pool, bootFile)
 	command := dryRun(t, "-syslog", netns.HeadAddr)
 	node.Run(command[0], command[1:]...)
@@ -146,7 +146,7 @@ func TestGivingUpPutsTheFurthestPortFirst(t *testing.T) {
 func TestAScriptsNetworkCommands(t *testing.T) {
 	t.Parallel()
 	head, node := netns.Pair(t)
-	server := head.Nginx(publish(t, stock, vm.Files{"boot.ipxe": `#!ipxe
+	server := head.Nginx(publish(t, stock, fixture.Files{"boot.ipxe": `#!ipxe
 dhcp
 ping --count 1 head.example
 ping --count 1 192.0.2.2 && exit ||

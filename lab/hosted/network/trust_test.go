@@ -8,8 +8,8 @@ import (
 
 	"github.com/ibboot/ibboot/internal/fetch/trust"
 	"github.com/ibboot/ibboot/internal/image"
+	"github.com/ibboot/ibboot/lab/fixture"
 	"github.com/ibboot/ibboot/lab/netns"
-	"github.com/ibboot/ibboot/lab/vm"
 )
 
 // builtIn wraps a command so that it sees settings as its image's, in a private /etc.
@@ -17,38 +17,38 @@ func builtIn(t *testing.T, settings image.Config, command []string) []string {
 	encoded, err := settings.Encode()
 	check(t, err)
 	const install = `mount -t tmpfs tmpfs /etc && install -D "$0" /` + image.Path + ` && exec "$@"`
-	return append([]string{"unshare", "--mount", "--propagation", "private", "sh", "-c", install, vm.TempFile(t, string(encoded))}, command...)
+	return append([]string{"unshare", "--mount", "--propagation", "private", "sh", "-c", install, fixture.TempFile(t, string(encoded))}, command...)
 }
 
 func TestNoWayRoundTheKeys(t *testing.T) {
 	t.Parallel()
-	ours, theirs := vm.NewSite(t), vm.NewSite(t)
-	key, err := trust.ParseKey([]byte(vm.ReadFile(t, ours.Key)))
+	ours, theirs := fixture.NewSite(t), fixture.NewSite(t)
+	key, err := trust.ParseKey([]byte(fixture.ReadFile(t, ours.Key)))
 	check(t, err)
-	locked := image.Config{Keys: []string{key}, CA: vm.ReadFile(t, ours.CA)}
+	locked := image.Config{Keys: []string{key}, CA: fixture.ReadFile(t, ours.CA)}
 	lenient := locked
 	lenient.HTTPSScripts = true
 	const httpsURL = "https://" + netns.HeadAddr
 
 	signed := ours.Sign(stock)
-	script := func(text string) vm.Files { return ours.Sign(vm.Files{"boot.ipxe": "#!ipxe\n" + text}) }
-	unsigned := vm.Files{"other": stock["boot.ipxe"], "extra": "data", "other-kernel": stock["kernel"]}
+	script := func(text string) fixture.Files { return ours.Sign(fixture.Files{"boot.ipxe": "#!ipxe\n" + text}) }
+	unsigned := fixture.Files{"other": stock["boot.ipxe"], "extra": "data", "other-kernel": stock["kernel"]}
 	for name, c := range map[string]struct {
 		settings image.Config
-		server   *vm.Site
-		files    vm.Files
+		server   *fixture.Site
+		files    fixture.Files
 		dnsmasq  string
 		options  string
 		want     string // empty if it boots
 	}{
 		"all signed":           {},
-		"a bit of the script":  {files: vm.Files{"boot.ipxe": vm.Flip(stock["boot.ipxe"])}, want: "bad-signature: .*/boot.ipxe"},
-		"a bit of the kernel":  {files: vm.Files{"kernel": vm.Flip(stock["kernel"])}, want: "bad-signature: .*/kernel"},
-		"a bit of the initrd":  {files: vm.Files{"initrd": vm.Flip(stock["initrd"])}, want: "bad-signature: .*/initrd"},
+		"a bit of the script":  {files: fixture.Files{"boot.ipxe": fixture.Flip(stock["boot.ipxe"])}, want: "bad-signature: .*/boot.ipxe"},
+		"a bit of the kernel":  {files: fixture.Files{"kernel": fixture.Flip(stock["kernel"])}, want: "bad-signature: .*/kernel"},
+		"a bit of the initrd":  {files: fixture.Files{"initrd": fixture.Flip(stock["initrd"])}, want: "bad-signature: .*/initrd"},
 		"another site's key":   {files: theirs.Sign(stock), want: "bad-signature: .*trusts only"},
 		"url to a script":      {options: "-url " + headURL + "/other", want: "bad-signature: .*/other"},
 		"url to a kernel":      {options: "-url " + headURL + "/other-kernel", want: "bad-signature: .*/other-kernel"},
-		"url with a digest":    {options: "-url " + headURL + "/other#sha256=" + vm.Hash(unsigned["other"]), want: "bad-signature: .*/other"},
+		"url with a digest":    {options: "-url " + headURL + "/other#sha256=" + fixture.Hash(unsigned["other"]), want: "bad-signature: .*/other"},
 		"append":               {options: "-append init=/bin/sh", want: "bad-signature: .*append"},
 		"a chained script":     {files: script("chain other || boot kernel"), want: "bad-signature: .*/other"},
 		"a wrapped file":       {files: script("kernel kernel\ninitrd extra /init\nboot"), want: "bad-signature: .*/extra"},
@@ -85,12 +85,12 @@ func TestNoWayRoundTheKeys(t *testing.T) {
 // A plan trusts the machine's own CAs, and a node built without -ca has none.
 func TestAPlanSaysWhenItTrustsMoreThanANode(t *testing.T) {
 	t.Parallel()
-	site := vm.NewSite(t)
+	site := fixture.NewSite(t)
 	head, node := netns.Pair(t)
 	node.AddAddr(eth0, "192.0.2.2/24")
 	head.Nginx(publish(t, stock), "listen 443 ssl; ssl_certificate "+site.Server+"; ssl_certificate_key "+site.Server+";")
-	plan := []string{"env", "SSL_CERT_FILE=" + site.CA, vm.Program(t, "./cmd/ibboot"), "plan", "-arch", "amd64", "https://" + netns.HeadAddr + "/boot.ipxe"}
-	for ca, warnings := range map[string]int{"": 1, vm.ReadFile(t, site.CA): 0} {
+	plan := []string{"env", "SSL_CERT_FILE=" + site.CA, fixture.Program(t, "./cmd/ibboot"), "plan", "-arch", "amd64", "https://" + netns.HeadAddr + "/boot.ipxe"}
+	for ca, warnings := range map[string]int{"": 1, fixture.ReadFile(t, site.CA): 0} {
 		command := builtIn(t, image.Config{CA: ca}, plan)
 		if _, log, err := node.Exec(command[0], command[1:]...); err != nil || strings.Count(log, "mkibboot -ca") != warnings {
 			t.Errorf("want %d warnings; %v\n%s", warnings, err, log)

@@ -6,7 +6,7 @@ import (
 
 	"github.com/insomniacslk/dhcp/dhcpv4"
 
-	"github.com/ibboot/ibboot/lab/vm"
+	"github.com/ibboot/ibboot/lab/fixture"
 )
 
 // This file holds the systems that have a DHCP server of their own.
@@ -38,7 +38,7 @@ func TestConfluentNamesItsScriptOnPort4011(t *testing.T) {
 		return reply.ToBytes()[:281] // less than BOOTP's minimum
 	})
 	const profile = "/confluent-public/os/compute/"
-	s.http(80, vm.Files{
+	s.http(80, fixture.Files{
 		profile + "boot.ipxe":   "#!ipxe\nimgfetch boot/kernel quiet initrd=site initrd=os\nimgfetch boot/site\nimgfetch boot/os\nimgload kernel\nimgexec kernel\n",
 		profile + "boot/kernel": kernel, profile + "boot/site": "site", profile + "boot/os": "os",
 	})
@@ -55,7 +55,7 @@ func TestOpenCHAMIChainsToItselfUntilItIsReady(t *testing.T) {
 		return reply.ToBytes()
 	})
 	again := "sleep 30\nchain " + headURL + ":8081" + script
-	s.http(8081, vm.Files{
+	s.http(8081, fixture.Files{
 		script:                  "#!ipxe\n" + again + "&arch=${buildarch}\n",
 		script + "&arch=x86_64": "#!ipxe\nkernel --name kernel /late || goto retry\nboot || goto retry\n:retry\n" + again + "&retry=1\n",
 		script + "&retry=1": "#!ipxe\nkernel --name kernel /kernel nid=1 ds=nocloud-net;s=" + headURL + "/ || goto retry\n" +
@@ -88,9 +88,9 @@ func TestGrendelAnswersOnlyItsOwnLoader(t *testing.T) {
 		reply.BootFileName = token[:96]
 		return reply.ToBytes()
 	})
-	loader, files := vm.ReadFile(t, ipxeBinary), "/boot/"+token+"/file/"
-	s.head.Dnsmasq(s.tftp(vm.Files{token[:100]: loader, token[:96]: loader}))
-	s.http(80, vm.Files{
+	loader, files := fixture.ReadFile(t, ipxeBinary), "/boot/"+token+"/file/"
+	s.head.Dnsmasq(s.tftp(fixture.Files{token[:100]: loader, token[:96]: loader}))
+	s.http(80, fixture.Files{
 		"/boot/" + token + "/ipxe": "#!ipxe\nkernel --name kernel " + headURL + files + "kernel\n\ninitrd --name initrd0 " + headURL + files + "initrd-0\n" +
 			"initrd --name initrd1 " + headURL + files + "initrd-1\nboot kernel initrd=initrd0 quiet\n",
 		files + "kernel": kernel, files + "initrd-0": "first", files + "initrd-1": "second",

@@ -17,8 +17,8 @@ import (
 	"github.com/insomniacslk/dhcp/dhcpv4"
 
 	"github.com/ibboot/ibboot/internal/payload/sniff/sample"
+	"github.com/ibboot/ibboot/lab/fixture"
 	"github.com/ibboot/ibboot/lab/netns"
-	"github.com/ibboot/ibboot/lab/vm"
 )
 
 const (
@@ -79,7 +79,7 @@ func (s *site) saw(list *[]string, want ...string) {
 }
 
 // http serves files by their path and query, or else by their path.
-func (s *site) http(port int, files vm.Files) {
+func (s *site) http(port int, files fixture.Files) {
 	var listener net.Listener
 	s.check(s.head.Do(func() (err error) {
 		listener, err = net.Listen("tcp4", fmt.Sprint(":", port))
@@ -112,7 +112,7 @@ func (s *site) serve(server io.Closer, loop func() error) {
 }
 
 // tftp returns the lines with which dnsmasq serves the files.
-func (s *site) tftp(files vm.Files) string {
+func (s *site) tftp(files fixture.Files) string {
 	root := s.t.TempDir()
 	for name, content := range files {
 		path := filepath.Join(root, name)
@@ -204,7 +204,7 @@ type result struct {
 }
 
 func (s *site) run() (stdout, stderr string, err error) {
-	return s.node.Exec(vm.Program(s.t, "./cmd/ibboot"), "boot", "-dry-run", "-json", "-port", netns.Interface, "-timeout", "90")
+	return s.node.Exec(fixture.Program(s.t, "./cmd/ibboot"), "boot", "-dry-run", "-json", "-port", netns.Interface, "-timeout", "90")
 }
 
 func (s *site) ends(action string) (r result) {
@@ -219,12 +219,12 @@ func (s *site) ends(action string) (r result) {
 func (s *site) boots(cmdline string, initrds ...string) {
 	s.t.Helper()
 	r := s.ends("boot")
-	got, want := []string{r.Cmdline, r.Kernel.SHA256}, []string{cmdline, vm.Hash(kernel)}
+	got, want := []string{r.Cmdline, r.Kernel.SHA256}, []string{cmdline, fixture.Hash(kernel)}
 	for _, initrd := range r.Initrds {
 		got = append(got, initrd.SHA256)
 	}
 	for _, content := range initrds {
-		want = append(want, vm.Hash(content))
+		want = append(want, fixture.Hash(content))
 	}
 	if !slices.Equal(got, want) {
 		s.t.Errorf("the node would boot\n%q, want\n%q", got, want)

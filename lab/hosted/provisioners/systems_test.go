@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ibboot/ibboot/lab/vm"
+	"github.com/ibboot/ibboot/lab/fixture"
 )
 
 // This file holds the systems that configure ISC's server or dnsmasq.
@@ -18,7 +18,7 @@ const warewulfDHCP = `default-lease-time 120; max-lease-time 120;
 func TestWarewulf(t *testing.T) {
 	s := newSite(t)
 	s.dhcpd(warewulfDHCP)
-	s.http(9873, vm.Files{
+	s.http(9873, fixture.Files{
 		"/ipxe/" + hyphenated: `#!ipxe
 set hwaddr ` + mac + `
 set from ` + headURL + `:9873
@@ -49,12 +49,12 @@ func TestWarewulfByGUID(t *testing.T) {
 		uuid       = "00112233-4455-6677-8899-aabbccddeeff"
 		want       = "/ipxe/00-02-c9-03-00-aa-00-11?assetkey=key17&uuid=" + uuid
 	)
-	if !strings.Contains(vm.ReadFile(t, vm.Root(t, "docs/provisioners.md")), documented) {
+	if !strings.Contains(fixture.ReadFile(t, fixture.Root(t, "docs/provisioners.md")), documented) {
 		t.Errorf("docs/provisioners.md does not give %s", documented)
 	}
 	s := newSite(t)
-	s.http(9873, vm.Files{want: "#!ipxe\nboot /kernel\n", "/kernel": kernel})
-	_, stderr, err := s.head.Exec(vm.Program(t, "./cmd/ibboot"), "plan", "-guid", "0x0002c90300aa0011",
+	s.http(9873, fixture.Files{want: "#!ipxe\nboot /kernel\n", "/kernel": kernel})
+	_, stderr, err := s.head.Exec(fixture.Program(t, "./cmd/ibboot"), "plan", "-guid", "0x0002c90300aa0011",
 		"-set", "asset=key17", "-set", "uuid="+uuid, headURL+documented)
 	if err != nil {
 		t.Errorf("%v: %s", err, stderr)
@@ -68,17 +68,17 @@ func TestNoIdentityIsGuessedOverHTTP(t *testing.T) {
 	t.Parallel()
 	const guid = "0x0002c90300aa0011"
 	address := regexp.MustCompile(`(?i)([0-9a-f]{2}[-:]){5,}[0-9a-f]{2}|0002c9`)
-	for name, files := range map[string]vm.Files{
+	for name, files := range map[string]fixture.Files{
 		"unknown node": {},
 		"GRUB":         {"/ipxe/" + hyphenated: grub},
-		"pxelinux":     {"/ipxe/" + hyphenated: vm.ReadFile(t, pxelinuxBinary)},
+		"pxelinux":     {"/ipxe/" + hyphenated: fixture.ReadFile(t, pxelinuxBinary)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
 			s.dhcpd(warewulfDHCP)
 			s.http(9873, files)
 			s.fails("/ipxe/")
-			_, stderr, err := s.head.Exec(vm.Program(t, "./cmd/ibboot"), "plan", "-guid", guid, headURL+":9873/ipxe/${mac:hexhyp}")
+			_, stderr, err := s.head.Exec(fixture.Program(t, "./cmd/ibboot"), "plan", "-guid", guid, headURL+":9873/ipxe/${mac:hexhyp}")
 			if err == nil {
 				t.Errorf("the plan succeeds: %s", stderr)
 			}
@@ -99,19 +99,19 @@ func TestNoIdentityIsGuessedOverHTTP(t *testing.T) {
 	}
 }
 
-func xCAT(t *testing.T, files vm.Files) *site {
+func xCAT(t *testing.T, files fixture.Files) *site {
 	s := newSite(t)
 	s.dhcpd(`if option user-class = "xNBA" and option arch = 00:00 {
 		filename "` + headURL + `/tftpboot/xcat/xnba/nodes/n01";
 	} else if option arch = 00:00 { filename "xcat/xnba.kpxe"; }`)
-	s.head.Dnsmasq(s.tftp(vm.Files{"xcat/xnba.kpxe": vm.ReadFile(t, ipxeBinary)}))
+	s.head.Dnsmasq(s.tftp(fixture.Files{"xcat/xnba.kpxe": fixture.ReadFile(t, ipxeBinary)}))
 	files["/tftpboot/os/kernel"], files["/tftpboot/os/initrd"] = kernel, "initrd"
 	s.http(80, files)
 	return s
 }
 
 func TestXCATAnswersOnlyItsOwnLoader(t *testing.T) {
-	s := xCAT(t, vm.Files{"/tftpboot/xcat/xnba/nodes/n01": `#!gpxe
+	s := xCAT(t, fixture.Files{"/tftpboot/xcat/xnba/nodes/n01": `#!gpxe
 #netboot
 imgfetch -n kernel http://${next-server}:80/tftpboot/os/kernel
 imgload kernel
@@ -123,7 +123,7 @@ imgexec kernel
 }
 
 func TestXCATThroughPxelinux(t *testing.T) {
-	s := xCAT(t, vm.Files{
+	s := xCAT(t, fixture.Files{
 		"/tftpboot/xcat/xnba/nodes/n01": `#!gpxe
  set 209:string n01.pxelinux
  set 210:string http://${next-server}/tftpboot/
@@ -131,13 +131,13 @@ func TestXCATThroughPxelinux(t *testing.T) {
  imgload loader
  imgexec loader
 `,
-		"/tftpboot/xcat/pxelinux.0": vm.ReadFile(t, pxelinuxBinary),
+		"/tftpboot/xcat/pxelinux.0": fixture.ReadFile(t, pxelinuxBinary),
 		"/tftpboot/n01.pxelinux":    "DEFAULT os\nLABEL os\n KERNEL os/kernel\n APPEND initrd=os/initrd quiet\nIPAPPEND 2\n",
 	})
 	s.boots("initrd=os/initrd quiet BOOTIF=01-"+hyphenated, "initrd")
 }
 
-func ironic(t *testing.T, files vm.Files) *site {
+func ironic(t *testing.T, files fixture.Files) *site {
 	s := newSite(t)
 	s.dnsmasq("dhcp-match=set:ipxe,175", "dhcp-boot=tag:!ipxe,undionly.kpxe", "dhcp-boot=tag:ipxe,"+headURL+":8080/boot.ipxe")
 	files["/boot.ipxe"] = `#!ipxe
@@ -153,7 +153,7 @@ reboot
 }
 
 func TestIronic(t *testing.T) {
-	s := ironic(t, vm.Files{
+	s := ironic(t, fixture.Files{
 		"/pxelinux.cfg/" + hyphenated: `#!ipxe
 goto agent
 :disk sanboot --no-describe || exit 0
@@ -168,7 +168,7 @@ boot
 }
 
 func TestIronicTurnsAnUnknownNodeAway(t *testing.T) {
-	s := ironic(t, vm.Files{})
+	s := ironic(t, fixture.Files{})
 	s.ends("local-boot")
 	s.saw(&s.asked, "/boot.ipxe", "/pxelinux.cfg/"+hyphenated)
 }
@@ -177,7 +177,7 @@ func TestForeman(t *testing.T) {
 	s := newSite(t)
 	s.dhcpd(`if exists user-class and option user-class = "iPXE" { filename "` + headURL + `/unattended/iPXE?bootstrap=1"; }
 		else { filename "pxelinux.0"; }`)
-	s.http(80, vm.Files{
+	s.http(80, fixture.Files{
 		"/unattended/iPXE?bootstrap=1": "#!ipxe\nisset ${net0/mac} && dhcp net0 && chain /unattended/iPXE?mac=${net0/mac} || exit 1\n",
 		"/unattended/iPXE?mac=" + mac: `#!gpxe
 ping --count 1 ${netX/gateway} || echo no gateway
@@ -202,11 +202,11 @@ func TestForemanReachesIPXEFromPxelinux(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
-			s.dnsmasq("dhcp-boot=pxelinux.0", s.tftp(vm.Files{
-				"pxelinux.0": vm.ReadFile(t, pxelinuxBinary), "ipxe.lkrn": vm.ReadFile(t, "/boot/ipxe.lkrn"),
+			s.dnsmasq("dhcp-boot=pxelinux.0", s.tftp(fixture.Files{
+				"pxelinux.0": fixture.ReadFile(t, pxelinuxBinary), "ipxe.lkrn": fixture.ReadFile(t, "/boot/ipxe.lkrn"),
 				"pxelinux.cfg/default": "DEFAULT ipxe\nLABEL ipxe\nKERNEL ipxe.lkrn\n" + given + "\nIPAPPEND 2\n",
 			}))
-			s.http(80, vm.Files{"/unattended/iPXE": "#!ipxe\nchain /vmlinuz quiet\n", "/vmlinuz": kernel})
+			s.http(80, fixture.Files{"/unattended/iPXE": "#!ipxe\nchain /vmlinuz quiet\n", "/vmlinuz": kernel})
 			if name == "loop" {
 				s.fails("ipxe.lkrn: the file is the iPXE boot loader")
 			} else {
@@ -227,8 +227,8 @@ func TestForemanAndCobblerWithoutIPXE(t *testing.T) {
 		t.Run(loader, func(t *testing.T) {
 			s := newSite(t)
 			s.dhcpd(`if substring(option vendor-class-identifier, 0, 9) = "PXEClient" and option arch = 00:00 { filename "` + loader + `"; }`)
-			s.head.Dnsmasq(s.tftp(vm.Files{
-				"pxelinux.0": vm.ReadFile(t, pxelinuxBinary), "grub/grub.0": grub, "os/vmlinuz": kernel, "os/initrd": "initrd",
+			s.head.Dnsmasq(s.tftp(fixture.Files{
+				"pxelinux.0": fixture.ReadFile(t, pxelinuxBinary), "grub/grub.0": grub, "os/vmlinuz": kernel, "os/initrd": "initrd",
 				"pxelinux.cfg/default": "DEFAULT disk\nLABEL disk\n LOCALBOOT -1\n",
 				"pxelinux.cfg/01-" + hyphenated: "DEFAULT menu\nTIMEOUT 10\nONTIMEOUT os\nLABEL disk\n LOCALBOOT -1\n" +
 					"LABEL os\n\tMENU LABEL Install\n\tkernel os/vmlinuz\n\tappend initrd=os/initrd text\n\tipappend 2\n",
@@ -242,14 +242,14 @@ func TestCobbler(t *testing.T) {
 	s := newSite(t)
 	s.dhcpd(`if exists user-class and option user-class = "iPXE" { filename "` + headURL + `/cblr/svc/op/ipxe/system/n01"; }
 		else { filename "undionly.kpxe"; }`)
-	s.http(80, vm.Files{
+	s.http(80, fixture.Files{
 		"/cblr/svc/op/ipxe/system/n01": "#!ipxe\niseq ${smbios/manufacturer} Nobody && exit ||\nkernel /images/os/vmlinuz \ninitrd /images/os/a\ninitrd /images/os/b\nboot\n\n",
 		"/images/os/vmlinuz":           kernel, "/images/os/a": "a", "/images/os/b": "b",
 	})
 	s.boots("", "a", "b")
 }
 
-func maas(t *testing.T, files vm.Files) *site {
+func maas(t *testing.T, files fixture.Files) *site {
 	s := newSite(t)
 	s.dhcpd(`option space ipxe; option ipxe-options code 175 = encapsulate ipxe;
 		option ipxe.http code 19 = unsigned integer 8; option ipxe.bzimage code 24 = unsigned integer 8;
@@ -261,7 +261,7 @@ func maas(t *testing.T, files vm.Files) *site {
 }
 
 func TestMAASEnlistsAnUnknownNode(t *testing.T) {
-	s := maas(t, vm.Files{
+	s := maas(t, fixture.Files{
 		"/ipxe.cfg-default-amd64": "#!ipxe\nkernel /images/boot-kernel\nimgargs boot-kernel ro ip=::::maas-enlist:BOOTIF cc:{'a': ['b']}end_cc BOOTIF=01-${mac}\ninitrd /images/boot-initrd\nboot\n",
 		"/images/boot-kernel":     kernel, "/images/boot-initrd": "initrd",
 	})
@@ -269,7 +269,7 @@ func TestMAASEnlistsAnUnknownNode(t *testing.T) {
 }
 
 func TestMAASSendsADeployedNodeToItsDisk(t *testing.T) {
-	s := maas(t, vm.Files{"/ipxe.cfg-" + mac: "#!ipxe\nsanboot --no-describe --drive 0x80 ||\nsanboot --no-describe --drive 0x81\n"})
+	s := maas(t, fixture.Files{"/ipxe.cfg-" + mac: "#!ipxe\nsanboot --no-describe --drive 0x80 ||\nsanboot --no-describe --drive 0x81\n"})
 	s.ends("local-boot")
 	// Going on to the default config would enlist it again.
 	s.saw(&s.asked, "/ipxe.cfg", "/ipxe.cfg-"+mac)
@@ -278,7 +278,7 @@ func TestMAASSendsADeployedNodeToItsDisk(t *testing.T) {
 func TestMatchbox(t *testing.T) {
 	s := newSite(t)
 	s.dnsmasq("domain=cluster", "dhcp-userclass=set:ipxe,iPXE", "dhcp-boot=tag:ipxe,"+headURL+":8080/boot.ipxe")
-	s.http(8080, vm.Files{
+	s.http(8080, fixture.Files{
 		"/boot.ipxe": "#!ipxe\nchain ipxe?mac=${mac:hexhyp}&domain=${domain}&hostname=${hostname}&arch=${buildarch:uristring}\n",
 
 		"/ipxe?mac=" + hyphenated + "&domain=cluster&hostname=n01&arch=x86_64": "#!ipxe\n" +

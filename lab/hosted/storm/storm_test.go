@@ -20,8 +20,8 @@ import (
 
 	"github.com/ibboot/ibboot/ibboot"
 	"github.com/ibboot/ibboot/internal/payload/sniff/sample"
+	"github.com/ibboot/ibboot/lab/fixture"
 	"github.com/ibboot/ibboot/lab/netns"
-	"github.com/ibboot/ibboot/lab/vm"
 )
 
 var nodeCount = flag.Int("nodes", 1000, "how many nodes start at once; a bridge has 1023 ports")
@@ -41,7 +41,7 @@ const (
 var files = map[string]string{
 	"boot.ipxe": "#!ipxe\nkernel kernel address=${ip}\ninitrd initrd\nboot\n",
 	"kernel":    string(sample.BzImage()),
-	"initrd":    vm.Noise(519317),
+	"initrd":    fixture.Noise(519317),
 }
 
 func TestStorm(t *testing.T)      { t.Log(storm(t)) }
@@ -126,7 +126,7 @@ func startNode(t testing.TB, head *netns.Namespace, power *os.File, done chan<- 
 	}()
 }
 
-var kernelHash, initrdHash = vm.Hash(files["kernel"]), vm.Hash(files["initrd"])
+var kernelHash, initrdHash = fixture.Hash(files["kernel"]), fixture.Hash(files["initrd"])
 
 func (n *node) booted(t testing.TB) (r ibboot.Result) {
 	if n.err != nil || json.Unmarshal(n.result.Bytes(), &r) != nil ||
@@ -150,7 +150,7 @@ func countLoss(t testing.TB, head *netns.Namespace) (packets, lost int) {
 // countRequests reads nginx's log, which has a line as each request ends.
 func countRequests(t testing.TB, web *netns.Server) (requests, resumed, peak int) {
 	bySecond := map[string]int{}
-	for line := range strings.Lines(vm.ReadFile(t, web.Path("access.log"))) {
+	for line := range strings.Lines(fixture.ReadFile(t, web.Path("access.log"))) {
 		second, _, _ := strings.Cut(line, ".")
 		bySecond[second]++
 		requests++
