@@ -13,39 +13,25 @@ import (
 	"github.com/ibboot/ibboot/ibboot"
 )
 
-type bootFlags struct{ dryRun, asInit, json bool }
-
-func (c *call) parseBoot(opts *options.Options) (f bootFlags, err error) {
-	flags := c.newFlags()
-	flags.BoolVar(&f.dryRun, "dry-run", false, "stop short of loading the kernel, and undo the set-up")
-	flags.BoolVar(&f.json, "json", false, "print a dry run's result as JSON")
-	flags.BoolVar(&f.asInit, "init", false, "act as a uinit: load modules, read kernel arguments and follow on-fail")
-	opts.Flags(flags, options.Names()...)
-	_, err = c.parse(flags, 0)
-	switch {
-	case err != nil:
-	case f.dryRun && f.asInit:
-		err = usagef("-dry-run is for a running system and -init for a boot; give one of them")
-	case f.json && !f.dryRun:
-		err = usagef("-json needs -dry-run")
-	}
-	return f, err
-}
-
 func runBoot(ctx context.Context, c *call) (err error) {
-	_, opts, builtInErr := builtIn()
-	flags, err := c.parseBoot(&opts)
-	switch {
+	c.flags.BoolVar(&c.opts.DryRun, "dry-run", false, "stop short of loading the kernel, and undo the set-up")
+	asJSON := c.flags.Bool("json", false, "print a dry run's result as JSON")
+	asInit := c.flags.Bool("init", false, "act as a uinit: load modules, read kernel arguments and follow on-fail")
+	flagged := c.opts.Flags(c.flags, options.Names()...)
+	switch _, err := c.parse(0); {
 	case err != nil:
 		return err
-	case flags.asInit:
-		return runInit(ctx, c)
-	case builtInErr != nil:
-		return builtInErr
+	case c.opts.DryRun && *asInit:
+		return usagef("-dry-run is for a running system and -init for a boot; give one of them")
+	case *asJSON && !c.opts.DryRun:
+		return usagef("-json needs -dry-run")
+	case *asInit:
+		return runInit(ctx, c, *flagged)
+	case c.settingsErr != nil:
+		return c.settingsErr
 	}
 
-	opts.DryRun = flags.dryRun
-	b, err := newBooter(opts, &terminal{
+	b, err := newBooter(c.opts, &terminal{
 		console: c.console, keyboard: c.console.keyboard(),
 		noShell: errors.New("ibboot starts a shell only as PID 1 or with -init"),
 	})
@@ -57,8 +43,8 @@ func runBoot(ctx context.Context, c *call) (err error) {
 	switch {
 	case err != nil:
 		return err
-	case flags.dryRun:
-		return c.printResult(result, flags.json)
+	case c.opts.DryRun:
+		return c.printResult(result, *asJSON)
 	}
 	return b.act(result.Action)
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -20,8 +21,25 @@ import (
 type call struct {
 	command command
 	args    []string
+	flags   *flag.FlagSet // the command defines its own, and then calls parse
 	results io.Writer
 	console *console // for progress
+
+	// Outside an image, there are no settings and opts starts at the defaults.
+	settings    image.Config    // built into the running image
+	opts        options.Options // the built-in ones, until flags change them
+	settingsErr error           // why the settings could not be read
+}
+
+// start runs a command.
+func (c *call) start(ctx context.Context, command command, args []string) error {
+	c.command, c.args = command, args
+	c.flags = flag.NewFlagSet("ibboot "+command.name, flag.ContinueOnError)
+	c.flags.SetOutput(io.Discard)
+	if c.settings, c.settingsErr = image.Load(os.DirFS("/")); c.settingsErr == nil {
+		c.settingsErr = c.opts.SetAll(c.settings.Defaults)
+	}
+	return command.run(ctx, c)
 }
 
 type usageError string
@@ -30,18 +48,13 @@ func (e usageError) Error() string { return text.Escape(string(e)) }
 
 func usagef(format string, args ...any) error { return usageError(fmt.Sprintf(format, args...)) }
 
-func (c *call) newFlags() *flag.FlagSet {
-	flags := flag.NewFlagSet("ibboot "+c.command.name, flag.ContinueOnError)
-	flags.SetOutput(io.Discard)
-	return flags
-}
-
 // parse returns the operands, of which there must be count. Flags may stand on
 // either side of them.
-func (c *call) parse(flags *flag.FlagSet, count int) (operands []string, err error) {
+func (c *call) parse(count int) (operands []string, err error) {
+	flags := c.flags
 	for args := c.args; len(args) > 0; args = args[1:] {
 		if err := flags.Parse(args); errors.Is(err, flag.ErrHelp) {
-			return nil, c.printHelp(flags)
+			return nil, c.printHelp()
 		} else if err != nil {
 			return nil, explainFlag(flags, err)
 		}
@@ -59,12 +72,19 @@ func (c *call) parse(flags *flag.FlagSet, count int) (operands []string, err err
 	return operands, nil
 }
 
+// parseOptions is parse for a command that takes the named options as flags.
+func (c *call) parseOptions(count int, names ...string) (operands []string, err error) {
+	c.opts.Flags(c.flags, names...)
+	operands, err = c.parse(count)
+	return operands, cmp.Or(err, c.settingsErr)
+}
+
 // printHelp returns flag.ErrHelp, unless printing fails.
-func (c *call) printHelp(flags *flag.FlagSet) error {
+func (c *call) printHelp() error {
 	var b strings.Builder
-	fmt.Fprintf(&b, "Usage: %s %s\n  %s\n\n", flags.Name(), c.command.arguments, c.command.purpose)
-	flags.SetOutput(&b)
-	flags.PrintDefaults()
+	fmt.Fprintf(&b, "Usage: %s %s\n  %s\n\n", c.flags.Name(), c.command.arguments, c.command.purpose)
+	c.flags.SetOutput(&b)
+	c.flags.PrintDefaults()
 	if err := c.print(b.String()); err != nil {
 		return err
 	}
@@ -72,13 +92,8 @@ func (c *call) printHelp(flags *flag.FlagSet) error {
 }
 
 func explainFlag(flags *flag.FlagSet, err error) error {
-	if name, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -"); unknown {
-		var names []string
-		flags.VisitAll(func(f *flag.Flag) { names = append(names, f.Name) })
-		if len(names) == 0 {
-			return usagef("%s takes no options", flags.Name())
-		}
-		return usagef("unknown option -%s; the nearest is -%s", name, text.Nearest(name, names))
+	if unknown := options.UnknownFlag(flags, err); unknown != nil {
+		return usageError(unknown.Error())
 	}
 	// The flag package quotes the value, which may be a URL with a password.
 	if _, reason, ok := strings.Cut(err.Error(), `" for flag `); ok {
@@ -97,17 +112,6 @@ func (c *call) printJSON(v any) error {
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(v)
-}
-
-// builtIn returns the settings of the running image, and the options that they
-// amount to. Outside an image there are none.
-func builtIn() (image.Config, options.Options, error) {
-	var opts options.Options
-	settings, err := image.Load(os.DirFS("/"))
-	if err == nil {
-		err = opts.SetAll(settings.Defaults)
-	}
-	return settings, opts, err
 }
 
 // madOptions are the options of the commands that send MADs.

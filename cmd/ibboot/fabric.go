@@ -12,26 +12,20 @@ import (
 )
 
 func runFabric(ctx context.Context, c *call) error {
-	_, opts, err := builtIn()
-	if err != nil {
+	asJSON := c.flags.Bool("json", false, "print the result as JSON")
+	if _, err := c.parseOptions(0, madOptions...); err != nil {
 		return err
 	}
-	flags := c.newFlags()
-	asJSON := flags.Bool("json", false, "print the result as JSON")
-	opts.Flags(flags, madOptions...)
-	if _, err := c.parse(flags, 0); err != nil {
-		return err
-	}
-	ctx, cancel := within(ctx, opts.Timeout)
+	ctx, cancel := within(ctx, c.opts.Timeout)
 	defer cancel()
 
-	chosen, err := rdmaPorts(opts.Ports)
+	chosen, err := rdmaPorts(c.opts.Ports)
 	if err != nil {
 		return err
 	}
 	var errs []error
 	for _, from := range chosen {
-		fabric, err := walkFrom(ctx, from, opts.SMC)
+		fabric, err := walkFrom(ctx, from, c.opts.SMC)
 		switch {
 		case err != nil:
 			errs = append(errs, err)

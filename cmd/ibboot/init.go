@@ -33,14 +33,16 @@ type initLoop struct {
 	afterFailure, afterLocalBoot *retry.Backoff
 }
 
-func runInit(ctx context.Context, c *call) error {
+// runInit boots as a uinit, or as the child of PID 1. The options that were
+// given as flags are in flagged, as NAME=VALUE.
+func runInit(ctx context.Context, c *call, flagged []string) error {
 	c.console.elapsed = sinceBoot
 	// A uinit whose output goes elsewhere, as to a pipe, leaves it there.
 	if os.Getenv(supervised) != "" || tty.IsSystemConsole(unix.Stderr) {
 		c.console.useAll()
 	}
 	c.console.printf("ibboot %s", version.String())
-	l := newInitLoop(c)
+	l := newInitLoop(c, flagged)
 	if l.terminal.noShell == nil {
 		go l.loadKeyboard(ctx)
 	}
@@ -60,20 +62,19 @@ func runInit(ctx context.Context, c *call) error {
 	}
 }
 
-func newInitLoop(c *call) *initLoop {
+func newInitLoop(c *call, flagged []string) *initLoop {
 	l := &initLoop{
 		console:        c.console,
 		terminal:       &terminal{console: c.console, keyboard: c.console.keyboard()},
 		afterFailure:   retry.New(0, 4*time.Second, time.Minute),
 		afterLocalBoot: retry.New(0, time.Minute, 10*time.Minute),
 	}
-	settings, opts, builtInErr := builtIn()
 	cmdline, cmdlineErr := os.ReadFile("/proc/cmdline")
-	l.opts, l.unusable = c.initOptions(opts, string(cmdline))
-	l.unusable = errors.Join(builtInErr, cmdlineErr, l.unusable)
+	l.opts, l.unusable = initOptions(c.opts, string(cmdline), flagged)
+	l.unusable = errors.Join(c.settingsErr, cmdlineErr, l.unusable)
 
 	// Settings that cannot be read might have locked the image.
-	if settings.Locked() || builtInErr != nil {
+	if c.settings.Locked() || c.settingsErr != nil {
 		l.terminal.noShell = errors.New("this image boots only signed files, and so has no shell")
 	} else if _, err := os.Stat(shellPath); err != nil {
 		l.terminal.noShell = errors.New("this image was built without a shell")
@@ -98,10 +99,10 @@ func (l *initLoop) loadKeyboard(ctx context.Context) {
 
 // initOptions puts kernel arguments over the built-in options, and flags over
 // both. With an error come the options that were good, for the sake of on-fail.
-func (c *call) initOptions(opts options.Options, cmdline string) (options.Options, error) {
+func initOptions(opts options.Options, cmdline string, flagged []string) (options.Options, error) {
 	opts.LoadModules, opts.KernelArgs = true, options.SplitKernelArgs(cmdline)
 	kernelErr := opts.SetAll(options.FromKernelArgs(opts.KernelArgs))
-	if _, err := c.parseBoot(&opts); err != nil {
+	if err := opts.SetAll(flagged); err != nil {
 		return opts, err
 	}
 	if kernelErr != nil {

@@ -85,12 +85,11 @@ func (c *call) dispatch(ctx context.Context, args []string) error {
 		return c.print(help())
 	}
 	var names []string
-	for _, c.command = range commands {
-		if c.command.name == name {
-			c.args = args[1:]
-			return c.command.run(ctx, c)
+	for _, command := range commands {
+		if command.name == name {
+			return c.start(ctx, command, args[1:])
 		}
-		names = append(names, c.command.name)
+		names = append(names, command.name)
 	}
 	if strings.HasPrefix(args[0], "-") {
 		return usagef("options follow a command, as in: ibboot boot %s", args[0])
@@ -110,7 +109,7 @@ func help() string {
 }
 
 func runVersion(_ context.Context, c *call) error {
-	if _, err := c.parse(c.newFlags(), 0); err != nil {
+	if _, err := c.parse(0); err != nil {
 		return err
 	}
 	return c.print("ibboot " + version.String() + "\n")

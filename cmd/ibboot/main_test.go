@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"errors"
+	"flag"
 	"os"
 	"path/filepath"
 	"strings"
@@ -82,13 +83,17 @@ func TestPlanOfAFile(t *testing.T) {
 
 func TestOptionsOfInit(t *testing.T) {
 	builtIn := options.Options{Timeout: time.Second, Config: ibboot.Config{PKey: 1, MTU: 1500, Append: "site"}}
-	c := &call{args: []string{"-init", "-mtu", "2044"}}
+	flags := flag.NewFlagSet("", flag.ContinueOnError)
+	flagged := builtIn.Flags(flags, "mtu")
+	if err := flags.Parse([]string{"-mtu", "2044"}); err != nil {
+		t.Fatal(err)
+	}
 
-	opts, err := c.initOptions(builtIn, "ibboot.pkey=2 ibboot.mtu=1280 hfi1.piothreshold=128\n")
+	opts, err := initOptions(builtIn, "ibboot.pkey=2 ibboot.mtu=1280 hfi1.piothreshold=128\n", *flagged)
 	if err != nil || opts.Timeout != time.Second || opts.PKey != 2 || opts.MTU != 2044 || opts.Append != "site" || len(opts.KernelArgs) != 3 {
 		t.Errorf("got %+v, %v", opts, err)
 	}
-	opts, err = c.initOptions(builtIn, "ibboot.pkye=2 ibboot.on-fail=poweroff")
+	opts, err = initOptions(builtIn, "ibboot.pkye=2 ibboot.on-fail=poweroff", *flagged)
 	if err == nil || !strings.Contains(err.Error(), `"pkey"`) || opts.OnFail != options.PowerOff {
 		t.Errorf("a typing mistake gives %+v, %v", opts, err)
 	}

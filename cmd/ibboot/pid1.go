@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -44,9 +43,7 @@ func supervise(out *console) {
 		ended := runChild(out)
 		delay := backoff.Next()
 		out.printf("%v; starting again in %v", ended, delay.Round(time.Second))
-		if err := retry.Sleep(context.Background(), delay); err != nil {
-			out.printf("%v", err)
-		}
+		time.Sleep(delay)
 	}
 }
 

@@ -15,41 +15,35 @@ import (
 var architectures = map[string]string{"amd64": "amd64", "x86_64": "amd64", "x86-64": "amd64", "arm64": "arm64", "aarch64": "arm64"}
 
 func runPlan(ctx context.Context, c *call) error {
-	_, opts, err := builtIn()
-	if err != nil {
-		return err
-	}
 	var q ibboot.Question
-	flags := c.newFlags()
-	flags.Func("guid", "the node's port `GUID`, which also gives its MAC", func(v string) (err error) {
+	c.flags.Func("guid", "the node's port `GUID`, which also gives its MAC", func(v string) (err error) {
 		q.GUID, err = smc.ParseGUID(v)
 		return err
 	})
-	flags.Func("set", "give a setting, as `NAME=VALUE`; may be repeated", func(v string) error {
+	c.flags.Func("set", "give a setting, as `NAME=VALUE`; may be repeated", func(v string) error {
 		if name, _, ok := strings.Cut(v, "="); !ok || name == "" {
 			return fmt.Errorf("%q is not NAME=VALUE", v)
 		}
 		q.Settings = append(q.Settings, v)
 		return nil
 	})
-	flags.Func("arch", "the node's `ARCHITECTURE`: amd64 or arm64 (default: this machine's)", func(v string) error {
+	c.flags.Func("arch", "the node's `ARCHITECTURE`: amd64 or arm64 (default: this machine's)", func(v string) error {
 		if q.Arch = architectures[strings.ToLower(v)]; q.Arch == "" {
 			return fmt.Errorf("%q is neither amd64 nor arm64", v)
 		}
 		return nil
 	})
-	flags.StringVar(&q.SaveDir, "save", "", "write kernel, initrd and cmdline to this `FOLDER`")
-	asJSON := flags.Bool("json", false, "print the result as JSON")
-	opts.Flags(flags, "mac", "pkey", "mirror", "proxy", "append", "timeout")
-	operands, err := c.parse(flags, 1)
+	c.flags.StringVar(&q.SaveDir, "save", "", "write kernel, initrd and cmdline to this `FOLDER`")
+	asJSON := c.flags.Bool("json", false, "print the result as JSON")
+	operands, err := c.parseOptions(1, "mac", "pkey", "mirror", "proxy", "append", "timeout")
 	if err != nil {
 		return err
 	}
-	q.BootFile, opts.Events = operands[0], c.console.event
+	q.BootFile, c.opts.Events = operands[0], c.console.event
 
-	ctx, cancel := within(ctx, opts.Timeout)
+	ctx, cancel := within(ctx, c.opts.Timeout)
 	defer cancel()
-	result, err := ibboot.Plan(ctx, opts.Config, q)
+	result, err := ibboot.Plan(ctx, c.opts.Config, q)
 	if err != nil {
 		return err
 	}

@@ -55,23 +55,17 @@ type identityStatus struct {
 }
 
 func runStatus(ctx context.Context, c *call) error {
-	_, opts, err := builtIn()
-	if err != nil {
+	asJSON := c.flags.Bool("json", false, "print the result as JSON")
+	if _, err := c.parseOptions(0, append([]string{"pkey", "mac"}, madOptions...)...); err != nil {
 		return err
 	}
-	flags := c.newFlags()
-	asJSON := flags.Bool("json", false, "print the result as JSON")
-	opts.Flags(flags, append([]string{"pkey", "mac"}, madOptions...)...)
-	if _, err := c.parse(flags, 0); err != nil {
-		return err
-	}
-	ctx, cancel := within(ctx, opts.Timeout)
+	ctx, cancel := within(ctx, c.opts.Timeout)
 	defer cancel()
 
-	chosen, err := rdmaPorts(opts.Ports)
+	chosen, err := rdmaPorts(c.opts.Ports)
 	all := []portStatus{}
 	for _, p := range chosen {
-		status, portErr := readStatus(ctx, p, port.Beside(p, chosen), opts)
+		status, portErr := readStatus(ctx, p, port.Beside(p, chosen), c.opts)
 		if portErr != nil {
 			err = errors.Join(err, fmt.Errorf("%v: %w", p, portErr))
 		} else {

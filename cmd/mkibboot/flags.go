@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -13,7 +14,6 @@ import (
 
 	"github.com/ibboot/ibboot/cmd/internal/options"
 	"github.com/ibboot/ibboot/initramfs"
-	"github.com/ibboot/ibboot/internal/text"
 )
 
 // job is one run of mkibboot.
@@ -109,12 +109,7 @@ func parseFlags(args []string) (*job, error) {
 	j := &job{given: map[string]bool{}}
 	f := j.flags()
 	if err := f.Parse(args); err != nil {
-		if name, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -"); unknown {
-			var names []string
-			f.VisitAll(func(known *flag.Flag) { names = append(names, known.Name) })
-			return nil, fmt.Errorf("unknown option -%s; the nearest is -%s", name, text.Nearest(name, names))
-		}
-		return nil, err
+		return nil, cmp.Or(options.UnknownFlag(f, err), err)
 	}
 	f.Visit(func(set *flag.Flag) { j.given[set.Name] = true })
 	switch {

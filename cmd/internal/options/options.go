@@ -80,8 +80,10 @@ func (o *Options) SetAll(pairs []string) error {
 	return errors.Join(errs...)
 }
 
-// Flags defines a flag for each named option.
-func (o *Options) Flags(flags *flag.FlagSet, names ...string) {
+// Flags defines a flag for each named option. Parsing a flag sets it in o, and
+// adds it to the returned list as NAME=VALUE, for SetAll to apply again.
+func (o *Options) Flags(flags *flag.FlagSet, names ...string) *[]string {
+	var flagged []string
 	for _, opt := range table {
 		if !slices.Contains(names, opt.name) {
 			continue
@@ -90,6 +92,25 @@ func (o *Options) Flags(flags *flag.FlagSet, names ...string) {
 		if opt.isSwitch {
 			define = flags.BoolFunc
 		}
-		define(opt.name, opt.help, func(value string) error { return opt.apply(o, value) })
+		define(opt.name, opt.help, func(value string) error {
+			flagged = append(flagged, opt.name+"="+value)
+			return opt.apply(o, value)
+		})
 	}
+	return &flagged
+}
+
+// UnknownFlag returns an error that suggests a flag, if err is the one that
+// flags.Parse gives for a flag that does not exist. Otherwise it returns nil.
+func UnknownFlag(flags *flag.FlagSet, err error) error {
+	name, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -")
+	if !unknown {
+		return nil
+	}
+	var names []string
+	flags.VisitAll(func(f *flag.Flag) { names = append(names, f.Name) })
+	if len(names) == 0 {
+		return fmt.Errorf("%s takes no options", flags.Name())
+	}
+	return fmt.Errorf("unknown option -%s; the nearest is -%s", name, text.Nearest(name, names))
 }
