@@ -77,7 +77,7 @@ type Link struct {
 	logf   func(format string, args ...any)
 	mtu    int // what the kernel accepted, to be checked at carrier; or 0
 	check  sync.Once
-	undo   []netif.Undo
+	undo   netif.Undos
 
 	parent     int // the interface whose buffers limit the MTU, or 0
 	group      func(context.Context, smc.PKey) (smc.Group, error)
@@ -245,11 +245,4 @@ func (l *Link) WaitCarrier(ctx context.Context) error {
 // Close takes back what Open changed, and nothing else: an interface that was
 // already there stays, and one that was already up stays up. A second Close
 // does nothing.
-func (l *Link) Close() error {
-	var err error
-	for _, undo := range slices.Backward(l.undo) {
-		err = errors.Join(err, undo())
-	}
-	l.undo = nil
-	return err
-}
+func (l *Link) Close() error { return l.undo.Run() }

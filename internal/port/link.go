@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"slices"
 	"sync"
 	"time"
 
@@ -23,7 +22,7 @@ type Link struct {
 	Addr      net.HardwareAddr
 
 	ipoib   *ipoib.Link // nil on Ethernet
-	undos   []netif.Undo
+	undos   netif.Undos
 	alive   context.Context // ends, with the cause, when the link is gone for good
 	end     context.CancelCauseFunc
 	watcher sync.WaitGroup
@@ -190,12 +189,8 @@ func (l *Link) MTUFor(offered int) int {
 }
 
 // Close undoes all that Raise set up.
-func (l *Link) Close() (err error) {
+func (l *Link) Close() error {
 	l.end(fmt.Errorf("%s: %w", l.Interface.Name, net.ErrClosed))
 	l.watcher.Wait()
-	for _, undo := range slices.Backward(l.undos) {
-		err = errors.Join(err, undo())
-	}
-	l.undos = nil
-	return err
+	return l.undos.Run()
 }

@@ -76,7 +76,7 @@ func Apply(name string, s Settings, o Options) (Undo, error) {
 	}
 	e.setMTU(s.MTU)
 	if err := e.addAddr(s.Addr); err != nil {
-		return nil, errors.Join(err, e.undo())
+		return nil, errors.Join(err, e.undos.Run())
 	}
 	for _, r := range routes {
 		if err := e.addRoute(r); err != nil {
@@ -91,7 +91,7 @@ func Apply(name string, s Settings, o Options) (Undo, error) {
 			e.undos = append(e.undos, undo)
 		}
 	}
-	return e.undo, nil
+	return e.undos.Run, nil
 }
 
 // reachable orders the routes so that each gateway is in reach when its turn
@@ -120,15 +120,7 @@ type editor struct {
 	link   Link
 	metric int
 	logf   func(format string, args ...any)
-	undos  []Undo
-}
-
-func (e *editor) undo() (err error) {
-	for _, undo := range slices.Backward(e.undos) {
-		err = errors.Join(err, undo())
-	}
-	e.undos = nil
-	return err
+	undos  Undos
 }
 
 func (e *editor) setMTU(mtu int) {

@@ -4,6 +4,7 @@ package netif
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -23,6 +24,18 @@ func dump[T any](list func() ([]T, error)) ([]T, error) {
 // An Undo takes back a change. What has vanished since, with its interface for
 // instance, counts as taken back.
 type Undo func() error
+
+// Undos are the ways to take back a series of changes, in the order of making.
+type Undos []Undo
+
+// Run takes back every change, the latest first, and empties the list.
+func (u *Undos) Run() (err error) {
+	for _, undo := range slices.Backward(*u) {
+		err = errors.Join(err, undo())
+	}
+	*u = nil
+	return err
+}
 
 func nothing() error { return nil }
 

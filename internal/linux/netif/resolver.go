@@ -53,7 +53,7 @@ func remember(path string) (Undo, error) {
 	info, err := os.Lstat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return func() error { return remove(path) }, nil
+		return func() error { return os.RemoveAll(path) }, nil
 	case err != nil:
 		return nil, err
 	case info.Mode()&fs.ModeSymlink != 0:
@@ -74,14 +74,7 @@ func replace(path string, create func(next string) error) error {
 		err = os.Rename(next, path)
 	}
 	if err != nil {
-		return errors.Join(err, remove(next))
-	}
-	return nil
-}
-
-func remove(path string) error {
-	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
+		return errors.Join(err, os.RemoveAll(next))
 	}
 	return nil
 }
