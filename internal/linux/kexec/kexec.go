@@ -33,7 +33,7 @@ func CheckFor(arch string, e payload.Entry) error {
 }
 
 // Load checks e and stages it for Jump. The entry's files stay the caller's,
-// and may be closed at once. Warnings go to logf, which may be nil.
+// and may be closed at once. Warnings go to logf.
 func Load(ctx context.Context, e payload.Entry, logf func(format string, args ...any)) error {
 	return thisMachine().load(ctx, e, logf)
 }
@@ -150,13 +150,13 @@ func (m machine) load(ctx context.Context, e payload.Entry, logf func(string, ..
 		}
 		defer func() { err = errors.Join(err, initrd.Close()) }()
 
-		if logf != nil && m.e820 > e820Limit {
+		if m.e820 > e820Limit {
 			logf("warning: the firmware's memory map has %d entries, and kexec passes on only %d; "+
 				"the booted system may lack memory, so check its MemTotal", m.e820, e820Limit)
 		}
 		var initrdFile *os.File
 		if initrd != nil && initrd.Size() > 0 { // the kernel refuses an empty file
-			if logf != nil && initrd.Size() > oldFileLimit && m.release.mayCrash() {
+			if initrd.Size() > oldFileLimit && m.release.mayCrash() {
 				logf("warning: the initrd is %s; Linux 6.0 to 6.15 crash on one above 2 GiB unless they have "+
 					"the stable fix of October 2025, and this is Linux %s", text.Size(initrd.Size()), m.release)
 			}

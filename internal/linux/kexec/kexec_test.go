@@ -112,7 +112,7 @@ func TestLoadPassesTheRightBytes(t *testing.T) {
 				return nil
 			}
 			// A script may try again with the same files.
-			must(t, errors.Join(m.load(t.Context(), e, nil), m.load(t.Context(), e, nil), CheckFor(c.arch, e)))
+			must(t, errors.Join(m.load(t.Context(), e, t.Logf), m.load(t.Context(), e, t.Logf), CheckFor(c.arch, e)))
 			if loads != 2 {
 				t.Errorf("%d loads, want 2", loads)
 			}
@@ -159,7 +159,7 @@ func TestCancelledLoadStagesNothing(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	for arch, kernel := range map[string][]byte{"amd64": sample.BzImage(), "arm64": gzipped(t, sample.Image())} {
-		if err := anyMachine(arch).load(ctx, payload.Entry{Kernel: file(t, kernel)}, nil); !errors.Is(err, context.Canceled) {
+		if err := anyMachine(arch).load(ctx, payload.Entry{Kernel: file(t, kernel)}, t.Logf); !errors.Is(err, context.Canceled) {
 			t.Errorf("%s: got %v", arch, err)
 		}
 	}

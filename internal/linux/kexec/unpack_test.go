@@ -28,7 +28,7 @@ func loadOnARM(t *testing.T, kernel []byte) (loaded []byte) {
 	}
 	f, err := payload.FromBytes("test", kernel)
 	must(t, err)
-	err = m.load(t.Context(), payload.Entry{Kernel: f}, nil)
+	err = m.load(t.Context(), payload.Entry{Kernel: f}, t.Logf)
 	must(t, f.Close())
 	notKernel := errs.Has[*NotKernelError](err)
 	tooLarge := errs.Has[*payload.TooLargeError](err)

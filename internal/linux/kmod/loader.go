@@ -49,9 +49,6 @@ func NewLoader(kernelArgs []string, logf func(format string, args ...any)) *Load
 }
 
 func newLoader(root, release string, args []string, logf func(string, ...any)) *Loader {
-	if logf == nil {
-		logf = func(string, ...any) {}
-	}
 	l := &Loader{
 		root: root, release: release, args: args, logf: logf, insert: unix.InitModule,
 		seen: map[string]bool{}, failed: map[string]error{}, probes: map[string]*call{},

@@ -198,7 +198,7 @@ func TestMissing(t *testing.T) {
 func TestImageForAnotherKernel(t *testing.T) {
 	n := newNode(t, kmodtest.Kernel())
 	n.plug(1, connectX6)
-	l := newLoader(n.root, "6.12.0", nil, nil)
+	l := newLoader(n.root, "6.12.0", nil, t.Logf)
 	const want = "the image's modules are for Linux 6.1.0-test, but this is 6.12.0"
 	wantError(t, l.Load(t.Context()), want)
 	if got := l.Missing(); len(got) != 1 || !strings.Contains(got[0].Cause, want) {

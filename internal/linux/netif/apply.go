@@ -33,7 +33,7 @@ type Options struct {
 	Gentle bool
 	// ResolvConf is the resolver's file, /etc/resolv.conf if empty.
 	ResolvConf string
-	Logf       func(format string, args ...any)
+	Logf       func(format string, args ...any) // for warnings; required
 }
 
 const (
@@ -55,9 +55,6 @@ func Apply(name string, s Settings, o Options) (Undo, error) {
 		return nil, fmt.Errorf("no address to give %s", name)
 	}
 	e := editor{link: link, logf: o.Logf}
-	if e.logf == nil {
-		e.logf = func(string, ...any) {}
-	}
 	routes := reachable(s)
 	if o.Gentle {
 		held, err := Addrs(name)
