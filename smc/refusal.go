@@ -22,7 +22,7 @@ func (r refusal) stands() bool { return r.err != nil && !r.via.Stopped() }
 func (c *Client) asRefusal(port Port, err error) error {
 	// The driver's own queries bypass any M_Key, so if they fail too, the
 	// firmware is not answering anyone.
-	if _, driverErr := c.class.of(port).Read("state"); driverErr != nil {
+	if c.class.of(port).Text("state") == "" {
 		return nil
 	}
 	var status mad.Status

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/ibboot/ibboot/initramfs"
+	"github.com/ibboot/ibboot/internal/linux/sysfs"
 )
 
 const (
@@ -61,10 +62,8 @@ func (j *job) locateParts() error {
 // hostKernel returns the running kernel's module folder or, as in a container,
 // the only one that is installed.
 func hostKernel() (string, error) {
-	if release, err := os.ReadFile("/proc/sys/kernel/osrelease"); err == nil {
-		if dir := filepath.Join(hostModules, strings.TrimSpace(string(release))); first(dir) != "" {
-			return dir, nil
-		}
+	if release := sysfs.Kernel.Text("osrelease"); release != "" && first(filepath.Join(hostModules, release)) != "" {
+		return filepath.Join(hostModules, release), nil
 	}
 	installed, err := filepath.Glob(hostModules + "/*/kernel")
 	if len(installed) != 1 {

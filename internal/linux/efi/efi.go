@@ -13,12 +13,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ibboot/ibboot/internal/linux/sysfs"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
 const (
-	firmwareDir  = "/sys/firmware/efi"
-	variablesDir = firmwareDir + "/efivars"
+	variablesDir = "/sys/firmware/efi/efivars"
 	globalVendor = "8be4df61-93ca-11d2-aa0d-00e098032b8c"
 
 	// A variable's file starts with its attributes.
@@ -31,10 +31,7 @@ const (
 var ErrLastEntry = errors.New("no later entry in the UEFI boot order is for a disk")
 
 // Present reports whether the machine was started by UEFI.
-func Present() bool {
-	_, err := os.Stat(firmwareDir)
-	return err == nil
-}
+func Present() bool { return sysfs.Root.Has("firmware/efi") }
 
 // BootNext makes the next reboot, and only that one, start the first disk that
 // follows the current entry in BootOrder. It returns that entry's number and

@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ibboot/ibboot/internal/linux/sysfs"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/report"
 )
@@ -67,8 +66,7 @@ func currentPolicy() (p policy) {
 	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
 	var sets [2]unix.CapUserData
 	p.unprivileged = unix.Capget(&header, &sets[0]) == nil && sets[0].Effective&(1<<unix.CAP_SYS_BOOT) == 0
-	setting, err := os.ReadFile("/proc/sys/kernel/kexec_load_disabled")
-	p.disabled = err == nil && strings.TrimSpace(string(setting)) == "1"
+	p.disabled = sysfs.Kernel.Text("kexec_load_disabled") == "1"
 	return p
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/u-root/u-root/pkg/boot/kexec"
 	"golang.org/x/sys/unix"
 
+	"github.com/ibboot/ibboot/internal/linux/sysfs"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/text"
@@ -64,10 +65,7 @@ func thisMachine() machine {
 	if entries, err := os.ReadDir("/sys/firmware/memmap"); err == nil && runtime.GOARCH == "amd64" {
 		m.e820 = len(entries)
 	}
-	var name unix.Utsname
-	if unix.Uname(&name) == nil {
-		m.release = parseVersion(unix.ByteSliceToString(name.Release[:]))
-	}
+	m.release = parseVersion(sysfs.Kernel.Text("osrelease"))
 	var info unix.Sysinfo_t
 	if unix.Sysinfo(&info) == nil {
 		m.ram = int64(info.Totalram) * int64(info.Unit)

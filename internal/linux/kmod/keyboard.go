@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"github.com/ibboot/ibboot/internal/linux/sysfs"
 )
 
 // Keyboard are the drivers of a USB keyboard, which is what a BMC's remote
@@ -38,7 +40,7 @@ func (l *Loader) probeUSBControllers() error {
 	errs := []error{err}
 	for _, dir := range dirs {
 		// Load reports a device that cannot be read.
-		if d, err := readPCI(dir); err == nil && d.class == classUSB && !exists(filepath.Join(dir, "driver")) {
+		if d, err := readPCI(sysfs.Dir(dir)); err == nil && d.class == classUSB && !d.dir.Has("driver") {
 			if err := os.WriteFile(l.path("sys/bus/pci/drivers_probe"), []byte(d.address()), 0); err != nil {
 				errs = append(errs, fmt.Errorf("starting USB controller %s: %w", d.address(), err))
 			}

@@ -13,11 +13,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ibboot/ibboot/internal/linux/sysfs"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
 // Loader loads modules into the running kernel. Its methods may be called at
-// any time and from any goroutine; /sys must be mounted.
+// any time and from any goroutine; /sys and /proc must be mounted.
 type Loader struct {
 	root    string
 	release string
@@ -41,9 +42,8 @@ type Loader struct {
 // NewLoader returns a Loader that takes module parameters and
 // modprobe.blacklist from the kernel's arguments, given split and unquoted.
 func NewLoader(kernelArgs []string, logf func(format string, args ...any)) *Loader {
-	var name unix.Utsname
-	err := unix.Uname(&name)
-	l := newLoader("/", unix.ByteSliceToString(name.Release[:]), kernelArgs, logf)
+	release, err := sysfs.Kernel.Read("osrelease")
+	l := newLoader("/", release, kernelArgs, logf)
 	l.unusable = errors.Join(err, l.unusable)
 	return l
 }
@@ -198,21 +198,21 @@ func (l *Loader) always() ([]string, error) {
 
 // newDevices returns the adapters that have appeared since the last call.
 func (l *Loader) newDevices() ([]pciDevice, error) {
-	bus := l.path("sys/bus/pci/devices")
-	entries, err := os.ReadDir(bus)
+	bus := sysfs.Dir(l.path("sys/bus/pci/devices"))
+	addresses, err := bus.List()
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
 	before := len(l.devices)
-	for _, entry := range entries {
-		if l.seen[entry.Name()] {
+	for _, address := range addresses {
+		if l.seen[address] {
 			continue
 		}
-		d, readErr := readPCI(filepath.Join(bus, entry.Name()))
+		d, readErr := readPCI(bus.In(address))
 		if errors.Is(readErr, fs.ErrNotExist) { // it is just coming or going
 			continue
 		}
-		l.seen[entry.Name()] = true
+		l.seen[address] = true
 		if err = errors.Join(err, readErr); d.mayBeAdapter() {
 			l.devices = append(l.devices, d)
 		}

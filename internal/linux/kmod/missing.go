@@ -2,7 +2,6 @@ package kmod
 
 import (
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -25,7 +24,7 @@ func (l *Loader) Missing() []Missing {
 	defer l.mu.Unlock()
 	var missing []Missing
 	for _, d := range l.devices {
-		if exists(filepath.Join(d.dir, "infiniband")) {
+		if d.dir.Has("infiniband") {
 			continue
 		}
 		if cause, next := l.whyMissing(d); cause != "" {

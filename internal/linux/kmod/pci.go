@@ -2,15 +2,15 @@ package kmod
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
-	"strings"
+
+	"github.com/ibboot/ibboot/internal/linux/sysfs"
 )
 
 // pciDevice is a PCI function that may be an RDMA adapter.
 type pciDevice struct {
-	dir            string // in sysfs
+	dir            sysfs.Dir
 	modalias       string
 	vendor, device uint32
 	class          uint16 // base class and subclass
@@ -23,12 +23,12 @@ const (
 	classOldInfiniBand = 0x0c06
 )
 
-func readPCI(dir string) (pciDevice, error) {
-	data, err := os.ReadFile(filepath.Join(dir, "modalias"))
+func readPCI(dir sysfs.Dir) (pciDevice, error) {
+	modalias, err := dir.Read("modalias")
 	if err != nil {
 		return pciDevice{}, err
 	}
-	d := pciDevice{dir: dir, modalias: strings.TrimSpace(string(data))}
+	d := pciDevice{dir: dir, modalias: modalias}
 	var subVendor, subDevice uint32
 	var base, sub uint16
 	if _, err := fmt.Sscanf(d.modalias, "pci:v%8Xd%8Xsv%8Xsd%8Xbc%2Xsc%2X", &d.vendor, &d.device, &subVendor, &subDevice, &base, &sub); err != nil {
@@ -38,17 +38,14 @@ func readPCI(dir string) (pciDevice, error) {
 	return d, nil
 }
 
-func (d pciDevice) address() string { return filepath.Base(d.dir) }
+func (d pciDevice) address() string { return filepath.Base(string(d.dir)) }
 
 func (d pciDevice) mayBeAdapter() bool {
 	return d.class>>8 == classNetwork || d.class == classOldInfiniBand
 }
 
 // boundTo reports whether the named driver has the device.
-func (d pciDevice) boundTo(driver string) bool {
-	link, err := os.Readlink(filepath.Join(d.dir, "driver"))
-	return err == nil && filepath.Base(link) == driver
-}
+func (d pciDevice) boundTo(driver string) bool { return d.dir.Link("driver") == driver }
 
 // family names the driver that a device needs, or is "". It goes by the ids,
 // since an image that lacks the driver lacks its aliases too.

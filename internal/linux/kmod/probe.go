@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 )
@@ -117,7 +116,7 @@ func (l *Loader) bindAll(ctx context.Context) (err error) {
 			break
 		}
 		at := slices.IndexFunc(Families, func(f Family) bool { return l.drives(f, d) })
-		if at < 0 || l.probes[d.address()] != nil || exists(filepath.Join(d.dir, "driver")) {
+		if at < 0 || l.probes[d.address()] != nil || d.dir.Has("driver") {
 			continue
 		}
 		driver := Families[at].Modules[0]

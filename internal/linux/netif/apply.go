@@ -135,7 +135,7 @@ func (e *editor) setMTU(mtu int) {
 		e.logf("warning: %s took MTU %d in place of %d", name, got, mtu)
 	}
 	e.undos = append(e.undos, func() error {
-		_, err := SetMTU(e.link.Interface.String(), was)
+		_, err := SetMTU(e.link.String(), was)
 		return undone("restoring the MTU", err)
 	})
 }

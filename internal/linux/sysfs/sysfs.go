@@ -13,8 +13,12 @@ import (
 // A Dir is a directory in sysfs.
 type Dir string
 
-// Root is where sysfs is mounted.
-const Root Dir = "/sys"
+const (
+	// Root is where sysfs is mounted.
+	Root Dir = "/sys"
+	// Kernel holds the kernel's own sysctls, which have the same form.
+	Kernel Dir = "/proc/sys/kernel"
+)
 
 // In returns a directory under d.
 func (d Dir) In(names ...string) Dir { return Dir(filepath.Join(string(d), filepath.Join(names...))) }
@@ -33,6 +37,12 @@ func (d Dir) List() ([]string, error) {
 		names[i] = entry.Name()
 	}
 	return names, err
+}
+
+// Has reports whether d has an entry of that name.
+func (d Dir) Has(name string) bool {
+	_, err := os.Stat(string(d.In(name)))
+	return err == nil
 }
 
 // Text is Read for an attribute that may be absent.

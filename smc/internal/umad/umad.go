@@ -8,9 +8,7 @@ import (
 	"io/fs"
 	"math"
 	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -19,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ibboot/ibboot/internal/linux/rawfd"
+	"github.com/ibboot/ibboot/internal/linux/sysfs"
 	"github.com/ibboot/ibboot/smc/internal/mad"
 )
 
@@ -54,7 +53,7 @@ type Conn struct {
 
 // Open opens the umad device of a port.
 func Open(device string, port int) (*Conn, error) {
-	name, err := find("/sys/class/infiniband_mad", device, port)
+	name, err := find(sysfs.Root.In("class/infiniband_mad"), device, port)
 	if err != nil {
 		return nil, err
 	}
@@ -67,19 +66,15 @@ func Open(device string, port int) (*Conn, error) {
 
 // find returns the name of a port's umad device. The number in it counts all
 // ports of all devices, in the order in which they appeared.
-func find(class, device string, port int) (string, error) {
-	entries, err := os.ReadDir(class)
+func find(class sysfs.Dir, device string, port int) (string, error) {
+	names, err := class.List()
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", err
 	}
-	for _, entry := range entries {
-		holds := func(file, want string) bool {
-			got, err := os.ReadFile(filepath.Join(class, entry.Name(), file))
-			return err == nil && strings.TrimSpace(string(got)) == want
-		}
+	for _, name := range names {
 		// Opening the issm device beside it would announce a subnet manager.
-		if strings.HasPrefix(entry.Name(), "umad") && holds("ibdev", device) && holds("port", strconv.Itoa(port)) {
-			return entry.Name(), nil
+		if dir := class.In(name); strings.HasPrefix(name, "umad") && dir.Text("ibdev") == device && dir.Number("port") == port {
+			return name, nil
 		}
 	}
 	return "", ErrAbsent

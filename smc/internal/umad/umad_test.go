@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ibboot/ibboot/internal/linux/sysfs"
 	"github.com/ibboot/ibboot/smc/internal/mad"
 )
 
@@ -29,11 +30,11 @@ func TestFindGoesByDeviceAndPort(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if name, err := find(class, "mlx4_0", 2); name != "umad12" || err != nil {
+	if name, err := find(sysfs.Dir(class), "mlx4_0", 2); name != "umad12" || err != nil {
 		t.Errorf("got %q, %v", name, err)
 	}
 	for _, class := range []string{class, class + "/missing"} {
-		if name, err := find(class, "mlx5_1", 1); !errors.Is(err, ErrAbsent) {
+		if name, err := find(sysfs.Dir(class), "mlx5_1", 1); !errors.Is(err, ErrAbsent) {
 			t.Errorf("%s: got %q, %v", class, name, err)
 		}
 	}
