@@ -4,7 +4,7 @@ package kmod
 
 import (
 	"bytes"
-	"encoding/binary"
+	"debug/elf"
 	"errors"
 	"path"
 	"strings"
@@ -85,43 +85,17 @@ func (m *Module) set(entry string) {
 var errNotModule = errors.New("not a whole 64-bit little-endian kernel module")
 
 // parse fills m from the content of its file.
-func (m *Module) parse(file []byte) error {
-	info := section(file, ".modinfo")
-	if info == nil {
+func (m *Module) parse(content []byte) error {
+	file, err := elf.NewFile(bytes.NewReader(content))
+	if err != nil || file.Class != elf.ELFCLASS64 || file.Data != elf.ELFDATA2LSB || file.Section(".modinfo") == nil {
+		return errNotModule
+	}
+	info, err := file.Section(".modinfo").Data()
+	if err != nil {
 		return errNotModule
 	}
 	for entry := range strings.SplitSeq(string(info), "\x00") {
 		m.set(entry)
-	}
-	return nil
-}
-
-// section returns an ELF section's content, or nil. Package debug/elf would
-// bring a DWARF reader into the image.
-func section(file []byte, name string) []byte {
-	const headerSize = 64 // of the file and of each section
-	le := binary.LittleEndian
-	if len(file) < headerSize || string(file[:6]) != "\x7fELF\x02\x01" {
-		return nil
-	}
-	span := func(offset, size uint64) []byte {
-		if offset > uint64(len(file)) || size > uint64(len(file))-offset {
-			return nil
-		}
-		return file[offset : offset+size]
-	}
-	content := func(header []byte) []byte { return span(le.Uint64(header[24:]), le.Uint64(header[32:])) }
-
-	headers := span(le.Uint64(file[40:]), uint64(le.Uint16(file[60:]))*headerSize)
-	namesAt := int(le.Uint16(file[62:])) * headerSize
-	if namesAt >= len(headers) {
-		return nil
-	}
-	names := content(headers[namesAt:])
-	for ; len(headers) > 0; headers = headers[headerSize:] {
-		if at := int(le.Uint32(headers)); at < len(names) && bytes.HasPrefix(names[at:], []byte(name+"\x00")) {
-			return content(headers)
-		}
 	}
 	return nil
 }
