@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/smc/internal/mad"
 	"github.com/ibboot/ibboot/smc/internal/sched"
 	"github.com/ibboot/ibboot/smc/internal/umad"
@@ -25,8 +26,7 @@ func (c *Client) asRefusal(port Port, err error) error {
 	if c.class.of(port).Text("state") == "" {
 		return nil
 	}
-	var status mad.Status
-	refused := errors.Is(err, umad.ErrRejected) || errors.Is(err, ErrNoAnswer) || errors.As(err, &status)
+	refused := errors.Is(err, umad.ErrRejected) || errors.Is(err, ErrNoAnswer) || errs.Has[mad.Status](err)
 	switch {
 	case errors.Is(err, umad.ErrUnsupported):
 		return errors.New("the port has no QP0 for SMPs, as on a multi-plane adapter")

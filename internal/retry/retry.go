@@ -46,10 +46,8 @@ func (b *Backoff) Reset() { b.step = b.first }
 
 // Sleep waits for d, or returns the cause if ctx ends first.
 func Sleep(ctx context.Context, d time.Duration) error {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
 	select {
-	case <-timer.C:
+	case <-time.After(d):
 	case <-ctx.Done():
 	}
 	return context.Cause(ctx)

@@ -90,8 +90,8 @@ func (c *Consoles) Drain() {
 // OperatorBehind reports whether output is still queued for the console on
 // which the last key was typed.
 func (c *Consoles) OperatorBehind() bool {
-	i, typed := c.Keyboard.lastUsed()
-	return typed && c.queues[i].queued() > 0
+	last := c.Keyboard.last.Load()
+	return last > 0 && c.queues[last-1].queued() > 0
 }
 
 // A terminal is the device behind a queue.

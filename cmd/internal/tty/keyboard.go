@@ -106,8 +106,3 @@ func (k *Keyboard) ReadKey(ctx context.Context) (byte, error) {
 	}
 	return 0, context.Cause(ctx)
 }
-
-func (k *Keyboard) lastUsed() (index int, typed bool) {
-	index = int(k.last.Load()) - 1
-	return index, index >= 0
-}

@@ -78,8 +78,8 @@ func explain(err error, kernel sniff.Info, p policy) *RefusedError {
 		enforced = "the running kernel accepts only signed kernels, and "
 		readLog  = "read the kernel's own message (dmesg, or boot without quiet)"
 	)
-	var errno unix.Errno
-	if errors.As(err, &errno) {
+	errno, isErrno := errors.AsType[unix.Errno](err)
+	if isErrno {
 		err = errno
 	}
 	refused := func(reason, advice string) *RefusedError {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
 )
@@ -28,12 +29,11 @@ func unpack(ctx context.Context, f *payload.File, info sniff.Info) (*payload.Fil
 	default:
 		return nil, notKernel(info, fmt.Sprintf("%s packed with %s; only gzip and zstd can be unpacked", info, info.Packing.Method))
 	}
-	var tooLarge *payload.TooLargeError
 	switch {
 	case err == nil:
 		image.URL = f.URL
 		return image, nil
-	case errors.As(err, &tooLarge), ctx.Err() != nil:
+	case errs.Has[*payload.TooLargeError](err), ctx.Err() != nil:
 		return nil, err
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		info.Kind = sniff.TruncatedKernel

@@ -7,6 +7,7 @@ import (
 	"debug/elf"
 	"errors"
 	"path"
+	"slices"
 	"strings"
 )
 
@@ -36,12 +37,7 @@ func nameOf(file string) (name string, ok bool) {
 
 // answersTo reports whether one of the module's aliases matches.
 func (m *Module) answersTo(alias string) bool {
-	for _, pattern := range m.aliases {
-		if matches(pattern, alias) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(m.aliases, func(pattern string) bool { return matches(pattern, alias) })
 }
 
 func matches(pattern, alias string) bool {

@@ -1,6 +1,7 @@
 package sniff
 
 import (
+	"cmp"
 	"io"
 	"slices"
 )
@@ -88,16 +89,7 @@ func parsePE(file head) (pe program, ok bool) {
 	return pe, true
 }
 
-func (pe program) arch() string {
-	switch pe.machine {
-	case 0x8664:
-		return "amd64"
-	case 0xaa64:
-		return "arm64"
-	case 0x5064:
-		return "riscv64"
-	case 0x6264:
-		return "loong64"
-	}
-	return "an unknown architecture"
-}
+// architectures spells the PE machine types as GOARCH does.
+var architectures = map[int64]string{0x8664: "amd64", 0xaa64: "arm64", 0x5064: "riscv64", 0x6264: "loong64"}
+
+func (pe program) arch() string { return cmp.Or(architectures[pe.machine], "an unknown architecture") }

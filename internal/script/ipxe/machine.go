@@ -86,8 +86,8 @@ func (m *machine) outcome(err error) error {
 	case err == nil:
 		err = m.last.locate(fmt.Errorf("exit: %w", env.ErrLocalBoot))
 	}
-	var located *env.Error
-	if !errors.As(err, &located) {
+	located, ok := errors.AsType[*env.Error](err)
+	if !ok {
 		return err
 	}
 	// Ironic, for one, leaves by a prompt that nobody answers.

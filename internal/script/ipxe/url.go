@@ -70,9 +70,8 @@ func resolve(base *url.URL, w word) (*url.URL, error) {
 		}
 	}
 	u, err := url.Parse(s)
-	var parseErr *url.Error
-	switch {
-	case errors.As(err, &parseErr):
+	switch parseErr, bad := errors.AsType[*url.Error](err); {
+	case bad:
 		return nil, fmt.Errorf("bad URL: %w", parseErr.Err) // the whole may hold a password
 	case err != nil || absolute:
 		return u, err

@@ -176,12 +176,10 @@ func (s *Scheduler) try(ctx context.Context, r *mad.Request, timeout time.Durati
 	if err := s.transport.Send(r, timeout); err != nil {
 		return nil, err
 	}
-	timer := time.NewTimer(timeout)
-	defer timer.Stop()
 	select {
 	case reply := <-replies:
 		return reply, nil
-	case <-timer.C:
+	case <-time.After(timeout):
 		s.count(&s.counters.Timeouts, 1)
 		return nil, ErrNoAnswer
 	case <-ctx.Done():
