@@ -20,7 +20,7 @@ type archive struct {
 type part struct {
 	Part
 	records []cpio.Record
-	linked  bool // it is mostly machine code with its addresses filled in
+	linked  bool // the part is mostly linked programs, which the x86 filter helps
 }
 
 // begin starts the part that takes what is added from now on.
@@ -30,7 +30,7 @@ func (a *archive) begin(name string) *part {
 	return p
 }
 
-// add appends a record, after any of its folders that are not there yet.
+// add appends a record, after any of its directories that are not there yet.
 func (a *archive) add(r cpio.Record) error {
 	kind := r.Mode & cpio.S_IFMT
 	if a.kinds == nil {
@@ -42,7 +42,7 @@ func (a *archive) add(r cpio.Record) error {
 		}
 		return fmt.Errorf("the image already has /%s", r.Name)
 	}
-	if err := a.folder(path.Dir(r.Name)); err != nil {
+	if err := a.mkdir(path.Dir(r.Name)); err != nil {
 		return err
 	}
 	a.kinds[r.Name] = kind
@@ -62,7 +62,7 @@ func (a *archive) file(name string, content []byte, mode uint64) error {
 	return a.add(cpio.StaticRecord(content, cpio.Info{Name: name, Mode: cpio.S_IFREG | mode}))
 }
 
-func (a *archive) folder(name string) error { return a.add(cpio.Directory(name, 0o755)) }
+func (a *archive) mkdir(name string) error { return a.add(cpio.Directory(name, 0o755)) }
 
 func (a *archive) link(name, target string) error { return a.add(cpio.Symlink(name, target)) }
 

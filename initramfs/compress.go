@@ -18,9 +18,9 @@ import (
 
 // format is a compression that the kernel unpacks, one stream after another.
 type format struct {
-	option   string // of the kernel, for its decoder
+	option   string // the kernel config option that enables the decoder
 	compress func(ctx context.Context, plain []byte, x86 bool) ([]byte, error)
-	// store makes a stream in which plain, of under 256 bytes, stays legible.
+	// store wraps plain, which is under 256 bytes, in a stream without compressing it.
 	store func(plain []byte) []byte
 }
 
@@ -60,16 +60,16 @@ func compressXZ(ctx context.Context, plain []byte, x86 bool) ([]byte, error) {
 	if x86 {
 		args = []string{"--check=crc32", "--threads=1", "--x86", "--lzma2=preset=9e,dict=16MiB,lc=2,lp=2,pb=2"}
 	}
-	var complaint strings.Builder
+	var stderr strings.Builder
 	xz := exec.CommandContext(ctx, "xz", args...)
 	xz.Env = []string{} // XZ_OPT would change the bytes
-	xz.Stdin, xz.Stderr = bytes.NewReader(plain), &complaint
+	xz.Stdin, xz.Stderr = bytes.NewReader(plain), &stderr
 	out, err := xz.Output()
 	if errors.Is(err, exec.ErrNotFound) {
 		return nil, errors.New("xz compression needs the xz program (Debian: xz-utils)")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("xz: %w: %s", err, strings.TrimSpace(complaint.String()))
+		return nil, fmt.Errorf("xz: %w: %s", err, strings.TrimSpace(stderr.String()))
 	}
 	return out, nil
 }

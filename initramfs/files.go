@@ -28,7 +28,7 @@ func (b *builder) addTree(f File) error {
 	if err != nil {
 		return err
 	}
-	if strings.HasSuffix(f.Path, "/") && !isFolder(top) {
+	if strings.HasSuffix(f.Path, "/") && !isDir(top) {
 		f.Path += filepath.Base(f.Source)
 	}
 	return filepath.WalkDir(top, func(source string, entry fs.DirEntry, err error) error {
@@ -52,7 +52,7 @@ func (b *builder) addEntry(source, name string, info fs.FileInfo) error {
 	case name == image.Path, name == "TRAILER!!!":
 		return fmt.Errorf("/%s is reserved", name)
 	case info.IsDir():
-		return b.folder(name)
+		return b.mkdir(name)
 	case info.Mode()&fs.ModeSymlink != 0:
 		target, err := os.Readlink(source)
 		if err != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/ibboot/ibboot/internal/linux/kmod"
 )
 
-// undeclaredFirmware is what a driver falls back on without saying so.
+// undeclaredFirmware lists fallback files that a driver loads but its modinfo omits.
 var undeclaredFirmware = map[string][]string{
 	"hfi1": {"hfi1_dc8051_d.fw", "hfi1_fabric_d.fw", "hfi1_sbus_d.fw", "hfi1_pcie_d.fw", "hfi1_platform.dat"},
 }
@@ -19,9 +19,9 @@ func (b *builder) copyFirmware(moduleDir string, modules []*kmod.Module) error {
 	b.begin("firmware")
 	dir := b.Firmware
 	switch {
-	case dir != "" && !isFolder(dir):
+	case dir != "" && !isDir(dir):
 		return fmt.Errorf("the firmware folder %s is not a folder", dir)
-	case dir == "" && isFolder(moduleDir, "../../firmware"):
+	case dir == "" && isDir(moduleDir, "../../firmware"):
 		dir = filepath.Join(moduleDir, "../../firmware")
 	case dir == "":
 		dir = "/lib/firmware"

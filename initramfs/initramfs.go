@@ -23,10 +23,10 @@ type Spec struct {
 	// shell come the kernel's USB keyboard drivers.
 	Shell string
 
-	// Modules is the lib/modules/RELEASE folder of the kernel that will run the
+	// Modules is the lib/modules/RELEASE directory of the kernel that will run the
 	// image. Modules may be compressed or built in, and depmod need not have run.
 	Modules string
-	// Firmware is a lib/firmware folder. By default it is the one that goes
+	// Firmware is a lib/firmware directory. By default it is the one that goes
 	// with Modules, or else /lib/firmware.
 	Firmware string
 	// Drivers are adapter families: mlx5, mlx4, mthca, qib, hfi1 and rxe, or
@@ -55,7 +55,7 @@ type Spec struct {
 	Compression string
 }
 
-// File is a file or a whole folder to copy into an image.
+// File is a file or a whole directory to copy into an image.
 type File struct {
 	Source string
 	Path   string // in the image
@@ -124,7 +124,8 @@ func Build(ctx context.Context, w io.Writer, spec Spec) (*Report, error) {
 }
 
 // pack returns the image as compressed streams, which unpack to one archive.
-// A stream for each part lets them be made at once, tuned apart and weighed.
+// Each part has its own stream, so parts are compressed in parallel, with their
+// own settings, and the report can give each one's size.
 func (b *builder) pack(ctx context.Context) ([][]byte, error) {
 	head, err := markerMember()
 	if err != nil {

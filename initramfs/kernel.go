@@ -21,7 +21,7 @@ func (b *builder) checkKernel(moduleDir string) error {
 		lines := strings.Fields(string(config))
 		needs := []string{"CONFIG_DEVTMPFS", "CONFIG_KEXEC_FILE"}
 		if b.report.Arch == "arm64" && slices.Contains(lines, "CONFIG_KEXEC=y") {
-			needs = needs[:1] // there the older call will do
+			needs = needs[:1] // on arm64, ibboot can fall back on kexec_load
 		}
 		for _, option := range needs {
 			if !slices.Contains(lines, option+"=y") {

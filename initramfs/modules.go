@@ -32,9 +32,9 @@ func (b *builder) addModules() error {
 	if err != nil {
 		return err
 	}
-	// A parent folder has all the modules too, but of several kernels.
+	// A parent directory has all the modules too, but of several kernels.
 	for _, below := range []string{"*/kernel", "modules/*/kernel", "lib/modules/*/kernel"} {
-		if found, err := filepath.Glob(filepath.Join(dir, below)); err == nil && found != nil && !isFolder(dir, "kernel") {
+		if found, err := filepath.Glob(filepath.Join(dir, below)); err == nil && found != nil && !isDir(dir, "kernel") {
 			return fmt.Errorf("%s is not a lib/modules/RELEASE folder; did you mean %s?", b.Modules, filepath.Dir(found[0]))
 		}
 	}
@@ -68,7 +68,7 @@ func (b *builder) addModules() error {
 	return b.copyFirmware(dir, modules)
 }
 
-func isFolder(parts ...string) bool {
+func isDir(parts ...string) bool {
 	info, err := os.Stat(filepath.Join(parts...))
 	return err == nil && info.IsDir()
 }
@@ -158,7 +158,8 @@ func (b *builder) driverModules(index *kmod.Index) ([]string, error) {
 	return names, nil
 }
 
-// findRelease believes the kernel's own modules before their folder's name.
+// findRelease takes the release from an in-tree module, or else from the
+// directory's name.
 func (b *builder) findRelease(dir string, modules []*kmod.Module) {
 	b.report.Release = filepath.Base(dir)
 	for _, m := range modules {

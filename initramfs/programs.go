@@ -20,7 +20,7 @@ var rescueCommands string
 
 var architectures = map[elf.Machine]string{elf.EM_X86_64: "amd64", elf.EM_AARCH64: "arm64"}
 
-// checkArch holds every program and module to the architecture of the first.
+// checkArch requires each program and module to have the architecture of the first.
 func (b *builder) checkArch(name string, content []byte) error {
 	file, err := elf.NewFile(bytes.NewReader(content))
 	if err != nil {
@@ -53,7 +53,7 @@ func (b *builder) addExecutable(source, name string) error {
 func (b *builder) addProgram() error {
 	b.begin("ibboot").linked = true
 	return errors.Join(
-		b.folder("proc"), b.folder("sys"), b.folder("run"), b.folder("etc"),
+		b.mkdir("proc"), b.mkdir("sys"), b.mkdir("run"), b.mkdir("etc"),
 		b.add(cpio.Directory("tmp", 0o1777)),
 		// Both are opened before anything can mount /dev.
 		b.add(cpio.CharDev("dev/console", 0o600, 5, 1)),

@@ -75,14 +75,14 @@ type Link struct {
 
 	kernel kernel
 	logf   func(format string, args ...any)
-	mtu    int // what the kernel accepted, to be checked at carrier; or 0
+	mtu    int // the configured MTU if the kernel accepted it; WaitCarrier checks that it held
 	check  sync.Once
 	undo   netif.Undos
 
 	parent     int // the interface whose buffers limit the MTU, or 0
 	group      func(context.Context, smc.PKey) (smc.Group, error)
 	fitting    sync.Mutex
-	parentsMTU int // once it has joined; 0 until that has been looked up
+	parentsMTU int // the parent's MTU once it has joined its group; 0 until looked up
 	maxMTU     atomic.Int32
 }
 
@@ -118,7 +118,8 @@ func (k kernel) open(ctx context.Context, port smc.Info, config Config) (*Link, 
 	return l, nil
 }
 
-// waitForFamily allows for ib_ipoib attaching some time after the port appears.
+// waitForFamily waits for the port's interfaces, which ib_ipoib creates some time
+// after the port appears.
 func (k kernel) waitForFamily(ctx context.Context, guid smc.GUID) ([]netif.Link, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, 10*time.Second, ErrNoInterface)
 	defer cancel()
@@ -173,13 +174,13 @@ func (l *Link) disableIPv6(link netif.Link) {
 	if link.Up {
 		return
 	}
-	if err := l.did(l.kernel.setIPv6(link.Name, false)); err != nil {
+	if err := l.record(l.kernel.setIPv6(link.Name, false)); err != nil {
 		l.logf("%v; going on with it", err)
 	}
 }
 
-// did notes how to take back a step that succeeded.
-func (l *Link) did(undo netif.Undo, err error) error {
+// record keeps the undo of a step that succeeded, and returns the step's error.
+func (l *Link) record(undo netif.Undo, err error) error {
 	if err == nil {
 		l.undo = append(l.undo, undo)
 	}
@@ -194,7 +195,7 @@ func (l *Link) child(parent netif.Link, children []netif.Link) (netif.Link, erro
 		}
 	}
 	child, undo, err := l.kernel.addChild(parent, uint16(l.PKey))
-	return child, l.did(undo, err)
+	return child, l.record(undo, err)
 }
 
 // raise raises l's interface, and its parent, through which a child receives on
@@ -205,7 +206,7 @@ func (l *Link) raise(family []netif.Link) error {
 	switch {
 	case parent.Up:
 	case !childInUse:
-		if err := l.did(l.kernel.up(parent.Name)); err != nil {
+		if err := l.record(l.kernel.up(parent.Name)); err != nil {
 			return err
 		}
 	case l.Name == parent.Name:
@@ -213,7 +214,7 @@ func (l *Link) raise(family []netif.Link) error {
 		_, err := l.kernel.up(parent.Name)
 		return err
 	}
-	return l.did(l.kernel.up(l.Name))
+	return l.record(l.kernel.up(l.Name))
 }
 
 // WaitCarrier returns once the interface has joined its broadcast group. That

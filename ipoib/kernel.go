@@ -59,8 +59,8 @@ func (k kernel) family(guid smc.GUID) ([]netif.Link, error) {
 	var family []netif.Link
 	for _, l := range links {
 		ours := l.Type == unix.ARPHRD_INFINIBAND && len(l.Addr) == 20 && smc.GUID(binary.BigEndian.Uint64(l.Addr[12:])) == guid
-		// A bond borrows the address, and has no key. Nor has the parent on an
-		// old kernel.
+		// A bond has the same address but no key, so an interface with a key is
+		// preferred. On an old kernel the parent has no key either.
 		if ours && l.Parent == 0 && (family == nil || l.PKey != 0) {
 			family = []netif.Link{l}
 		}

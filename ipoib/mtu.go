@@ -15,8 +15,8 @@ const (
 )
 
 // sharesBuffers reports whether a port's children receive into their parent's
-// buffers. They do under mlx5's enhanced IPoIB, which is told by its lack of
-// connected mode.
+// buffers. They do under mlx5's enhanced IPoIB, which is recognised by its lack
+// of connected mode.
 func sharesBuffers(port smc.Info, parent netif.Link) bool {
 	const supportsConnected = 0x80
 	return port.Driver == "mlx5_core" && parent.Addr[0]&supportsConnected == 0

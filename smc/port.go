@@ -52,7 +52,7 @@ func (class dir) ports() ([]Port, error) {
 	var ports []Port
 	for _, device := range devices {
 		for _, number := range class.in(device, "ports").numbers() {
-			// A device that is coming or going is left for the next scan.
+			// A device that is being added or removed is left for the next scan.
 			if port, err := class.port(device, number); err == nil {
 				ports = append(ports, port)
 			}

@@ -10,7 +10,7 @@ import (
 	"github.com/ibboot/ibboot/smc/internal/umad"
 )
 
-// A refusal is why a node gets no more SMPs.
+// A refusal records why no more SMPs are sent to a node.
 type refusal struct {
 	err error
 	via *sched.Scheduler // stops when the adapter is reset, which ends the refusal
@@ -18,8 +18,8 @@ type refusal struct {
 
 func (r refusal) stands() bool { return r.err != nil && !r.via.Stopped() }
 
-// asRefusal explains an error that asking again would not mend. It returns nil
-// for a passing one, such as that of a device being reset or removed.
+// asRefusal explains an error that a retry would not cure. It returns nil for a
+// temporary error, such as that of a device being reset or removed.
 func (c *Client) asRefusal(port Port, err error) error {
 	// The driver's own queries bypass any M_Key, so if they fail too, the
 	// firmware is not answering anyone.

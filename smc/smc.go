@@ -40,15 +40,15 @@ type Client struct {
 	class  dir
 	dial   func(Port) (sched.Transport, error)
 
-	asking  sync.Mutex // held over SMPs that may be refused, so that only one is
-	silence refusal    // by the neighbour; guarded by asking
+	asking  sync.Mutex // serialises SMPs that may be refused, so that at most one is refused
+	silence refusal    // the neighbour's; guarded by asking
 
 	mu        sync.Mutex
 	port      Port
 	scheduler *sched.Scheduler // nil until the umad device has been opened
 	closed    bool
-	previous  Info    // of the last Update
-	refusal   refusal // by the port itself
+	previous  Info    // the result of the last Update
+	refusal   refusal // the local port's own
 }
 
 // Open returns a Client for a port, of which Device and Number are enough. It

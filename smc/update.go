@@ -95,7 +95,7 @@ func queryPort(ctx context.Context, s *sched.Scheduler, port Port) (reading, err
 	if err != nil {
 		return reading{}, err
 	}
-	// IPoIB goes by the kernel's GUID, so no other may become the node's identity.
+	// IPoIB uses the kernel's GUID, so a different one must not become the node's identity.
 	if GUID(guid) != port.GUID {
 		return reading{}, fmt.Errorf("GUIDInfo: %w: the reply says %v, but the kernel says %v", mad.ErrMalformed, GUID(guid), port.GUID)
 	}
@@ -132,7 +132,7 @@ func queryPort(ctx context.Context, s *sched.Scheduler, port Port) (reading, err
 
 const (
 	livePoll = 100 * time.Millisecond // the SM may come at any moment
-	deadPoll = time.Second            // each look costs the adapter a firmware command
+	deadPoll = time.Second            // each poll costs the adapter a firmware command
 	reminder = 5 * time.Second
 )
 
@@ -146,7 +146,7 @@ func (c *Client) WaitActive(ctx context.Context, waiting func(Info)) (Info, erro
 	var last Info
 	var polls *retry.Backoff
 	for {
-		// Sysfs is compared with itself, as a driver may not show what an SMP says.
+		// watch compares sysfs with this reading, since sysfs and SMPs may disagree.
 		state, physical := c.states()
 		info, err := c.Update(ctx)
 		if err == nil && info.State == Active {
@@ -168,8 +168,8 @@ func (c *Client) WaitActive(ctx context.Context, waiting func(Info)) (Info, erro
 	}
 }
 
-// pollsFor paces the looks at a port. One that is Down may be about to finish
-// training, or may have no cable, so the looks start fast and slow down.
+// pollsFor returns the intervals at which to poll a port. A port that is Down may
+// be about to finish training, or may have no cable, so its polls slow down.
 func pollsFor(info Info) *retry.Backoff {
 	if info.State == Down {
 		return retry.New(retry.Seed(info.GUID), livePoll, deadPoll)

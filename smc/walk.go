@@ -24,7 +24,7 @@ const maxNodes = 0xbfff
 //
 // Nodes that do not answer are listed as Problems, and are no error.
 func (c *Client) Walk(ctx context.Context) (Fabric, error) {
-	// A port that refuses SMPs says so here, to one of them.
+	// If the port refuses SMPs, this finds out at the cost of only one.
 	r, err := c.read(ctx)
 	if err != nil {
 		return Fabric{}, err

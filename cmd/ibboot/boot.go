@@ -49,7 +49,7 @@ func runBoot(ctx context.Context, c *call) (err error) {
 	return b.act(result.Action)
 }
 
-// A booter is a Loader at a console.
+// A booter runs a Loader, and shows its progress on the console.
 type booter struct {
 	opts     options.Options
 	loader   *ibboot.Loader
@@ -62,7 +62,8 @@ func newBooter(opts options.Options, t *terminal) (*booter, error) {
 	if t.keyboard != nil {
 		opts.Terminal = t
 	}
-	// A u-root busybox goes by the name that it is called by, and has no ipconfig.
+	// The hand-over copies this program as ipconfig. A u-root busybox picks its
+	// command by name, and has no command of that name.
 	if self, err := os.Executable(); err == nil && filepath.Base(self) != "bb" {
 		opts.Ipconfig = self
 	}
@@ -72,7 +73,7 @@ func newBooter(opts options.Options, t *terminal) (*booter, error) {
 
 // load makes one attempt, within the timeout.
 func (b *booter) load(ctx context.Context) (*ibboot.Result, error) {
-	ctx, cancel := within(ctx, b.opts.Timeout)
+	ctx, cancel := withTimeout(ctx, b.opts.Timeout)
 	defer cancel()
 	result, err := b.loader.Load(ctx)
 	b.console.failure(b.terminal.restore())
@@ -82,7 +83,8 @@ func (b *booter) load(ctx context.Context) (*ibboot.Result, error) {
 	return result, err
 }
 
-// act returns only if the machine is still running this kernel, and says why.
+// act starts the kernel, reboots or powers off. It returns only if that fails,
+// or if the action is none of those.
 func (b *booter) act(action ibboot.Action) error {
 	switch action {
 	case ibboot.Boot:

@@ -117,8 +117,8 @@ func (c *call) printJSON(v any) error {
 // madOptions are the options of the commands that send MADs.
 var madOptions = []string{"port", "smp", "mad-window", "mad-interval", "mad-cap", "mad-timeout", "mad-retries", "timeout"}
 
-// within ends a context after the timeout option, if that is set.
-func within(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+// withTimeout applies the timeout option, for which zero means none.
+func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
 	if timeout == 0 {
 		return context.WithCancel(ctx)
 	}

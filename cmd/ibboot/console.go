@@ -25,7 +25,7 @@ type console struct {
 	all     *tty.Consoles // the same as w, after useAll
 	elapsed func() time.Duration
 	midLine bool
-	latest  *ibboot.Fault // if the last line told of one
+	latest  *ibboot.Fault // the fault in the last line, if it had one
 	err     error
 }
 
@@ -59,7 +59,7 @@ func sinceStart() func() time.Duration {
 	return func() time.Duration { return time.Since(start) }
 }
 
-// sinceBoot lines ibboot's times up with the kernel's.
+// sinceBoot returns the uptime, so that ibboot's times match the kernel's log.
 func sinceBoot() time.Duration {
 	var now unix.Timespec
 	if unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) != nil {
@@ -82,7 +82,7 @@ func (c *console) printf(format string, args ...any) {
 	c.event(ibboot.Event{Text: text.Escape(fmt.Sprintf(format, args...))})
 }
 
-// failure shows each fault that err holds, but for one that it has just shown.
+// failure shows each fault in err. It skips a fault that is the last line shown.
 func (c *console) failure(err error) {
 	fault, isFault := errors.AsType[*ibboot.Fault](err)
 	joined, isJoined := err.(interface{ Unwrap() []error })
@@ -133,8 +133,8 @@ func (c *console) broken() bool {
 	return c.err != nil
 }
 
-// drain gives the last lines a bounded time to be shown, before the process or
-// the kernel goes away.
+// drain waits briefly for the last lines to be shown. Call it before an exit, a
+// reboot or a kexec.
 func (c *console) drain() {
 	switch w := c.w.(type) {
 	case *tty.Consoles:

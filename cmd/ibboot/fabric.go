@@ -16,7 +16,7 @@ func runFabric(ctx context.Context, c *call) error {
 	if _, err := c.parseOptions(0, madOptions...); err != nil {
 		return err
 	}
-	ctx, cancel := within(ctx, c.opts.Timeout)
+	ctx, cancel := withTimeout(ctx, c.opts.Timeout)
 	defer cancel()
 
 	chosen, err := rdmaPorts(c.opts.Ports)

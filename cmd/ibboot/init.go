@@ -22,7 +22,7 @@ import (
 // errNextDevice ends a uinit, so that u-root's init goes on to what is next.
 var errNextDevice = errors.New("leaving the boot to the next device")
 
-// An initLoop boots a machine that has nothing else to do, until that works.
+// An initLoop retries the boot until it works, as PID 1's child or as a uinit.
 type initLoop struct {
 	console  *console
 	terminal *terminal
@@ -37,7 +37,7 @@ type initLoop struct {
 // given as flags are in flagged, as NAME=VALUE.
 func runInit(ctx context.Context, c *call, flagged []string) error {
 	c.console.elapsed = sinceBoot
-	// A uinit whose output goes elsewhere, as to a pipe, leaves it there.
+	// If a uinit's output is redirected, as to a pipe, it stays redirected.
 	if os.Getenv(supervised) != "" || tty.IsSystemConsole(unix.Stderr) {
 		c.console.useAll()
 	}
@@ -98,7 +98,7 @@ func (l *initLoop) loadKeyboard(ctx context.Context) {
 }
 
 // initOptions puts kernel arguments over the built-in options, and flags over
-// both. With an error come the options that were good, for the sake of on-fail.
+// both. After an error it still returns the valid options, so that on-fail applies.
 func initOptions(opts options.Options, cmdline string, flagged []string) (options.Options, error) {
 	opts.LoadModules, opts.KernelArgs = true, options.SplitKernelArgs(cmdline)
 	kernelErr := opts.SetAll(options.FromKernelArgs(opts.KernelArgs))
@@ -111,7 +111,7 @@ func initOptions(opts options.Options, cmdline string, flagged []string) (option
 	return opts, nil
 }
 
-// attempt returns nil if it is time for another.
+// attempt makes one boot attempt. It returns nil if the next may start at once.
 func (l *initLoop) attempt(ctx context.Context) error {
 	if l.unusable != nil {
 		return l.unusable
@@ -140,7 +140,7 @@ func (l *initLoop) localBoot(ctx context.Context) error {
 
 func (l *initLoop) nextUEFIEntry(ctx context.Context) error {
 	if err := kmod.NewLoader(l.opts.KernelArgs, l.console.printf).Probe(ctx, "efivarfs"); err != nil {
-		l.console.printf("warning: %v", err) // it may be built in all the same
+		l.console.printf("warning: %v", err) // efivarfs may be built into the kernel
 	}
 	entry, err := efi.BootNext()
 	if err != nil {
@@ -150,7 +150,7 @@ func (l *initLoop) nextUEFIEntry(ctx context.Context) error {
 	return reboot(l.console)
 }
 
-// onFail returns nil if it is time for another attempt.
+// onFail carries out the on-fail option. It returns nil once the next attempt may start.
 func (l *initLoop) onFail(ctx context.Context) error {
 	switch l.opts.OnFail {
 	case options.Shell:
@@ -159,7 +159,7 @@ func (l *initLoop) onFail(ctx context.Context) error {
 	case options.PowerOff:
 		l.console.failure(powerOff(l.console))
 	case options.Reboot:
-		// The pause keeps a room that failed together from rebooting together.
+		// The random pause keeps nodes that failed together from rebooting together.
 		if err := l.pause(ctx, "on-fail: reboot", l.afterFailure); err != nil {
 			return err
 		}

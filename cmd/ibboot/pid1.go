@@ -13,12 +13,12 @@ import (
 	"github.com/ibboot/ibboot/internal/retry"
 )
 
-// supervised is set for the child of PID 1, which unlike a uinit has nothing
-// to exit to.
+// supervised is the environment variable that marks the child of PID 1. Unlike a
+// uinit, that child has no next program to leave the boot to.
 const supervised = "IBBOOT_SUPERVISED"
 
-// isInit tells the kernel's first process from a container's, which is given a
-// command and finds /proc mounted.
+// isInit reports whether the kernel started this process as init. A container's
+// first process is also PID 1, but it has arguments and finds /proc mounted.
 func isInit() bool {
 	if os.Getpid() != 1 {
 		return false
@@ -31,7 +31,7 @@ func isInit() bool {
 // recover catches a fatal runtime error or the OOM killer, so the boot runs in
 // a child that can be started again.
 func supervise(out *console) {
-	// Go's default is to exit on a signal. Ignoring them would be inherited.
+	// Go exits on a signal unless it is caught. The child would inherit an ignored one.
 	signal.Notify(make(chan os.Signal, 1))
 	backoff := retry.New(0, 2*time.Second, time.Minute)
 	for {
@@ -97,9 +97,9 @@ func mountKernelFilesystems() error {
 	)
 }
 
-// mount mounts a kernel file system, unless the file proof shows that it is there.
-func mount(kind, dir, proof string) error {
-	if _, err := os.Stat(proof); err == nil {
+// mount mounts a kernel file system, unless its file named marker exists.
+func mount(kind, dir, marker string) error {
+	if _, err := os.Stat(marker); err == nil {
 		return nil
 	}
 	err := os.MkdirAll(dir, 0o755)

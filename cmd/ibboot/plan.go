@@ -41,7 +41,7 @@ func runPlan(ctx context.Context, c *call) error {
 	}
 	q.BootFile, c.opts.Events = operands[0], c.console.event
 
-	ctx, cancel := within(ctx, c.opts.Timeout)
+	ctx, cancel := withTimeout(ctx, c.opts.Timeout)
 	defer cancel()
 	result, err := ibboot.Plan(ctx, c.opts.Config, q)
 	if err != nil {

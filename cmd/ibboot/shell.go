@@ -53,7 +53,7 @@ func (t *terminal) runShellOnce(ctx context.Context) (*os.ProcessState, error) {
 	var copies errgroup.Group
 	copies.Go(func() error {
 		err := t.copyKeys(running, master)
-		if err != nil { // nobody could leave the shell
+		if err != nil { // without keys, nobody could exit the shell
 			err = errors.Join(err, shell.Kill())
 		}
 		return err
@@ -74,7 +74,7 @@ func startShell() (*os.Process, *os.File, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	// A u-root busybox goes by the name that it is called by, and has no "sh".
+	// A u-root busybox picks its command by argv[0], and has none named "sh".
 	name, err := os.Readlink(shellPath)
 	if err != nil {
 		name = shellPath

@@ -26,7 +26,7 @@ type portStatus struct {
 	Partitions  []partitionStatus `json:"partitions"`
 	Interfaces  []interfaceStatus `json:"interfaces"`
 	Identities  []identityStatus  `json:"dhcp_identities"`
-	Fault       *report.Fault     `json:"fault,omitempty"` // what would hold a boot up
+	Fault       *report.Fault     `json:"fault,omitempty"` // the fault that would block a boot
 }
 
 type partitionStatus struct {
@@ -59,7 +59,7 @@ func runStatus(ctx context.Context, c *call) error {
 	if _, err := c.parseOptions(0, append([]string{"pkey", "mac"}, madOptions...)...); err != nil {
 		return err
 	}
-	ctx, cancel := within(ctx, c.opts.Timeout)
+	ctx, cancel := withTimeout(ctx, c.opts.Timeout)
 	defer cancel()
 
 	chosen, err := rdmaPorts(c.opts.Ports)
@@ -78,7 +78,7 @@ func runStatus(ctx context.Context, c *call) error {
 	return errors.Join(c.print(formatStatus(all)), err)
 }
 
-// rdmaPorts returns the named ports, or all. To find none is a fault.
+// rdmaPorts returns the named ports, or all. It returns a fault if there are none.
 func rdmaPorts(names []string) ([]smc.Port, error) {
 	present, err := smc.Ports()
 	if err != nil {
@@ -126,18 +126,18 @@ func readStatus(ctx context.Context, p smc.Port, beside string, opts options.Opt
 
 func readPartitions(ctx context.Context, client *smc.Client, info smc.Info) []partitionStatus {
 	all := []partitionStatus{}
-	var hopeless error // one silence is enough to wait out
+	var noSA error // why the SA cannot be asked; one timeout stands for all partitions
 	if info.State != smc.Active {
-		hopeless = errors.New("the port is not active")
+		noSA = errors.New("the port is not active")
 	}
 	for _, key := range info.PKeys {
-		p := partitionStatus{PKey: key, Full: key.Full(), err: hopeless}
+		p := partitionStatus{PKey: key, Full: key.Full(), err: noSA}
 		if p.err == nil {
 			var group smc.Group
 			if group, p.err = client.Group(ctx, key); p.err == nil {
 				p.Group = &group
 			} else if !errors.Is(p.err, smc.ErrNoGroup) {
-				hopeless = p.err
+				noSA = p.err
 			}
 		}
 		if p.err != nil {

@@ -37,7 +37,7 @@ func (t *terminal) restore() error {
 	return t.keyboard.Restore()
 }
 
-// Shell offers a script's shell.
+// Shell starts the rescue shell for a script, if a key is pressed in time.
 func (t *terminal) Shell(ctx context.Context) error {
 	if t.noShell != nil {
 		return t.noShell

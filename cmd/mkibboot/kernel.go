@@ -11,8 +11,8 @@ import (
 	"github.com/ibboot/ibboot/internal/payload"
 )
 
-// readKernel returns a kernel as firmware can start it, provided that it is the
-// release that the image's modules are for.
+// readKernel returns a kernel, unpacked so that firmware can start it. It fails
+// if the kernel is not the release that the image's modules are for.
 func readKernel(file, release string) ([]byte, error) {
 	kernel, err := os.ReadFile(file)
 	if err != nil {
@@ -35,7 +35,7 @@ var (
 	setupVersion = regexp.MustCompile(`^(\d\S*) \(`)
 )
 
-// releaseOf returns "" for a kernel that says its release only once unpacked.
+// releaseOf returns a kernel's release, or "" if that is only in its compressed part.
 func releaseOf(kernel []byte) string {
 	const setup, magic, pointer = 0x200, 0x202, 0x20e // in a bzImage
 	pattern := banner

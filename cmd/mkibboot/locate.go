@@ -31,7 +31,7 @@ func first(paths ...string) string {
 	return ""
 }
 
-// locateParts finds what the flags left out, in a build folder or as installed.
+// locateParts finds what the flags left out, in a build directory or as installed.
 func (j *job) locateParts() error {
 	if j.spec.Program == "" {
 		self, err := os.Executable()
@@ -59,7 +59,7 @@ func (j *job) locateParts() error {
 	return err
 }
 
-// hostKernel returns the running kernel's module folder or, as in a container,
+// hostKernel returns the running kernel's module directory or, as in a container,
 // the only one that is installed.
 func hostKernel() (string, error) {
 	if release := sysfs.Kernel.Text("osrelease"); release != "" && first(filepath.Join(hostModules, release)) != "" {
@@ -78,7 +78,7 @@ func (j *job) locateBootParts(image *initramfs.Report) error {
 	if err != nil {
 		return err
 	}
-	// The folder is ROOT/lib/modules/RELEASE or ROOT/usr/lib/modules/RELEASE.
+	// The directory is ROOT/lib/modules/RELEASE or ROOT/usr/lib/modules/RELEASE.
 	name := "boot/vmlinuz-" + image.Release
 	kernels := []string{filepath.Join(modules, "../../..", name), filepath.Join(modules, "../../../..", name), filepath.Join(modules, "vmlinuz")}
 	if j.kernel = cmp.Or(j.kernel, first(kernels...)); j.kernel == "" {

@@ -64,12 +64,12 @@ func (j *job) build(ctx context.Context) (report, warnings string, err error) {
 		return "", "", err
 	}
 	var image []byte
-	var held summary
+	var contents summary
 	if j.signed != "" {
 		image, err = os.ReadFile(j.signed)
-		held.add("uki", len(image), j.signed)
+		contents.add("uki", len(image), j.signed)
 	} else {
-		image, err = j.assemble(ctx, &held)
+		image, err = j.assemble(ctx, &contents)
 	}
 	if err == nil && j.format == "iso" {
 		image, err = j.wrap(ctx, image)
@@ -80,14 +80,14 @@ func (j *job) build(ctx context.Context) (report, warnings string, err error) {
 	if err := replace(target, image); err != nil {
 		return "", "", fmt.Errorf("writing %s: %w", j.output, err)
 	}
-	for _, warning := range held.Warnings {
+	for _, warning := range contents.Warnings {
 		warnings += remark("warning: %s", warning)
 	}
-	return held.describe(j, len(image)), warnings, nil
+	return contents.describe(j, len(image)), warnings, nil
 }
 
 // assemble returns the initramfs, or a UEFI executable that holds it.
-func (j *job) assemble(ctx context.Context, held *summary) ([]byte, error) {
+func (j *job) assemble(ctx context.Context, contents *summary) ([]byte, error) {
 	if err := j.locateParts(); err != nil {
 		return nil, err
 	}
@@ -96,7 +96,7 @@ func (j *job) assemble(ctx context.Context, held *summary) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	held.Report = *report
+	contents.Report = *report
 	if j.format == "initramfs" {
 		return initrd.Bytes(), nil
 	}
@@ -114,9 +114,9 @@ func (j *job) assemble(ctx context.Context, held *summary) ([]byte, error) {
 	if image.Stub, err = os.ReadFile(j.stub); err != nil {
 		return nil, err
 	}
-	held.add("kernel", len(image.Kernel), j.kernel)
-	held.add("stub", len(image.Stub), j.stub)
-	held.cmdline = image.Cmdline
+	contents.add("kernel", len(image.Kernel), j.kernel)
+	contents.add("stub", len(image.Stub), j.stub)
+	contents.cmdline = image.Cmdline
 	executable, err := uki.Build(image)
 	if err != nil {
 		return nil, fmt.Errorf("joining %s and %s: %w", j.stub, j.kernel, err)

@@ -114,7 +114,7 @@ func (d *Draft) Close() error {
 	return errors.Join(d.end(), s.file.Close())
 }
 
-// end gives up every way of writing.
+// end closes the writer and unmaps the memory.
 func (d *Draft) end() error {
 	err := d.writer.Close()
 	if d.mapped != nil {

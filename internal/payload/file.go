@@ -22,7 +22,8 @@ import (
 var ErrScriptOnly error = report.NewFault(report.BadSignature, "a file without a signature may only be a script or config, not a kernel or initrd",
 	"sign the file with a key that is built into this image, and serve the signature beside it (docs/security.md)")
 
-// An Entry is what every config format ends in.
+// An Entry is a kernel with its initrds and command line. Every config format
+// produces one.
 type Entry struct {
 	Kernel  *File
 	Initrds []Initrd
@@ -65,7 +66,7 @@ type File struct {
 	offset int64
 }
 
-// layout guards which File lies where in which store.
+// layout guards every File's store and offset, and every store's views.
 var layout sync.RWMutex
 
 // FromBytes returns a File that holds a copy of b. The name is for messages.

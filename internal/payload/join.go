@@ -14,7 +14,7 @@ type Initrd struct {
 	Path string
 	// Mode holds the wrapped file's permissions. Zero means 0644.
 	Mode uint32
-	// Mkdir is how many of Path's parent folders to create, innermost first.
+	// Mkdir is how many of Path's parent directories to create, innermost first.
 	// Below zero means all.
 	Mkdir int
 }
@@ -113,9 +113,9 @@ func padding(n int64) int64 { return -n & 3 }
 // wrap returns what goes before and after a file to make it a cpio archive.
 func wrap(part Initrd) (head, tail []byte, err error) {
 	const (
-		regular, folder = 0o100000, 0o040000
-		pathMax         = 4095
-		trailer         = "TRAILER!!!"
+		regular, directory = 0o100000, 0o040000
+		pathMax            = 4095
+		trailer            = "TRAILER!!!"
 	)
 	names := strings.FieldsFunc(part.Path, func(r rune) bool { return r == '/' })
 	name, size := strings.Join(names, "/"), part.File.size
@@ -127,7 +127,7 @@ func wrap(part Initrd) (head, tail []byte, err error) {
 	}
 	for depth := 1; depth < len(names); depth++ {
 		if part.Mkdir < 0 || len(names)-depth <= part.Mkdir {
-			head = appendHeader(head, strings.Join(names[:depth], "/"), folder|0o755, 0)
+			head = appendHeader(head, strings.Join(names[:depth], "/"), directory|0o755, 0)
 		}
 	}
 	mode := part.Mode & 0o7777

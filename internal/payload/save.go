@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// Save writes an entry as the files kernel, initrd and cmdline. None of an earlier three
-// is replaced until all of the new ones are complete.
+// Save writes an entry as the files kernel, initrd and cmdline. It replaces no
+// existing file until all three new ones are complete.
 func (e Entry) Save(dir string) (err error) {
 	defer func() {
 		if err != nil {

@@ -19,24 +19,24 @@ type store struct {
 	views []*File
 }
 
-// hugeFolder is a tmpfs of huge pages, mounted nowhere. Taking memory 4 KiB at
+// hugeTmpfs is a tmpfs of huge pages, mounted nowhere. Taking memory 4 KiB at
 // a time costs more than the rest of a download, and a memfd does so by default.
-var hugeFolder = sync.OnceValues(func() (int, error) {
+var hugeTmpfs = sync.OnceValues(func() (int, error) {
 	fs, err := unix.Fsopen("tmpfs", unix.FSOPEN_CLOEXEC)
 	if err != nil {
 		return -1, err
 	}
-	folder := -1
+	mount := -1
 	err = errors.Join(unix.FsconfigSetString(fs, "huge", "within_size"), unix.FsconfigSetString(fs, "size", "0"), unix.FsconfigCreate(fs))
 	if err == nil {
-		folder, err = unix.Fsmount(fs, unix.FSMOUNT_CLOEXEC, 0)
+		mount, err = unix.Fsmount(fs, unix.FSMOUNT_CLOEXEC, 0)
 	}
-	return folder, errors.Join(err, unix.Close(fs))
+	return mount, errors.Join(err, unix.Close(fs))
 })
 
 func newMemoryFile() (int, error) {
-	if folder, err := hugeFolder(); err == nil {
-		if fd, err := unix.Openat(folder, ".", unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, 0o600); err == nil {
+	if mount, err := hugeTmpfs(); err == nil {
+		if fd, err := unix.Openat(mount, ".", unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, 0o600); err == nil {
 			return fd, nil
 		}
 	}
@@ -61,7 +61,7 @@ func reopen(f *os.File, mode int) (*os.File, error) {
 	return os.NewFile(uintptr(fd), f.Name()), nil
 }
 
-// edit lends out a descriptor that can write.
+// edit calls change with a writable descriptor, and then closes that.
 func (s *store) edit(change func(*os.File) error) error {
 	w, err := reopen(s.file, unix.O_RDWR)
 	if err != nil {

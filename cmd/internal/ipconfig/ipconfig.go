@@ -21,7 +21,7 @@ import (
 	"github.com/ibboot/ibboot/internal/text"
 )
 
-// klibc is the program that serves every other kind of interface.
+// klibc is the real ipconfig, which is run for any interface but InfiniBand.
 const klibc = "/bin/ipconfig"
 
 // Main configures the interface that klibc's arguments name, or else the boot
@@ -86,7 +86,7 @@ func configure(ctx context.Context, r request, identity dhcp.Identity, logf func
 	lease := r.static
 	if lease == nil {
 		var err error
-		// These classes keep a server from taking this for a boot loader.
+		// With these classes, the server does not mistake the request for a boot loader's.
 		lease, err = dhcp.Acquire(ctx, dhcp.Config{
 			Interface: netif.Interface{Name: r.device}, Identity: identity, IPv6: r.method == "dhcp6", AnyOffer: true,
 			VendorClass: "Linux ipconfig", UserClass: "initramfs", Arch: dhcp.NativeArch(), Logf: logf,

@@ -17,7 +17,8 @@ import (
 // removablePaths are where firmware looks on a medium that has no boot entry.
 var removablePaths = map[string]string{"amd64": "BOOTX64.EFI", "arm64": "BOOTAA64.EFI"}
 
-// epoch dates every file and seeds every identifier. FAT begins in 1980.
+// epoch fixes all dates and identifiers, so that the image is reproducible. It is
+// the year 2000, because FAT cannot store a date before 1980.
 const epoch = "SOURCE_DATE_EPOCH=946684800"
 
 // Build returns a disc image that starts the executable.

@@ -30,7 +30,7 @@ type Options struct {
 	OnFail  string // empty means Retry
 }
 
-// limits returns the MAD limits for changing one of them.
+// limits fills in the default MAD limits, so that an option can change just one.
 func (o *Options) limits() *smc.Limits {
 	if o.SMC.Limits == (smc.Limits{}) {
 		o.SMC.Limits = smc.DefaultLimits()

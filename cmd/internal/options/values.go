@@ -16,7 +16,7 @@ import (
 	"github.com/ibboot/ibboot/internal/text"
 )
 
-// optional gives the zero value for no text.
+// optional returns the zero value for an empty v, and otherwise parses it.
 func optional[T any](v string, parse func(string) (T, error)) (zero T, err error) {
 	if v == "" {
 		return zero, nil
@@ -92,7 +92,7 @@ func address(v string) (string, error) {
 }
 
 func dhcpText(v string) (string, error) {
-	const limit = 254 // an option's, less the length byte that some forms add
+	const limit = 254 // an option holds 255 bytes, and some forms spend one on a length
 	if len(v) > limit {
 		return "", fmt.Errorf("%d bytes is more than the %d that DHCP can carry", len(v), limit)
 	}

@@ -37,7 +37,7 @@ type queue struct {
 
 	mu      sync.Mutex
 	text    []byte
-	dropped int  // lines lost since the device was last told
+	dropped int  // lines lost since the last notice of dropped lines
 	sending bool // whether the send goroutine is running
 	sent    int  // counts finished writes
 	midLine bool // whether the device's cursor is within a line
@@ -82,7 +82,7 @@ func (q *queue) send() {
 		q.mu.Lock()
 		q.sent++
 		if err != nil {
-			q.dropped += lines // the device is told if it ever recovers
+			q.dropped += lines // a notice follows if the device recovers
 		}
 		q.mu.Unlock()
 	}

@@ -59,25 +59,25 @@ func ask(ctx context.Context, dial Dialer, address string, seed retry.Seed) (now
 		err = errors.Join(err, <-closed)
 	}()
 
-	// The server echoes our timestamp, so a random one ties answer to question.
-	question := make([]byte, packetSize)
-	question[0] = version4 | modeClient
-	binary.BigEndian.PutUint64(question[sentAt:], seed.Rand().Uint64()|1)
-	pace := retry.New(seed, 500*time.Millisecond, 2*time.Second)
+	// The server echoes our timestamp, so a random one matches a reply to its request.
+	request := make([]byte, packetSize)
+	request[0] = version4 | modeClient
+	binary.BigEndian.PutUint64(request[sentAt:], seed.Rand().Uint64()|1)
+	backoff := retry.New(seed, 500*time.Millisecond, 2*time.Second)
 	for range tries {
-		if now, err = try(conn, question, pace.Next()); !errors.Is(err, os.ErrDeadlineExceeded) {
+		if now, err = try(conn, request, backoff.Next()); !errors.Is(err, os.ErrDeadlineExceeded) {
 			return now, err
 		}
 	}
 	return now, fmt.Errorf("no answer to %d requests", tries)
 }
 
-func try(conn net.Conn, question []byte, wait time.Duration) (time.Time, error) {
+func try(conn net.Conn, request []byte, wait time.Duration) (time.Time, error) {
 	asked := time.Now()
 	if err := conn.SetDeadline(asked.Add(wait)); err != nil {
 		return time.Time{}, err
 	}
-	if _, err := conn.Write(question); err != nil {
+	if _, err := conn.Write(request); err != nil {
 		return time.Time{}, err
 	}
 	reply := make([]byte, 512)
@@ -86,13 +86,13 @@ func try(conn net.Conn, question []byte, wait time.Duration) (time.Time, error) 
 		if err != nil {
 			return time.Time{}, err
 		}
-		if n >= packetSize && bytes.Equal(reply[originAt:receivedAt], question[sentAt:]) {
+		if n >= packetSize && bytes.Equal(reply[originAt:receivedAt], request[sentAt:]) {
 			return read([packetSize]byte(reply), time.Since(asked))
 		}
 	}
 }
 
-// read returns the time at which a reply arrived, roundTrip after the question.
+// read returns the time at which a reply arrived, roundTrip after the request.
 func read(reply [packetSize]byte, roundTrip time.Duration) (time.Time, error) {
 	received, sent := binary.BigEndian.Uint64(reply[receivedAt:]), binary.BigEndian.Uint64(reply[sentAt:])
 	switch stratum := reply[stratumAt]; {

@@ -81,12 +81,12 @@ func (p *Policy) verifySigner(f *payload.File, message *pkcs7.PKCS7, cert *x509.
 	if !slices.Contains(cert.ExtKeyUsage, x509.ExtKeyUsageCodeSigning) || cert.KeyUsage&x509.KeyUsageDigitalSignature == 0 {
 		return refuse("the certificate of %s lacks the usages digitalSignature and codeSigning", name)
 	}
-	between := x509.NewCertPool()
+	intermediates := x509.NewCertPool()
 	for _, c := range message.Certificates {
-		between.AddCert(c)
+		intermediates.AddCert(c)
 	}
 	_, err := cert.Verify(x509.VerifyOptions{
-		Roots: p.roots, Intermediates: between, CurrentTime: now, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageCodeSigning},
+		Roots: p.roots, Intermediates: intermediates, CurrentTime: now, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageCodeSigning},
 	})
 	if date := AsDateError(err, now); date != nil {
 		return date

@@ -17,7 +17,7 @@ import (
 )
 
 // ParseKey reads a minisign public key, as a file or as its bare base64, and
-// returns it as site.Config keeps it.
+// returns it as image.Config keeps it.
 func ParseKey(file []byte) (string, error) {
 	key, err := parseKey(file)
 	if err != nil {
@@ -111,7 +111,8 @@ func (s *Signature) Verify(f *payload.File, sum []byte) error {
 	if s.parsed.Algorithm == minisign.HashEdDSA {
 		return check(sum)
 	}
-	// The format is not signed, so a file's hash could pass for a file.
+	// The signature does not cover its own format. Another file's signed hash could
+	// therefore be served as a 64-byte file with a legacy signature.
 	if f.Size() == blake2b.Size {
 		return &Error{s.Key(), "a file of 64 bytes cannot be signed in minisign's legacy format"}
 	}

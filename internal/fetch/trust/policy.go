@@ -16,7 +16,7 @@ import (
 	"github.com/ibboot/ibboot/internal/text"
 )
 
-// A Policy is whom an image trusts. The nil Policy is a stock image's.
+// A Policy holds the keys and the CA that an image trusts. The nil Policy is a stock image's.
 type Policy struct {
 	roots        *x509.CertPool
 	keys         []minisign.PublicKey
@@ -73,7 +73,7 @@ func (p *Policy) Roots() *x509.CertPool {
 // Locked reports whether every file needs a minisign signature.
 func (p *Policy) Locked() bool { return p != nil && len(p.keys) > 0 }
 
-// HTTPSScripts reports whether a script needs none if Roots vouch for its server.
+// HTTPSScripts reports whether a script may be unsigned if Roots vouch for its server.
 func (p *Policy) HTTPSScripts() bool { return p != nil && p.httpsScripts }
 
 // ParseCA reads certificates in PEM or DER, and returns them as image.Config

@@ -46,7 +46,7 @@ func BootNext() (entry string, err error) {
 	return variables(variablesDir).bootNext()
 }
 
-// variables is a folder of UEFI variables.
+// variables is a directory of UEFI variables.
 type variables string
 
 func (v variables) file(name string) string {

@@ -15,7 +15,7 @@ import (
 )
 
 // loadARM64 falls back on kexec_load, since Debian 12's arm64 kernel has no
-// other call. Only a missing call leads there, and never a refusal.
+// other call. It falls back only if kexec_file_load is missing, never if it refuses.
 //
 // u-root's own fallback looks for memory in the device tree, which lists none
 // under UEFI, and copies the initrd to the heap.
@@ -88,7 +88,7 @@ func layOut(free kexec.Ranges, tree *dt.FDT, image, initrd []byte, cmdline strin
 	imageAt, entry := space.Start+uintptr(offset), space.Start+uintptr(imageSpan)
 	initrdAt := entry + block
 
-	if err := choose(tree, cmdline, uint64(initrdAt), uint64(len(initrd))); err != nil {
+	if err := setChosen(tree, cmdline, uint64(initrdAt), uint64(len(initrd))); err != nil {
 		return 0, nil, err
 	}
 	start := bytes.NewBuffer(trampoline(entry, imageAt))
@@ -123,8 +123,8 @@ func trampoline(at, kernel uintptr) (code []byte) {
 	return binary.LittleEndian.AppendUint64(code, uint64(kernel))
 }
 
-// choose replaces what the tree's /chosen node said to the running kernel.
-func choose(tree *dt.FDT, cmdline string, initrdAt, initrdSize uint64) error {
+// setChosen rewrites the tree's /chosen node for the next kernel.
+func setChosen(tree *dt.FDT, cmdline string, initrdAt, initrdSize uint64) error {
 	chosen, ok := tree.RootNode.LookupChildByName("chosen")
 	if !ok {
 		return errors.New("the device tree has no /chosen node")

@@ -58,8 +58,8 @@ func (e *RefusedError) Advice() (string, []string) {
 	return report.KexecRefused, []string{cmp.Or(e.Next, "look for the kernel's own words in its log (dmesg)")}
 }
 
-// A policy holds the causes of EPERM that can be seen. Lockdown is the one that
-// is left, as it shows only where securityfs is mounted.
+// A policy holds the causes of EPERM that ibboot can detect. If neither applies,
+// the cause is lockdown, which can be read only where securityfs is mounted.
 type policy struct{ unprivileged, disabled bool }
 
 func currentPolicy() (p policy) {
@@ -70,7 +70,7 @@ func currentPolicy() (p policy) {
 	return p
 }
 
-// explain puts kexec_file_load's failure into words. It keeps only the errno:
+// explain gives the cause of kexec_file_load's failure. It keeps only the errno:
 // u-root's text quotes the command line, which may hold secrets.
 func explain(err error, kernel sniff.Info, p policy) *RefusedError {
 	const (

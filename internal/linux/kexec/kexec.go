@@ -1,6 +1,6 @@
 // Package kexec checks a boot entry, stages it in the running kernel and jumps
-// into it. The kernel refuses with a bare errno, or not at all, so whatever can
-// be checked beforehand is, and what is left is put into words.
+// into it. The kernel reports a bad entry with a bare errno, or not at all. So
+// this package checks what it can beforehand, and explains each errno.
 package kexec
 
 import (
@@ -46,7 +46,7 @@ func Jump() error {
 	return &RefusedError{Reason: "the jump into the loaded kernel failed", Err: err}
 }
 
-// A machine is what decides whether a load can work.
+// A machine holds the facts that decide whether a load can work.
 type machine struct {
 	arch     string
 	release  version
@@ -78,7 +78,7 @@ func anyMachine(arch string) machine {
 	return machine{arch: arch, release: newest, ram: plenty, free: func() int64 { return plenty }}
 }
 
-// prepare checks e, and then hands its kernel, unpacked, to use, if not nil.
+// prepare checks e. If use is not nil, it then calls use with the unpacked kernel.
 func (m machine) prepare(ctx context.Context, e payload.Entry, use func(*payload.File, sniff.Info) error) (err error) {
 	if e.Kernel == nil {
 		return errors.New("there is no kernel to boot")

@@ -9,7 +9,7 @@ import (
 	"github.com/ibboot/ibboot/internal/text"
 )
 
-// What kexec_file_load reads of one file, before Linux 6.0 and since.
+// The largest file that kexec_file_load reads, before Linux 6.0 and since.
 const (
 	oldFileLimit = 2<<30 - 1
 	newFileLimit = 4 << 30
@@ -31,7 +31,7 @@ func (m machine) checkSize(what string, size int64) error {
 	if err := m.checkStaged(what, size); err != nil {
 		return err
 	}
-	// The download, the kernel's reading of it, and the staged pages.
+	// Memory holds three copies: the download, the kernel's buffer and the staged pages.
 	return m.checkFree(fmt.Sprintf("booting %s (%s, which kexec copies twice)", what, text.Size(size)), 3*size)
 }
 
@@ -92,5 +92,5 @@ func parseVersion(release string) (v version) {
 func (v version) String() string { return fmt.Sprintf("%d.%d", v.major, v.minor) }
 
 // mayCrash reports whether an initrd above 2 GiB is a risk. Distributions
-// number their fixes as they like, so a patch level would settle nothing.
+// backport the fix under their own numbers, so the patch level is not checked.
 func (v version) mayCrash() bool { return v.major == 6 && v.minor <= 15 }

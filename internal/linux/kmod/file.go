@@ -56,7 +56,7 @@ func unpack(ending string, packed io.Reader) (data []byte, err error) {
 	return io.ReadAll(plain)
 }
 
-// FindFirmware looks under dir, a lib/firmware folder, where the given kernel
+// FindFirmware looks under dir, a lib/firmware directory, where the given kernel
 // release would. It returns "" if there is no such file.
 func FindFirmware(dir, release, name string) string {
 	if !fs.ValidPath(name) {

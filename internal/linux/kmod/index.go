@@ -26,7 +26,7 @@ func newIndex(dir string) *Index {
 	return &Index{dir: dir, files: map[string]string{}, modules: map[string]*Module{}}
 }
 
-// Open indexes a lib/modules/RELEASE folder.
+// Open indexes a lib/modules/RELEASE directory.
 func Open(dir string) (*Index, error) {
 	x := newIndex(dir)
 	if err := errors.Join(x.findFiles(), x.findBuiltin()); err != nil {
@@ -35,7 +35,7 @@ func Open(dir string) (*Index, error) {
 	return x, nil
 }
 
-// list returns the content of one of the folder's lists, all of which are optional.
+// list returns the content of one of the directory's lists, all of which are optional.
 func (x *Index) list(name string) (string, error) {
 	data, err := os.ReadFile(filepath.Join(x.dir, name))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -110,7 +110,7 @@ func (x *Index) Has(name string) bool {
 	return x.modules[canonical(name)] != nil || x.files[canonical(name)] != ""
 }
 
-// Add takes in a module from outside the folder, in place of any of its name.
+// Add indexes a module from outside the directory, and replaces any of the same name.
 // Its Path is absolute.
 func (x *Index) Add(file string) (*Module, error) {
 	file, err := filepath.Abs(file)
@@ -188,7 +188,7 @@ func (x *Index) providers(alias string) ([]string, error) {
 			if likely != (strings.Contains(name, stem) || x.modules[name] != nil) {
 				continue
 			}
-			// A damaged module that nothing asked for is not our concern.
+			// A damaged module is skipped, since nothing has asked for it by name.
 			if m, err := x.Module(name); err == nil && m.answersTo(alias) {
 				found = append(found, name)
 			}

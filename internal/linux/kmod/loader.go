@@ -107,7 +107,7 @@ func (l *Loader) Load(ctx context.Context) error {
 			l.queue = append(l.queue, l.available(family.Members(l.walker.Index))...)
 		}
 	}
-	// What a cancellation leaves in the queue is for the next call.
+	// If ctx ends, the rest of the queue is left for the next call.
 	for ; len(l.queue) > 0; l.queue = l.queue[1:] {
 		if err := ctx.Err(); err != nil {
 			return errors.Join(append(errs, fmt.Errorf("loading %s: %w", l.queue[0], err))...)
@@ -133,7 +133,7 @@ func (l *Loader) LoadSoftRoCE(ctx context.Context) error {
 func (l *Loader) Probe(ctx context.Context, name string) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	// Without a module folder there is no telling what is built in.
+	// Without a module directory, any module is assumed to be built in.
 	if exists(l.path("sys/module", name)) || l.unusable == nil && len(l.walker.Index.Names()) == 0 {
 		return nil
 	}
@@ -209,7 +209,7 @@ func (l *Loader) newDevices() ([]pciDevice, error) {
 			continue
 		}
 		d, readErr := readPCI(bus.In(address))
-		if errors.Is(readErr, fs.ErrNotExist) { // it is just coming or going
+		if errors.Is(readErr, fs.ErrNotExist) { // the device is being added or removed
 			continue
 		}
 		l.seen[address] = true
@@ -282,7 +282,7 @@ func settings(module string, args []string) (parameters string, banned bool) {
 	return strings.Join(list, " "), banned
 }
 
-// explain puts the kernel's refusal of a module into words.
+// explain adds the likely cause to an error from init_module.
 func explain(err error) error {
 	var why string
 	switch {

@@ -76,7 +76,7 @@ func (l *Loader) whyNoDriver(family Family, d pciDevice) (cause, next string) {
 	return "", ""
 }
 
-// whyNotStarted explains an adapter whose driver is loaded, in the kernel's words.
+// whyNotStarted explains an adapter whose driver is loaded, and quotes the kernel's log.
 func (l *Loader) whyNotStarted(family Family, d pciDevice) (cause, next string) {
 	const powerCycle = "power-cycle the node, and check the adapter's firmware and its slot"
 	driver, probe := family.Modules[0], l.probes[d.address()]

@@ -14,7 +14,7 @@ import (
 // Module is what a kernel module says about itself.
 type Module struct {
 	Name     string
-	Path     string // within the module folder; empty if built into the kernel
+	Path     string // within the module directory; empty if built into the kernel
 	Release  string // of the kernel that it was built for
 	Firmware []string
 

@@ -47,7 +47,7 @@ func (d pciDevice) mayBeAdapter() bool {
 // boundTo reports whether the named driver has the device.
 func (d pciDevice) boundTo(driver string) bool { return d.dir.Link("driver") == driver }
 
-// family names the driver that a device needs, or is "". It goes by the ids,
+// family names the driver that a device needs, or is "". It uses the PCI ids,
 // since an image that lacks the driver lacks its aliases too.
 func (d pciDevice) family() string {
 	const mellanox, topspin, qlogic, intel = 0x15b3, 0x1867, 0x1077, 0x8086

@@ -16,7 +16,7 @@ import (
 // and each device is then bound by a call of its own.
 
 const (
-	// announceAfter is how long a call into the kernel goes unremarked.
+	// announceAfter is how long a system call may block before it is logged.
 	announceAfter = 5 * time.Second
 	// abandonAfter is when the loader goes on without the call's result. Until
 	// then adapters start in turn, which keeps their names the same at each boot.
@@ -108,8 +108,8 @@ func (l *Loader) withoutProbing(load func() error) error {
 	return errors.Join(load(), os.WriteFile(path, was, 0))
 }
 
-// bindAll hands each adapter that has no driver yet to its own. Missing tells
-// of a probe that fails.
+// bindAll binds each adapter that is still unbound to its driver. Missing
+// reports a probe that fails.
 func (l *Loader) bindAll(ctx context.Context) (err error) {
 	for _, d := range l.devices {
 		if ctx.Err() != nil {

@@ -6,7 +6,7 @@ import "fmt"
 type Walker struct {
 	Index *Index
 	Visit func(*Module) error
-	// Warn hears of a soft dependency that failed, which its user can do without.
+	// Warn is called for a soft dependency that failed. The walk goes on without it.
 	Warn func(error)
 
 	done map[string]bool
@@ -26,7 +26,7 @@ func (w *Walker) Walk(name string) (err error) {
 	if w.done == nil {
 		w.done = map[string]bool{}
 	}
-	w.done[name] = true // already, so that a cycle ends
+	w.done[name] = true // set early, so that a dependency cycle ends
 	defer func() { w.done[name] = err == nil }()
 
 	w.walkSoft(m.pre)

@@ -26,7 +26,7 @@ type Settings struct {
 	Search []string
 }
 
-// Options say how Apply goes about it.
+// Options adjust Apply.
 type Options struct {
 	// Gentle is for a machine in service. The resolver is left alone, and so
 	// is an interface that has an address; new routes yield to existing ones.
@@ -67,7 +67,7 @@ func Apply(name string, s Settings, o Options) (Undo, error) {
 				return nothing, nil
 			}
 		}
-		// The kernel's own route to the subnet would not yield, so make ours.
+		// The kernel's route to the subnet would have metric 0, so ours replaces it.
 		e.metric = yieldingMetric
 		routes = slices.Insert(routes, 0, Route{Dest: s.Addr})
 	}
@@ -91,8 +91,8 @@ func Apply(name string, s Settings, o Options) (Undo, error) {
 	return e.undos.Run, nil
 }
 
-// reachable orders the routes so that each gateway is in reach when its turn
-// comes: direct routes first, and one more for each gateway off the subnet.
+// reachable orders the routes so that each gateway is reachable before it is used.
+// Direct routes come first, with an extra one for each gateway off the subnet.
 func reachable(s Settings) []Route {
 	var direct, indirect []Route
 	for _, r := range s.Routes {
@@ -140,7 +140,7 @@ func (e *editor) setMTU(mtu int) {
 	})
 }
 
-// add creates an address or a route. One that exists is not ours to remove.
+// add creates an address or a route. If it exists already, no undo removes it.
 func (e *editor) add(what string, create, remove func() error) error {
 	what += " on " + e.link.Name
 	switch err := create(); {

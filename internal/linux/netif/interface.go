@@ -10,7 +10,7 @@ import (
 )
 
 // An Interface stays the same interface when udev renames it. Without an Index
-// it goes by its Name alone.
+// it is found by its Name alone.
 type Interface struct {
 	Index int
 	Name  string // as it was when the interface was found

@@ -21,14 +21,14 @@ func dump[T any](list func() ([]T, error)) ([]T, error) {
 	}
 }
 
-// An Undo takes back a change. What has vanished since, with its interface for
-// instance, counts as taken back.
+// An Undo reverts a change. It succeeds if what it would remove is gone already,
+// as an address is when its interface has been deleted.
 type Undo func() error
 
-// Undos are the ways to take back a series of changes, in the order of making.
+// Undos revert a series of changes. They are listed in the order of the changes.
 type Undos []Undo
 
-// Run takes back every change, the latest first, and empties the list.
+// Run reverts every change, the latest first, and empties the list.
 func (u *Undos) Run() (err error) {
 	for _, undo := range slices.Backward(*u) {
 		err = errors.Join(err, undo())
@@ -39,7 +39,7 @@ func (u *Undos) Run() (err error) {
 
 func nothing() error { return nil }
 
-// undone turns the outcome of a removal into that of an Undo.
+// undone returns an Undo's error, which is nil if the thing to remove was gone.
 func undone(what string, err error) error {
 	if err == nil || errors.Is(err, unix.ENODEV) || errors.Is(err, unix.ESRCH) || errors.Is(err, unix.EADDRNOTAVAIL) {
 		return nil

@@ -111,7 +111,7 @@ const headSize = 16 << 10
 // Identify returns the kind of the size bytes in r.
 func Identify(r io.ReaderAt, size int64) Kind { return Inspect(r, size).Kind }
 
-// Inspect is Identify with details. What it cannot read, it takes as absent.
+// Inspect is Identify with details. It treats a read error as the end of the file.
 func Inspect(r io.ReaderAt, size int64) Info {
 	f := io.NewSectionReader(r, 0, size)
 	info := inspect(f, readHead(f, headSize))
@@ -146,7 +146,7 @@ func inspect(f *io.SectionReader, h head) Info {
 	case h.has(0, "\xfd7zXZ\x00"), h.has(0, "\x28\xb5\x2f\xfd"), h.has(0, "\x02\x21\x4c\x18"), h.has(0, "\x89LZO"):
 		return Info{Kind: Compressed}
 	}
-	return prose(h)
+	return textKind(h)
 }
 
 func isArchive(h head) bool { return h.has(0, "070701") || h.has(0, "070702") }
@@ -169,8 +169,8 @@ func gzipped(f *io.SectionReader) Info {
 	return Info{Kind: Compressed}
 }
 
-// prose tells the kinds of text apart, however an editor has saved them.
-func prose(h head) Info {
+// textKind tells the kinds of text apart, however an editor has saved them.
+func textKind(h head) Info {
 	s := strings.TrimSpace(text.Clean(h))
 	line, _, _ := strings.Cut(s, "\n")
 	lower := lowerASCII(s)
@@ -188,7 +188,7 @@ func prose(h head) Info {
 	return Info{Kind: Text, Quote: quote(line)}
 }
 
-// isBinary spares the low control codes, with which PXELINUX files set colours.
+// isBinary allows most control codes, because PXELINUX files set colours with them.
 func isBinary(r rune) bool { return r == 0 || r == unicode.MaxASCII }
 
 // lowerASCII keeps every byte at its offset, which strings.ToLower does not.

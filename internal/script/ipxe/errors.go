@@ -13,8 +13,8 @@ var (
 		"verify it with imgverify, against a signature under the CA that is built into this image (docs/security.md)")
 	// errLoaded unwinds every script once a kernel is loaded.
 	errLoaded = env.Abort(errors.New("a kernel is loaded"))
-	// errNo is the answer of a test or a question, which needs no report when
-	// the script acts on it.
+	// errNo is the failure of a test or a prompt, such as iseq. It is not logged
+	// if the script handles it.
 	errNo = errors.New("and no || follows to handle that")
 )
 

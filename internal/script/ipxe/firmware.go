@@ -35,7 +35,7 @@ func readSys(sys fs.FS, name string) []byte {
 	return nil
 }
 
-// listSys is readSys for the sorted names in a folder.
+// listSys is readSys for the sorted names in a directory.
 func listSys(sys fs.FS, dir string) (names []string) {
 	if sys != nil {
 		if entries, err := fs.ReadDir(sys, dir); err == nil {

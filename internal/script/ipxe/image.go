@@ -20,7 +20,8 @@ type image struct {
 	url  *url.URL // after redirects
 	name string
 	args word
-	// source tells a repeated download from a different one.
+	// source is the same for two images only if one command downloaded both
+	// from the same URL.
 	source string
 	// program means that the image was selected or run, so is no initrd.
 	program bool
@@ -135,7 +136,7 @@ func (m *machine) fetch(r env.Request, c call) (*image, error) {
 	return img, m.register(img)
 }
 
-// source identifies what a command makes from an input, and where it stands.
+// source returns a fingerprint of a command, its line in the script and its input.
 func (m *machine) source(c call, input ...any) string {
 	if m.script == nil {
 		return ""

@@ -46,12 +46,11 @@ type machine struct {
 
 	script *script // the innermost one that is running
 	depth  int
-	// last is where the latest script ended, and caught the latest failure that
-	// one handled.
-	last     *script
-	caught   *env.Error
-	partLine string // what echo -n has left unfinished
-	afterCR  bool   // the latest key was a carriage return
+
+	last     *script    // the script that ended most recently
+	caught   *env.Error // the latest failure that a script handled
+	partLine string     // what echo -n has left unfinished
+	afterCR  bool       // the latest key was a carriage return
 }
 
 func newMachine(ctx context.Context, e env.Env) (*machine, error) {
@@ -90,12 +89,12 @@ func (m *machine) outcome(err error) error {
 	if !ok {
 		return err
 	}
-	// Ironic, for one, leaves by a prompt that nobody answers.
+	// Some scripts, such as Ironic's, exit through a prompt that times out.
 	if errs.Has[exitStatus](err) || errors.Is(err, errTimeout) {
 		located.Err = fmt.Errorf("%w: %w", located.Err, env.ErrLocalBoot)
 	}
 	gaveUp := errors.Is(err, env.ErrLocalBoot) || errors.Is(err, errNo) || errors.Is(err, env.ErrLoop) || errors.Is(err, env.ErrYield) || errs.Has[*env.StopError](err) || m.ctx.Err() != nil
-	// In "kernel URL || goto missing", the download is what needs mending.
+	// In "kernel URL || goto missing", the failed download is the cause to report.
 	if c := m.caught; c != nil && (gaveUp || c.File == located.File && c.Line == located.Line) {
 		located.Caught = c
 	}

@@ -70,7 +70,7 @@ func (m *machine) applyAddresses() error {
 	return nil
 }
 
-// request makes one paced use of the network.
+// request runs a network operation, which the Pacer delays if a loop repeats it.
 func (m *machine) request(what string, do func() error) error {
 	m.flush()
 	if m.script != nil {
@@ -157,7 +157,7 @@ func (m *machine) autoboot(c call) error {
 	})
 }
 
-// ifopen moves netX, since the links themselves are the host's to open.
+// ifopen only points netX at the link, since ibboot has opened the links already.
 func (m *machine) ifopen(c call) error {
 	return m.eachLink(c, false, func(i int) error {
 		if len(c.args) > 0 {

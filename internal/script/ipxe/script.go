@@ -207,7 +207,7 @@ func cutCommand(tokens []string) (command []string, operator string, rest []stri
 	return tokens, "", nil
 }
 
-// catch reports a failure that the script goes on from.
+// catch logs a failure that the script handles, and keeps it for the final error.
 func (m *machine) catch(s *script, status error) {
 	if status != nil && !errors.Is(status, errNo) && !errs.Has[exitStatus](status) {
 		errors.As(s.locate(status), &m.caught)

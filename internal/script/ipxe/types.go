@@ -14,7 +14,7 @@ import (
 	"github.com/ibboot/ibboot/internal/script/env"
 )
 
-// A setting holds bytes. Its type says how they are spelt.
+// A settingType converts between a setting's bytes and its text.
 type settingType struct {
 	name   string
 	parse  func(string) ([]byte, error)

@@ -73,7 +73,7 @@ type LinkModes struct {
 	speeds [3]uint8 // the first field, and the two that were added as it ran out
 }
 
-// Both tables rise.
+// Both tables are in ascending order.
 var (
 	widths = []struct {
 		bit   uint8

@@ -144,8 +144,8 @@ func (s *Scheduler) Do(ctx context.Context, r mad.Request) ([]byte, error) {
 		if err := backoff.Wait(ctx); err != nil {
 			return nil, err
 		}
-		// An SA that serves a whole room at once is slow rather than deaf, and
-		// the kernel drops a late reply. A node answers at once or never.
+		// An SA under load answers late, and the kernel drops a late reply, so the
+		// SA's timeout grows. A node answers at once or never.
 		if r.Class() == mad.ClassSA && timeout < 16*s.limits.Timeout {
 			timeout *= 2
 		}

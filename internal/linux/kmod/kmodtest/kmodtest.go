@@ -1,5 +1,5 @@
 // Package kmodtest makes small stand-ins for kernel modules, programs and the
-// folders that hold them. None of them can be loaded or run.
+// directories that hold them. None of them can be loaded or run.
 package kmodtest
 
 import (
@@ -61,7 +61,7 @@ const (
 // Files maps paths to contents.
 type Files map[string]string
 
-// Kernel returns a module folder with the shape of a distribution's, in each of
+// Kernel returns a module directory with the shape of a distribution's, in each of
 // the compressions that they use.
 func Kernel() Files {
 	return Files{
