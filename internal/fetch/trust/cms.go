@@ -56,7 +56,7 @@ func (p *Policy) VerifyCMS(f, signature *payload.File, signer string, now time.T
 	case verified:
 		return nil
 	case signer != "":
-		return &Error{signer, fmt.Sprintf("it has no signature by %q", signer)}
+		return &Error{Reason: fmt.Sprintf("it has no signature by %q", signer)}
 	}
 	return &Error{Reason: "the signature has no signer"}
 }
@@ -76,7 +76,9 @@ func parseCMS(der []byte) (message *pkcs7.PKCS7, err error) {
 
 func (p *Policy) verifySigner(f *payload.File, message *pkcs7.PKCS7, cert *x509.Certificate, now time.Time) error {
 	name := text.Escape(cert.Subject.CommonName)
-	refuse := func(format string, args ...any) error { return &Error{name, text.Escape(fmt.Sprintf(format, args...))} }
+	refuse := func(format string, args ...any) error {
+		return &Error{Reason: text.Escape(fmt.Sprintf(format, args...))}
+	}
 	// Verify takes a certificate that lists no usage as fit for any. iPXE does not.
 	if !slices.Contains(cert.ExtKeyUsage, x509.ExtKeyUsageCodeSigning) || cert.KeyUsage&x509.KeyUsageDigitalSignature == 0 {
 		return refuse("the certificate of %s lacks the usages digitalSignature and codeSigning", name)

@@ -90,11 +90,11 @@ func (p *Policy) Signature(file []byte) (*Signature, error) {
 		}
 		s.key = stored[len(stored)-ed25519.PublicKeySize:]
 		if !signed(comment) && !signed(strings.TrimSpace(comment)) {
-			return nil, &Error{s.Key(), "its .minisig file was altered after key " + s.Key() + " made it"}
+			return nil, &Error{Reason: "its .minisig file was altered after key " + s.Key() + " made it"}
 		}
 		return s, nil
 	}
-	return nil, &Error{s.Key(), fmt.Sprintf("it is signed by key %s, and this image trusts only %s", s.Key(), strings.Join(names, ", "))}
+	return nil, &Error{Reason: fmt.Sprintf("it is signed by key %s, and this image trusts only %s", s.Key(), strings.Join(names, ", "))}
 }
 
 // Key returns the signing key's ID, as minisign prints it.
@@ -104,7 +104,7 @@ func (s *Signature) Key() string { return keyName(s.parsed.KeyID) }
 func (s *Signature) Verify(f *payload.File, sum []byte) error {
 	check := func(message []byte) error {
 		if !ed25519.Verify(s.key, message, s.parsed.Signature[:]) {
-			return &Error{s.Key(), "it does not match its signature by key " + s.Key()}
+			return &Error{Reason: "it does not match its signature by key " + s.Key()}
 		}
 		return nil
 	}
@@ -114,7 +114,7 @@ func (s *Signature) Verify(f *payload.File, sum []byte) error {
 	// The signature does not cover its own format. Another file's signed hash could
 	// therefore be served as a 64-byte file with a legacy signature.
 	if f.Size() == blake2b.Size {
-		return &Error{s.Key(), "a file of 64 bytes cannot be signed in minisign's legacy format"}
+		return &Error{Reason: "a file of 64 bytes cannot be signed in minisign's legacy format"}
 	}
 	return f.View(check) // the legacy format signs the file itself
 }

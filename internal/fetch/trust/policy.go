@@ -25,10 +25,7 @@ type Policy struct {
 
 // An Error says why a file is not trusted. It wraps nothing, so that a missing
 // signature is never taken for a missing file.
-type Error struct {
-	Key    string // the minisign key's ID or the signer's name, if known
-	Reason string
-}
+type Error struct{ Reason string }
 
 func (e *Error) Error() string { return e.Reason }
 
