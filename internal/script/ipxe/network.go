@@ -25,7 +25,7 @@ func (m *machine) address(link int) env.Address {
 	if ip := addr(scope + "ip"); ip.IsValid() {
 		bits, _ := net.IPMask(addr(scope + "netmask").AsSlice()).Size()
 		if bits == 0 {
-			bits = classfulBits(ip)
+			bits, _ = net.IP(ip.AsSlice()).DefaultMask().Size()
 		}
 		a.Prefix, a.Gateway = netip.PrefixFrom(ip, bits), addr(scope+"gateway")
 	} else if ip := addr(scope + "ip6"); ip.IsValid() {
@@ -41,16 +41,6 @@ func (m *machine) address(link int) env.Address {
 		}
 	}
 	return a
-}
-
-func classfulBits(ip netip.Addr) int {
-	switch first := ip.As4()[0]; {
-	case first < 128:
-		return 8
-	case first < 192:
-		return 16
-	}
-	return 24
 }
 
 // applyAddresses hands over changed addresses. It runs as late as it can,
