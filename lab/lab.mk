@@ -1,6 +1,8 @@
 # make demo    boot a diskless node over the lab's fabric, and show its console
 # make test    the unit tests and the lab's scenarios
 # make unit    only the tests that need no guest
+# make race    the unit tests of the concurrent packages, under the race detector
+# make fuzz    every fuzz target, each for FUZZTIME
 # make bench   ibboot beside its peers; BENCH= picks benchmarks by name
 # make soak    boot BOOTS times under random faults; SEED= repeats a run
 #
@@ -12,6 +14,7 @@
 
 BENCH ?= .
 BOOTS ?= 50
+FUZZTIME ?= 10s
 # A guest often waits for a timer, so one more scenario than cores keeps them busy.
 PARALLEL ?= $(shell expr $$(nproc) + 1)
 
@@ -22,7 +25,10 @@ LABTEST = $(GOTEST) -count=1 -timeout=60m -parallel=$(PARALLEL)
 UNITS = $(shell $(GO) list ./... | grep -v '/lab\(/\|$$\)') ./lab/fabric/connectx ./lab/fabric/ibswitch
 LABS = $(filter-out %/connectx %/ibswitch,$(shell $(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./lab/...))
 
-.PHONY: demo test unit bench soak lab-headers lab-packages lab-ready
+CONCURRENT = ./cmd/ibboot ./cmd/internal/tty ./ibboot ./ipoib ./smc/... ./internal/fetch/... ./internal/lease/... \
+	./internal/linux/kmod ./internal/payload ./internal/port ./internal/report/...
+
+.PHONY: demo test unit race fuzz bench soak lab-headers lab-packages lab-ready
 
 RELEASE = $$(basename "$$(readlink build/modules)")
 
@@ -47,6 +53,19 @@ test: lab-ready
 	$(GOTEST) $(UNITS)
 	$(LABTEST) -p=1 $(LABS)
 	@echo 'All tests passed.'
+
+race: lab-headers
+	CGO_ENABLED=1 $(GOTEST) -race $(CONCURRENT)
+
+# Go fuzzes one target of one package at a time.
+fuzz: lab-headers
+	@set -e; for package in $(UNITS); do \
+		targets=$$($(GOTEST) -list='^Fuzz' $$package); \
+		for target in $$(echo "$$targets" | grep '^Fuzz'); do \
+			echo "$$package $$target"; \
+			$(GOTEST) -run='^$$' -fuzz="^$$target\$$" -fuzztime=$(FUZZTIME) $$package; \
+		done; \
+	done
 
 # Each benchmark runs once, alone, and reports its own ratios.
 bench: lab-ready
