@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -71,6 +72,48 @@ func TestDocsAreLinkedAndLinksLeadSomewhere(t *testing.T) {
 		for _, target := range captures(`\]\(([^)#:]+)[)#]`, readPage(t, path)) {
 			if _, err := os.Stat(filepath.Join(filepath.Dir(path), target)); err != nil {
 				t.Errorf("%s: %v", path, err)
+			}
+		}
+	}
+}
+
+func TestDocsNameOnlyFilesThatExist(t *testing.T) {
+	for _, page := range []string{"architecture.md", "lab.md"} {
+		for _, path := range captures("`((?:cmd|ibboot|internal|ipoib|lab|smc)/[^`]+)`", readPage(t, root+"/docs/"+page)) {
+			if _, err := os.Stat(filepath.Join(root, path)); err != nil {
+				t.Errorf("%s: %v", page, err)
+			}
+		}
+	}
+}
+
+func TestImportsRunDownTheTableInTheDocs(t *testing.T) {
+	const module = "github.com/ibboot/ibboot/"
+	_, table, _ := strings.Cut(readPage(t, root+"/docs/architecture.md"), "\n## Packages\n")
+	rows := map[string]int{}
+	for row, cell := range captures(`(?m)^\| ([^|]+) \|`, table) {
+		for _, name := range captures("`([^`]+)`", cell) {
+			rows[name] = row
+		}
+	}
+	rowOf := func(pkg string) int {
+		for dir := strings.TrimPrefix(pkg, module); dir != "."; dir = filepath.Dir(dir) {
+			if row, listed := rows[dir]; listed {
+				return row
+			}
+		}
+		t.Fatalf("the table has no row for %s", pkg)
+		return 0
+	}
+	listing, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for line := range strings.Lines(string(listing)) {
+		packages := strings.Fields(line)
+		for _, imported := range packages[1:] {
+			if !strings.HasPrefix(line, module+"lab/") && strings.HasPrefix(imported, module) && rowOf(imported) < rowOf(packages[0]) {
+				t.Errorf("%s imports %s, which is above it", packages[0], imported)
 			}
 		}
 	}
