@@ -49,12 +49,14 @@ func (e *editor) files(p port, configure bool) []File {
 	if !e.has("rd.net.timeout.carrier") {
 		script, settings = strings.Replace(script, "@wait", waitScript, 1), settings+waitSettings
 	}
-	mode, child := "", ""
+	mode, child, adopt := "", "", ""
 	if p.Connected {
 		mode = "connected"
 	}
 	if p.Child != 0 {
 		child = fmt.Sprintf("0x%04x", p.Child|fullMember)
+		// NetworkManager otherwise ignores a child that it did not make itself.
+		adopt = `, ENV{NM_UNMANAGED}="0"`
 	}
 	if len(p.ClientID) == 0 {
 		p.ClientID = append([]byte{hardwareInfiniBand}, p.guid()...) // the clients' own default
@@ -62,7 +64,7 @@ func (e *editor) files(p port, configure bool) []File {
 	id, mtu := hexWith(p.ClientID, ":"), fmt.Sprint(max(p.MTU, 0))
 	fill := strings.NewReplacer("@guid", hexWith(p.guid(), ":"), "@mac", p.MAC.String(),
 		"@parent", p.Parent, "@suffix", p.suffix(), "@name", p.name(), "@child", child, "@mode", mode, "@mtu", mtu, "@id", id,
-		"@modules", strings.Join(p.modules(), " "), "@program", ProgramPath, "@wait", "",
+		"@modules", strings.Join(p.modules(), " "), "@program", ProgramPath, "@wait", "", "@adopt", adopt,
 		"@rules", rulesPath, "@settings", settingsPath, "@link", linkPath).Replace
 
 	files := []File{
@@ -94,7 +96,7 @@ func (e *editor) files(p port, configure bool) []File {
 // The rest of the address, before the GUID, can change from one kernel to the next.
 const udevRules = `# From ibboot: the port that this node booted from.
 SUBSYSTEM=="net", ACTION=="add", ATTR{address}=="*:@guid", PROGRAM="@link claim %k", NAME:="@parent", RUN+="@link prepare"
-SUBSYSTEM=="net", ACTION=="add", ATTR{address}=="*:@guid", KERNEL=="@name", NAME:="@name"
+SUBSYSTEM=="net", ACTION=="add", ATTR{address}=="*:@guid", KERNEL=="@name", NAME:="@name"@adopt
 `
 
 const linkScript = `#!/bin/sh
@@ -114,7 +116,7 @@ fi
 # rename the interface, and renew the lease under another identity.
 mkdir -p /run/udev/rules.d /run/NetworkManager/conf.d
 for keep in $parent $name; do
-	echo 'SUBSYSTEM=="net", ACTION=="add", ATTR{address}=="*:@guid", KERNEL=="'$keep'", NAME:="'$keep'"'
+	echo 'SUBSYSTEM=="net", ACTION=="add", ATTR{address}=="*:@guid", KERNEL=="'$keep'", NAME:="'$keep'"@adopt'
 done >/run/udev/rules.d/61-ibboot-keep.rules
 cat @settings >/run/NetworkManager/conf.d/60-ibboot.conf
 
@@ -124,21 +126,16 @@ if [ -f /etc/dhclient.conf ]; then
 fi
 @wait# The kernel announces an interface before it has made all of its files.
 for try in 1 2 3 4 5; do [ -e $net/$parent/create_child ] || sleep 1; done
-up() {
-	read -r flags <$net/$1/flags
-	echo $((flags | 1)) >$net/$1/flags
-}
 if [ -n "$child" ]; then
 	# A child receives through its parent's queues.
-	up $parent
-	# In dracut, NetworkManager makes its own child, and would not touch this one.
+	read -r flags <$net/$parent/flags
+	echo $((flags | 1)) >$net/$parent/flags
+	# In dracut, NetworkManager makes the child, as ib.pkey= tells it to.
 	[ -x /usr/sbin/NetworkManager ] && [ -e /lib/dracut-lib.sh ] && exit 0
 	[ -e $net/$name ] || echo $child >$net/$parent/create_child
 fi
 [ -z "$mode" ] || echo $mode >$net/$name/mode
 [ $mtu = 0 ] || echo $mtu >$net/$name/mtu
-# NetworkManager manages a child that it did not make only once that is up.
-[ -z "$child" ] || up $name
 `
 
 // Warewulf's single stage does not put the device's name on the command line.

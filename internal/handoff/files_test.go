@@ -54,7 +54,7 @@ func TestLinkScript(t *testing.T) {
 	script := strings.NewReplacer("/sys/class/net", ".", settingsPath, "settings", "/etc/", "./", "/usr/sbin/NetworkManager", "./NetworkManager.real", "/run/", "./",
 		"/lib/", "./", "ip link", "echo >ip link").Replace(file(t, link, "/ibboot/link"))
 	keep := func(name string) string {
-		return fmt.Sprintf(`SUBSYSTEM=="net", ACTION=="add", ATTR{address}=="*:%s", KERNEL==%q, NAME:=%[2]q`, guid, name)
+		return fmt.Sprintf(`SUBSYSTEM=="net", ACTION=="add", ATTR{address}=="*:%s", KERNEL==%q, NAME:=%[2]q, ENV{NM_UNMANAGED}="0"`, guid, name)
 	}
 	for _, c := range []struct{ before, args, file, want string }{
 		{"", "prepare", "ib1/create_child", "0x8010"},
@@ -62,7 +62,6 @@ func TestLinkScript(t *testing.T) {
 		{"mkdir ib1.8010", "prepare", "ib1.8010/mode", "connected"},
 		{"mkdir ib1.8010", "prepare", "ib1.8010/mtu", "9000"},
 		{"mkdir ib1.8010", "prepare", "ib1/create_child", ""},
-		{"mkdir ib1.8010; echo 0x1002 >ib1.8010/flags", "prepare", "ib1.8010/flags", "4099"},
 		{"ln -s /bin/sh NetworkManager.real; : >dracut-lib.sh", "prepare", "ib1/create_child", ""},
 		{"ln -s /bin/sh NetworkManager.real", "prepare", "ib1/create_child", "0x8010"},
 		{"echo ours >settings", "prepare", "NetworkManager/conf.d/60-ibboot.conf", "ours"},
