@@ -97,30 +97,18 @@ func (e *editor) note(format string, args ...any) {
 }
 
 // apply returns the command line with the changes, and all else as it was.
-func (e *editor) apply(cmdline string) string {
-	var out strings.Builder
+func (e *editor) apply(line string) string {
+	// Going backwards keeps the offsets of the remaining arguments valid.
+	for _, a := range slices.Backward(e.args) {
+		if a.replacement != "" {
+			line = line[:a.start] + a.replacement + line[a.end:]
+		}
+	}
+	line = cmdline.Append(line, strings.Join(e.added, " "))
 	if e.first != "" {
-		out.WriteString(e.first + " ")
+		return e.first + " " + line
 	}
-	done := 0
-	for _, a := range e.args {
-		if a.replacement == "" {
-			out.WriteString(cmdline[done:a.end])
-		} else {
-			out.WriteString(cmdline[done:a.start] + a.replacement)
-		}
-		done = a.end
-	}
-	if added := strings.Join(e.added, " "); added != "" {
-		switch {
-		case done > 0:
-			added = " " + added
-		case cmdline != "":
-			added += " "
-		}
-		out.WriteString(added)
-	}
-	return out.String() + cmdline[done:]
+	return line
 }
 
 func (e *editor) report() []string {
