@@ -13,6 +13,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/ibboot/ibboot/internal/linux/cmdline"
 )
 
 // A Mode says how much is handed over. The zero Mode is Auto.
@@ -74,8 +76,8 @@ type Result struct {
 // alone a command line that neither points at the link nor needs a network,
 // unless mode is Static. An address, gateway or method in ip= is kept, except
 // that Static puts the link's address in the place of a request for a lease.
-func Plan(cmdline string, mode Mode, link Link) Result {
-	e := &editor{args: split(cmdline)}
+func Plan(line string, mode Mode, link Link) Result {
+	e := &editor{args: split(line)}
 	var files []File
 	switch {
 	case mode == Off:
@@ -84,7 +86,7 @@ func Plan(cmdline string, mode Mode, link Link) Result {
 	case mode == Static:
 		e.ethernet(link)
 	}
-	return Result{Cmdline: e.apply(cmdline), Files: files, Changes: e.report()}
+	return Result{Cmdline: e.apply(line), Files: files, Changes: e.report()}
 }
 
 // ethernet passes the address on. Ethernet needs no other help, and its DHCP
@@ -198,7 +200,7 @@ func (e *editor) repairOtherDevices(p port) {
 		}
 	}
 	for _, a := range e.named("rd.route") {
-		if f := joinAddress(splitFields(a.value), 2); len(f) == 3 && p.isDevice(f[2]) {
+		if f := joinAddress(cmdline.Fields(a.value), 2); len(f) == 3 && p.isDevice(f[2]) {
 			e.replace(a, f[0]+":"+f[1]+":"+p.device(), noSuchInterface)
 		}
 	}

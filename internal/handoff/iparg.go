@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/ibboot/ibboot/internal/linux/cmdline"
 )
 
 // An ipArg is the value of an ip= argument, which has three forms:
@@ -28,13 +30,12 @@ type ipArg struct {
 
 var (
 	method   = regexp.MustCompile(`^(dhcp6?|on|any|auto6?|either6|link6|single-dhcp|bootp|both|none|off|ibft)(,|$)`)
-	ipField  = regexp.MustCompile(`((?:\[[^]]*]|[^:])*):`)
 	hexByte  = regexp.MustCompile(`^[[:xdigit:]]{2}$`)
 	hostName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 )
 
 func parseIP(value string) ipArg {
-	f := joinAddress(splitFields(value), 0)
+	f := joinAddress(cmdline.Fields(value), 0)
 	switch {
 	case len(f) == 1 && method.MatchString(value):
 		return ipArg{method: value}
@@ -49,15 +50,6 @@ func parseIP(value string) ipArg {
 		return ipArg{unknown: true}
 	}
 	return ipArg{address: f[0], peer: f[1], gateway: f[2], mask: f[3], host: f[4], device: f[5], method: f[6], rest: f[7:]}
-}
-
-// splitFields splits at the colons that are outside brackets.
-func splitFields(value string) []string {
-	var fields []string
-	for _, match := range ipField.FindAllStringSubmatch(value+":", -1) {
-		fields = append(fields, match[1])
-	}
-	return fields
 }
 
 // joinAddress puts a hardware address that starts at fields[at] together again,

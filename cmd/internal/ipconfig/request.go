@@ -8,12 +8,12 @@ import (
 	"io"
 	"net"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/ibboot/ibboot/internal/lease/dhcp"
+	"github.com/ibboot/ibboot/internal/linux/cmdline"
 )
 
 // A request is what the initramfs asks for.
@@ -25,11 +25,7 @@ type request struct {
 	mtu            int // zero for the lease's
 }
 
-var (
-	methods = []string{"dhcp", "dhcp6", "on", "any", "all", "both", "bootp"}
-	// field matches one field of the kernel's ip= argument.
-	field = regexp.MustCompile(`(\[[^]]*]|[^:]*):`)
-)
+var methods = []string{"dhcp", "dhcp6", "on", "any", "all", "both", "bootp"}
 
 // parseArgs reads klibc's arguments. They end in a device, a method, or the
 // whole of the kernel's ip= argument.
@@ -48,11 +44,8 @@ func parseArgs(args []string, bootDevice string) (request, error) {
 		return request{}, errors.New("only one interface can be configured at a time")
 	}
 	r := request{device: bootDevice, method: *method, timeout: time.Duration(*seconds) * time.Second}
-	var fields []string
 	whole := cmp.Or(*spec, flags.Arg(0))
-	for _, match := range field.FindAllStringSubmatch(whole+":", -1) {
-		fields = append(fields, match[1])
-	}
+	fields := cmdline.Fields(whole)
 	switch {
 	case slices.Contains(methods, whole):
 		r.method = whole

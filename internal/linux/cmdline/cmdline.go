@@ -2,6 +2,7 @@
 package cmdline
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -68,4 +69,15 @@ func Normalize(line string) string {
 		words = append(words, line[a.Start:a.End])
 	}
 	return strings.NewReplacer("\r", " ", "\n", " ").Replace(strings.Join(words, " "))
+}
+
+var field = regexp.MustCompile(`((?:\[[^]]*]|[^:])*):`)
+
+// Fields splits a value such as that of ip= at its colons, but for those in the
+// brackets around an IPv6 address.
+func Fields(value string) (fields []string) {
+	for _, match := range field.FindAllStringSubmatch(value+":", -1) {
+		fields = append(fields, match[1])
+	}
+	return fields
 }
