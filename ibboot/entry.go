@@ -47,7 +47,7 @@ func appendArgs(args string) step {
 
 // handOver adds what the booted system needs to find this port.
 func (p readyPort) handOver(ctx context.Context, entry payload.Entry) (payload.Entry, error) {
-	prepared := handoff.Plan(entry.Cmdline, p.site.handoff, p.Handoff())
+	prepared := handoff.Prepare(entry.Cmdline, p.site.handoff, p.Handoff())
 	for _, change := range prepared.Changes {
 		p.status.Printf("hand-over: %s", change)
 	}

@@ -72,11 +72,11 @@ type Result struct {
 	Changes []string
 }
 
-// Plan returns what the next kernel needs to reach the same network. It leaves
+// Prepare returns what the next kernel needs to reach the same network. It leaves
 // alone a command line that neither points at the link nor needs a network,
 // unless mode is Static. An address, gateway or method in ip= is kept, except
 // that Static puts the link's address in the place of a request for a lease.
-func Plan(line string, mode Mode, link Link) Result {
+func Prepare(line string, mode Mode, link Link) Result {
 	e := &editor{args: split(line)}
 	var files []File
 	switch {

@@ -134,7 +134,7 @@ func TestPlan(t *testing.T) {
 		if c.link != nil {
 			c.link(&link)
 		}
-		got := Plan(c.in, c.mode, link)
+		got := Prepare(c.in, c.mode, link)
 		if got.Cmdline != c.want || (len(got.Files) > 0) != c.files {
 			t.Errorf("%s: got %d files and\n%s\nwant\n%s", c.name, len(got.Files), got.Cmdline, c.want)
 		}
@@ -151,7 +151,7 @@ func TestRootsThatNeedANetwork(t *testing.T) {
 			inst.ks=hd:sda1:/k ibboot.url=http://h/s boot=live rd.neednet=0 rd.neednet=no`,
 	} {
 		for cmdline := range strings.FieldsSeq(cmdlines) {
-			if got := Plan(cmdline, Auto, testLink()).Cmdline; (got == cmdline+drivers+onIB0) != want || !want && got != cmdline {
+			if got := Prepare(cmdline, Auto, testLink()).Cmdline; (got == cmdline+drivers+onIB0) != want || !want && got != cmdline {
 				t.Errorf("%s became %s", cmdline, got)
 			}
 		}
@@ -179,7 +179,7 @@ func TestChanges(t *testing.T) {
 		{Auto, "ifname=a$b:" + mac, []string{`cannot name the port "a$b", and so named it ib0`, named + "ib0"}},
 		{Auto, "wwid=" + mac, []string{named + "the device that Warewulf has registered"}},
 	} {
-		if got := Plan(c.cmdline, c.mode, testLink()).Changes; !slices.Equal(got, c.want) {
+		if got := Prepare(c.cmdline, c.mode, testLink()).Changes; !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %q", c.cmdline, got)
 		}
 	}
@@ -195,7 +195,7 @@ func checkPlan(t *testing.T, cmdline, outside string, mode Mode) {
 	t.Helper()
 	link := testLink()
 	link.HostName, link.Driver, link.Parent, link.Child = outside, outside, outside, uint16(len(outside))
-	got := Plan(cmdline, mode, link)
+	got := Prepare(cmdline, mode, link)
 	before, after := split(cmdline), split(got.Cmdline)
 	if len(after) > 0 && after[0].name == "ib.pkey" && (len(before) == 0 || before[0].value != after[0].value) {
 		after = append(after[1:], after[0])
@@ -221,7 +221,7 @@ func checkPlan(t *testing.T, cmdline, outside string, mode Mode) {
 		}
 	}
 	// A second ibboot in the chain finds nothing left to do.
-	if again := Plan(got.Cmdline, mode, link).Cmdline; again != got.Cmdline {
+	if again := Prepare(got.Cmdline, mode, link).Cmdline; again != got.Cmdline {
 		t.Fatalf("%q became %q and then %q", cmdline, got.Cmdline, again)
 	}
 	for _, f := range got.Files {

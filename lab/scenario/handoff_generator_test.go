@@ -72,7 +72,7 @@ func TestHandOverToNetworkManager(t *testing.T) {
 		{cmdline: bootif + " ip=dhcp", mode: handoff.Static, child: 0x10, want: child + leased},
 		{cmdline: own + "ib0:none", mode: handoff.Static, want: ib0 + owned},
 	} {
-		plan := handoff.Plan(c.cmdline, c.mode, handoff.Link{
+		plan := handoff.Prepare(c.cmdline, c.mode, handoff.Link{
 			GUID: 0x7cfe900300292652, MAC: net.HardwareAddr{0x7c, 0xfe, 0x90, 0x29, 0x26, 0x52}, Parent: "ib0", Child: c.child,
 			Address: netip.MustParsePrefix("192.0.2.17/24"), Gateway: netip.MustParseAddr("192.0.2.1"),
 			DNS: []netip.Addr{netip.MustParseAddr("192.0.2.2")},
