@@ -157,7 +157,7 @@ func (f *failover) loop(ctx context.Context) (*Result, *candidate) {
 				f.startTurn(ctx, next)
 			}
 		}
-		f.otherReady.Store(f.next() != nil)
+		f.publishReady()
 
 		done := ctx.Done()
 		if f.current != nil {
@@ -276,6 +276,9 @@ func (f *failover) next() (next *candidate) {
 	return next
 }
 
+// publishReady lets the running attempt see whether another port is waiting.
+func (f *failover) publishReady() { f.otherReady.Store(f.next() != nil) }
+
 // mustWait reports whether a better port may yet have its first turn before c.
 func (f *failover) mustWait(c *candidate) bool {
 	untried := func(b *candidate) bool { return b.turns == 0 && b.mayLease() }
@@ -304,7 +307,7 @@ func (f *failover) startTurn(ctx context.Context, c *candidate) {
 		}
 	}
 	f.current = c
-	f.otherReady.Store(f.next() != nil)
+	f.publishReady()
 	go func(leased leasedPort) {
 		o, err := leased.attempt(ctx, t)
 		f.finished <- attempt{o, err}
