@@ -14,17 +14,20 @@ import (
 	"github.com/ibboot/ibboot/internal/script/env"
 )
 
-// This file is one boot, from top to bottom:
+// This file is one boot, from top to bottom. Loader.Load (loader.go) looks for
+// ports, and failover.go calls prepare for all of them at once, and then attempt
+// for one at a time. Loader.Jump starts the kernel that an attempt has loaded.
 //
-//	adapter  port.Finder.Find  loads the drivers and finds the ports (loader.go)
-//	port     Port.WaitActive   waits for a link, a subnet manager and the partition
-//	link     Port.Raise        brings up IPoIB
-//	lease    lease.Acquire     asks DHCP
-//	script   script.Run        follows the site's config,
-//	files    Downloader.Get    which downloads the kernel and the initrds
-//	kexec    finish            hands the network over, and loads the kernel
+//	Stage    Done by          In
+//	adapter  Finder.Find      internal/port/find.go: loads drivers, lists the ports
+//	port     WaitActive       internal/port/infiniband.go: link, SM and partition
+//	link     Raise            internal/port/link.go: brings up IPoIB
+//	lease    Acquire, Apply   internal/lease/lease.go: asks DHCP, sets the address
+//	script   script.Run       internal/script/script.go: follows the site's config
+//	files    Downloader.Get   internal/fetch/download: fetches what that asks for
+//	kexec    finish           here, and entry.go: the hand-over, and the load
 //
-// failover.go calls prepare for all ports at once, and attempt for one at a time.
+// The receivers are in ports.go, and their cfg in settings.go.
 
 // prepare takes a port to a lease.
 func (p machinePort) prepare(ctx context.Context) (leasedPort, error) {
@@ -37,21 +40,21 @@ func (p machinePort) prepare(ctx context.Context) (leasedPort, error) {
 	if err != nil {
 		return nil, err
 	}
-	held, err := lease.Acquire(ctx, link, p.site.lease)
+	held, err := lease.Acquire(ctx, link, p.cfg.lease)
 	if err != nil {
 		return nil, err
 	}
-	return readyPort{held, p.site, p.Status, p.Seed()}, nil
+	return leasedMachinePort{held, p.cfg, p.Status, p.Seed()}, nil
 }
 
 // attempt takes a lease to a loaded kernel.
-func (p readyPort) attempt(ctx context.Context, t turn) (o outcome, err error) {
+func (p leasedMachinePort) attempt(ctx context.Context, t turn) (o outcome, err error) {
 	b := boot{
-		site: p.site, status: p.status, seed: p.seed, turn: t,
+		cfg: p.cfg, status: p.status, seed: p.seed, turn: t,
 		node:      env.ThisMachine(t.others),
 		network:   p,
 		checkSize: func(size int64) error { return kexec.CheckSize("the file", size) },
-		steps:     []step{refuseOwnImage(p.site.URL), appendArgs(p.site.Append), p.handOver},
+		steps:     []step{refuseOwnImage(p.cfg.URL), appendArgs(p.cfg.Append), p.handOver},
 		load:      p.load,
 	}
 	stopSyslog := func() {}
@@ -63,7 +66,8 @@ func (p readyPort) attempt(ctx context.Context, t turn) (o outcome, err error) {
 		o, err = b.run(ctx)
 		return err
 	})
-	if p.status.End(ctx, err); err == nil && o.Action == Boot {
+	p.status.End(ctx, err)
+	if err == nil && o.Action == Boot {
 		p.status.Printf("times: %s", p.status.Times())
 	}
 	stopSyslog()
@@ -73,12 +77,12 @@ func (p readyPort) attempt(ctx context.Context, t turn) (o outcome, err error) {
 // A boot is all that happens from the boot file on. A real boot, a dry run and
 // a plan differ only in these fields.
 type boot struct {
-	site   *site
+	cfg    *settings
 	status *report.Status
 	seed   retry.Seed
 	turn   turn
 
-	node       env.Node // but for the link that boots
+	node       env.Node // its links are the other ports
 	network    network
 	localFiles bool                   // allow file: URLs
 	checkSize  func(size int64) error // may refuse a file before its download
@@ -89,7 +93,7 @@ type boot struct {
 // run follows the site's config, to a kernel or to whatever else it asks for.
 func (b boot) run(ctx context.Context) (outcome, error) {
 	b.status.Enter(report.Script)
-	cfg := b.site
+	cfg := b.cfg
 	downloads := download.New(download.Config{
 		Route: b.network.Route, Trust: cfg.trust, Proxy: cfg.Proxy, Mirrors: cfg.Mirrors, Seed: b.seed, Status: b.status,
 		Files: b.localFiles, CheckSize: b.checkSize, Trial: cfg.DryRun, OtherPortReady: b.turn.otherReady,
@@ -122,13 +126,14 @@ func (b boot) finish(ctx context.Context, entry payload.Entry) (*Result, error) 
 	defer b.status.Enter(report.Script) // for a config that catches a failure
 	for _, step := range b.steps {
 		next, err := step(ctx, entry)
+		// The files that a step adds are closed here. The config closes its own.
 		defer func(from payload.Entry) { b.status.Warn(next.CloseExcept(from)) }(entry)
 		if err != nil {
 			return nil, err
 		}
 		entry = next
 	}
-	result, err := describeEntry(entry, b.site.DryRun)
+	result, err := describeEntry(entry, b.cfg.DryRun)
 	if err != nil {
 		return nil, err
 	}
@@ -138,16 +143,15 @@ func (b boot) finish(ctx context.Context, entry payload.Entry) (*Result, error) 
 // actionFor turns a config's wish for something other than a kernel into an
 // outcome, and returns any other error as it is.
 func (b boot) actionFor(err, lastTimeout error) (outcome, error) {
-	action := LocalBoot
+	action, serverAway := LocalBoot, lastTimeout != nil && b.cfg.Retry
 	if stop, ok := errors.AsType[*env.StopError](err); ok {
 		action = Action(stop.Command)
 	} else if !errors.Is(err, env.ErrLocalBoot) {
-		return outcome{}, err
+		return outcome{inconclusive: serverAway || errors.Is(err, env.ErrYield)}, err
 	}
-	// A slow head node must not turn the whole room off.
-	if lastTimeout != nil && b.site.Retry {
+	if serverAway { // a slow head node must not turn the whole room off
 		b.status.Printf("the script chose %s only because a server is away; asking again instead", action)
-		return outcome{}, lastTimeout
+		return outcome{inconclusive: true}, lastTimeout
 	}
 	if action == LocalBoot {
 		b.status.Report(err)
@@ -157,6 +161,6 @@ func (b boot) actionFor(err, lastTimeout error) (outcome, error) {
 		}
 		b.status.Printf("the script asks for %s", action)
 	}
-	tentative := action == Reboot || action == LocalBoot && !errors.Is(err, env.ErrLocalDisk)
-	return outcome{&Result{Action: action, Initrds: []File{}}, tentative}, nil
+	plainExit := action == LocalBoot && !errors.Is(err, env.ErrLocalDisk) // not sanboot or LOCALBOOT
+	return outcome{Result: &Result{Action: action, Initrds: []File{}}, tentative: plainExit || action == Reboot}, nil
 }

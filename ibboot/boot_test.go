@@ -86,11 +86,11 @@ func scriptTrial(t *testing.T, script string) *trial {
 func (r *trial) run(t *testing.T) (outcome, error) {
 	t.Helper()
 	r.cfg.DryRun, r.cfg.Events = true, func(e Event) { r.events = append(r.events, e) }
-	s, err := newSite(r.cfg, image.Config{})
+	s, err := newSettings(r.cfg, image.Config{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return readyPort{heldLease: &r.lease, site: s, status: s.log.Status("mlx5_0/1")}.attempt(t.Context(), onlyTurn)
+	return leasedMachinePort{heldLease: &r.lease, cfg: s, status: s.log.Status("mlx5_0/1")}.attempt(t.Context(), onlyTurn)
 }
 
 func (r *trial) logged(stage Stage, text string) bool {
@@ -153,7 +153,7 @@ func TestAnAbsentServerDoesNotSendANodeAway(t *testing.T) {
 		r := scriptTrial(t, test.script)
 		r.cfg.Retry = test.retry
 		o, err := r.run(t)
-		if obeyed := err == nil && o.Action != Boot; obeyed != test.obeyed || err != nil && report.Explain(err).Code != report.FetchFailed {
+		if obeyed := err == nil && o.Action != Boot; obeyed != test.obeyed || o.inconclusive == obeyed || err != nil && report.Explain(err).Code != report.FetchFailed {
 			t.Errorf("%+v gives %+v, %v", test, o.Result, err)
 		}
 	}

@@ -46,8 +46,8 @@ func appendArgs(args string) step {
 }
 
 // handOver adds what the booted system needs to find this port.
-func (p readyPort) handOver(ctx context.Context, entry payload.Entry) (payload.Entry, error) {
-	prepared := handoff.Prepare(entry.Cmdline, p.site.handoff, p.Handoff())
+func (p leasedMachinePort) handOver(ctx context.Context, entry payload.Entry) (payload.Entry, error) {
+	prepared := handoff.Prepare(entry.Cmdline, p.cfg.handoff, p.Handoff())
 	for _, change := range prepared.Changes {
 		p.status.Printf("hand-over: %s", change)
 	}
@@ -56,14 +56,14 @@ func (p readyPort) handOver(ctx context.Context, entry payload.Entry) (payload.E
 	if len(entry.Initrds) == 0 {
 		return entry, nil
 	}
-	extras, err := prepared.Initrds(ctx, p.site.Ipconfig)
+	extras, err := prepared.Initrds(ctx, p.cfg.Ipconfig)
 	entry.Initrds = slices.Concat(entry.Initrds, extras)
 	return entry, err
 }
 
 // load loads the kernel, or in a dry run checks that it could.
-func (p readyPort) load(ctx context.Context, entry payload.Entry) error {
-	if p.site.DryRun {
+func (p leasedMachinePort) load(ctx context.Context, entry payload.Entry) error {
+	if p.cfg.DryRun {
 		return kexec.Check(entry)
 	}
 	p.status.Printf("loading the kernel")

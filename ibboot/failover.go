@@ -77,6 +77,9 @@ type outcome struct {
 	// tentative marks an exit or a reboot, which is how servers turn away a port
 	// that they do not know. It is obeyed only if no other port boots.
 	tentative bool
+	// inconclusive marks an error after which the port may yet boot: its script
+	// was looping, or its server was away. No tentative outcome overrules it.
+	inconclusive bool
 }
 
 // A failover chooses the port that boots. Every port is prepared at once, and
@@ -95,7 +98,7 @@ type failover struct {
 	workers  sync.WaitGroup
 	found    chan []bootPort
 	prepared chan preparation
-	finished chan attempt
+	finished chan turnEnd
 }
 
 // A candidate is a port and its history in one failover.
@@ -106,7 +109,8 @@ type candidate struct {
 	leased    leasedPort // from the end of prepare to the end of its turn
 	graceEnd  time.Time  // when it stops waiting for better ports
 	turns     int
-	failed    bool // in its last attempt
+	failed    bool // since it last got a lease
+	settled   bool // its last turn ended in a tentative outcome, or a conclusive failure
 	backoff   *retry.Backoff
 	notBefore time.Time
 }
@@ -117,7 +121,7 @@ type preparation struct {
 	err    error
 }
 
-type attempt struct {
+type turnEnd struct {
 	outcome
 	err error
 }
@@ -126,7 +130,7 @@ type attempt struct {
 // to it is returned still set up, unless the result was postponed. All other
 // ports are undone.
 func (f *failover) run(ctx context.Context) (*Result, *candidate) {
-	f.found, f.prepared, f.finished = make(chan []bootPort), make(chan preparation), make(chan attempt)
+	f.found, f.prepared, f.finished = make(chan []bootPort), make(chan preparation), make(chan turnEnd)
 	ctx, cancel := context.WithCancel(ctx)
 	f.workers.Go(func() { f.scan(ctx) })
 	result, winner := f.loop(ctx)
@@ -146,7 +150,7 @@ func (f *failover) loop(ctx context.Context) (*Result, *candidate) {
 		if f.current == nil {
 			next := f.next()
 			switch {
-			case errors.Is(ctx.Err(), context.Canceled):
+			case errors.Is(ctx.Err(), context.Canceled), ctx.Err() != nil && slices.ContainsFunc(f.candidates, (*candidate).cutShort):
 				return nil, nil
 			case ctx.Err() != nil, next == nil && f.exhausted():
 				return f.postponed, nil
@@ -169,9 +173,9 @@ func (f *failover) loop(ctx context.Context) (*Result, *candidate) {
 			f.startDue(ctx)
 		case p := <-f.prepared:
 			f.endPrepare(ctx, p)
-		case a := <-f.finished:
-			if winner := f.endTurn(ctx, a); winner != nil {
-				return a.Result, winner
+		case end := <-f.finished:
+			if winner := f.endTurn(ctx, end); winner != nil {
+				return end.Result, winner
 			}
 		case <-graceOver:
 		case <-done:
@@ -243,22 +247,19 @@ func (f *failover) endPrepare(ctx context.Context, p preparation) {
 	} else if slices.ContainsFunc(f.betterThan(c), func(b *candidate) bool { return b.linkState() == linkTraining }) {
 		grace = trainingGrace
 	}
-	c.leased, c.graceEnd = p.leased, time.Now().Add(grace)
+	c.leased, c.failed, c.graceEnd = p.leased, false, time.Now().Add(grace)
 }
 
-// eligible reports whether a port may have another turn. Once an outcome is
-// postponed, only the ports that have had none may.
+// eligible reports whether a port may have another turn.
 func (f *failover) eligible(c *candidate) bool {
-	if f.postponed != nil {
-		return c.turns == 0 && !c.failed
-	}
-	return !c.failed || f.retry
+	return (f.postponed == nil || !c.settled) && (f.retry || !c.failed)
 }
 
-// mayLease reports whether a port that has not failed may have a lease soon.
-func (c *candidate) mayLease() bool {
-	return c.present && !c.failed && c.linkState() != linkDown
-}
+// mayLease reports whether a port is there, and has a link or may soon have one.
+func (c *candidate) mayLease() bool { return c.present && c.linkState() != linkDown }
+
+// cutShort reports whether the port's last turn was stopped before its end.
+func (c *candidate) cutShort() bool { return c.turns > 0 && !c.settled }
 
 func (f *failover) betterThan(c *candidate) []*candidate {
 	return f.candidates[:slices.Index(f.candidates, c)]
@@ -281,7 +282,7 @@ func (f *failover) publishReady() { f.otherReady.Store(f.next() != nil) }
 
 // mustWait reports whether a better port may yet have its first turn before c.
 func (f *failover) mustWait(c *candidate) bool {
-	untried := func(b *candidate) bool { return b.turns == 0 && b.mayLease() }
+	untried := func(b *candidate) bool { return b.turns == 0 && !b.failed && b.mayLease() }
 	return time.Now().Before(c.graceEnd) && slices.ContainsFunc(f.betterThan(c), untried)
 }
 
@@ -296,10 +297,10 @@ func (f *failover) exhausted() bool {
 }
 
 func (f *failover) startTurn(ctx context.Context, c *candidate) {
-	patience, postponed := loopPatience<<min(c.turns, 10), f.postponed != nil
+	patience := loopPatience << min(c.turns, 10)
 	t := turn{
 		otherReady:  f.otherReady.Load,
-		shouldYield: func(wasted time.Duration) bool { return wasted >= patience && (postponed || f.otherReady.Load()) },
+		shouldYield: func(wasted time.Duration) bool { return wasted >= patience && f.otherReady.Load() },
 	}
 	for _, other := range f.candidates {
 		if other != c && other.present {
@@ -310,26 +311,30 @@ func (f *failover) startTurn(ctx context.Context, c *candidate) {
 	f.publishReady()
 	go func(leased leasedPort) {
 		o, err := leased.attempt(ctx, t)
-		f.finished <- attempt{o, err}
+		f.finished <- turnEnd{o, err}
 	}(c.leased)
 }
 
 // endTurn returns the port if its outcome is final, and otherwise undoes it.
-func (f *failover) endTurn(ctx context.Context, a attempt) *candidate {
+func (f *failover) endTurn(ctx context.Context, end turnEnd) *candidate {
 	c := f.current
 	f.current = nil
 	c.turns++
-	if a.err == nil && !a.tentative {
+	if end.err == nil && !end.tentative {
 		return c
 	}
 	c.undo()
+	c.settled = !end.inconclusive && ctx.Err() == nil
 	switch {
-	case a.err == nil:
-		f.postpone(c, a.Result)
-	case errors.Is(a.err, env.ErrYield):
+	case end.err == nil:
+		f.postpone(c, end.Result)
+	case errors.Is(end.err, env.ErrYield):
 		c.notBefore = time.Now().Add(c.backoff.Next())
 	default:
 		f.fail(ctx, c)
+	}
+	if end.inconclusive && !f.giveUp.IsZero() {
+		f.giveUp = c.notBefore.Add(lastChance)
 	}
 	return nil
 }

@@ -24,10 +24,11 @@ const never = 1000 * time.Hour
 type fakePort struct {
 	name            string
 	appears, leaves time.Duration
-	linkAt          time.Duration // its link trains for 15 s, and is then down until this time
+	linkAt          time.Duration // its link trains for 30 s, and is then down until this time
 	leaseTakes      time.Duration
 	prepareErr      error
-	// script has a word for each turn, the last of which repeats: boot, fail,
+	recovers        bool // from prepareErr, after one try
+	// script has a word for each turn, the last of which repeats: boot, fail, away,
 	// exit, reboot, poweroff, hang, loop, or slow, which boots after 100 s.
 	script string
 
@@ -77,7 +78,7 @@ func (p *fakePort) linkState() linkState {
 	switch now := p.rig.now(); {
 	case now >= p.linkAt:
 		return linkUp
-	case now < 15*time.Second:
+	case now < 30*time.Second:
 		return linkTraining
 	}
 	return linkDown
@@ -93,7 +94,11 @@ func (p *fakePort) prepare(ctx context.Context) (leasedPort, error) {
 	}
 	if p.prepareErr != nil {
 		p.rig.note(p, "broke", 0)
-		return nil, p.prepareErr
+		err := p.prepareErr
+		if p.recovers {
+			p.prepareErr = nil
+		}
+		return nil, err
 	}
 	p.rig.note(p, "leased", 1)
 	return p, nil
@@ -124,12 +129,15 @@ func (p *fakePort) attempt(ctx context.Context, t turn) (_ outcome, err error) {
 	case "fail":
 		time.Sleep(3 * time.Second)
 		return outcome{}, &report.Fault{Code: report.FetchFailed, Cause: "404"}
+	case "away":
+		time.Sleep(10 * time.Second)
+		return outcome{inconclusive: true}, &report.Fault{Code: report.FetchFailed, Cause: "silence"}
 	case "exit":
-		return outcome{result(LocalBoot), true}, nil
+		return outcome{Result: result(LocalBoot), tentative: true}, nil
 	case "reboot":
-		return outcome{result(Reboot), true}, nil
+		return outcome{Result: result(Reboot), tentative: true}, nil
 	case "poweroff":
-		return outcome{result(PowerOff), false}, nil
+		return outcome{Result: result(PowerOff)}, nil
 	case "slow":
 		time.Sleep(100 * time.Second)
 	case "hang", "loop":
@@ -138,9 +146,9 @@ func (p *fakePort) attempt(ctx context.Context, t turn) (_ outcome, err error) {
 				return outcome{}, &report.Fault{Code: report.FetchFailed, Cause: "stalled"}
 			}
 		}
-		return outcome{}, env.ErrYield
+		return outcome{inconclusive: true}, env.ErrYield
 	}
-	return outcome{result(Boot), false}, nil
+	return outcome{Result: result(Boot)}, nil
 }
 
 // A scene is a node's ports, best first, and what should become of them.
@@ -233,7 +241,7 @@ func TestFailover(t *testing.T) {
 		"a better port with no lease":    {ports: ports{silent, boots}, result: "boot b of 2", after: 2 * s, upTo: 2 * s},
 		"a better port that trains":      {ports: ports{{linkAt: 3 * s, leaseTakes: s, script: "boot"}, boots}, result: "boot a of 2", after: 4 * s, upTo: 4 * s},
 		"a better port with no cable":    {ports: ports{unplugged, boots}, result: "boot b of 2", after: 5 * s, upTo: 5 * s},
-		"one that is long past training": {ports: ports{unplugged, late(20*s, "boot")}, result: "boot b of 2", after: 20 * s, upTo: 20 * s},
+		"one that is long past training": {ports: ports{unplugged, late(40*s, "boot")}, result: "boot b of 2", after: 40 * s, upTo: 40 * s},
 		"one that has disappeared":       {ports: ports{{leaseTakes: never, leaves: s}, late(9*s, "boot")}, result: "boot b of 1", after: 9 * s, upTo: 9 * s},
 		"one that appears later":         {ports: ports{{appears: s, leaseTakes: 3 * s, script: "boot"}, late(4*s, "boot")}, result: "boot a of 2", after: 4 * s, upTo: 6 * s},
 		"one that has failed":            {ports: ports{broken, late(2*s, "boot")}, retry: true, result: "boot b of 2", after: 2 * s, upTo: 2 * s},
@@ -245,7 +253,7 @@ func TestFailover(t *testing.T) {
 		"the next port":         {ports: ports{fails, boots}, turns: "a fail, b boot", result: "boot b of 2", after: 3 * s, upTo: 3 * s},
 		"a slow next port":      {ports: ports{fails, late(30*s, "boot")}, turns: "a fail, b boot", result: "boot b of 2", after: 30 * s, upTo: 30 * s},
 		"a last chance":         {ports: ports{fails, silent}, turns: "a fail", result: "a fetch-failed, b no-dhcp", after: 33 * s, upTo: 35 * s},
-		"none for a dead link":  {ports: ports{fails, unplugged}, result: "a fetch-failed, b no-link", after: 15 * s, upTo: 17 * s},
+		"none for a dead link":  {ports: ports{fails, unplugged}, result: "a fetch-failed, b no-link", after: 30 * s, upTo: 32 * s},
 		"a dry run's limit":     {ports: ports{silent}, giveUp: 60 * s, result: "a no-dhcp", after: 60 * s, upTo: 62 * s},
 		"which spares a turn":   {ports: ports{{script: "slow"}}, giveUp: 60 * s, result: "boot a of 1", after: 100 * s, upTo: 100 * s},
 
@@ -298,11 +306,32 @@ func TestFailover(t *testing.T) {
 			ports: ports{fails, exits, fails, fails}, retry: true,
 			turns: "a fail, b exit, c fail, d fail", result: "local-boot b of 4", after: 9 * s, upTo: 9 * s,
 		},
-		"an exit waits for a broken port once": {ports: ports{exits, broken}, retry: true, result: "local-boot a of 2", after: s, upTo: s, omits: "trying again"},
-		"an exit outlasts a loop":              {ports: ports{exits, {script: "loop"}}, turns: "a exit, b loop", result: "local-boot a of 2", after: 10 * s, upTo: 10 * s},
-		"an exit waits only so long":           {ports: ports{exits, silent}, retry: true, result: "local-boot a of 2", after: 30 * s, upTo: 32 * s},
-		"an exit is obeyed at the timeout":     {ports: ports{exits, silent}, timeout: 9 * s, result: "local-boot a of 2", after: 9 * s, upTo: 10 * s},
-		"but not after an interrupt":           {ports: ports{reboots, silent}, timeout: 9 * s, cancel: true, result: "b no-dhcp", after: 9 * s, upTo: 9 * s},
+		"an exit waits for a broken port once": {ports: ports{exits, broken}, result: "local-boot a of 2", after: s, upTo: s, omits: "trying again"},
+		"or a little longer under retry":       {ports: ports{exits, broken}, retry: true, result: "local-boot a of 2", after: 30 * s, upTo: 32 * s},
+		"a port that recovers has its turn": {
+			ports: ports{{leaseTakes: s, prepareErr: broken.prepareErr, recovers: true, script: "boot"}, exits}, retry: true,
+			turns: "a broke, b exit, a boot", result: "boot a of 2", after: 3 * s, upTo: 6 * s,
+		},
+		"an exit waits for a link that trains": {ports: ports{exits, {linkAt: 25 * s, script: "boot"}}, result: "boot b of 2", after: 25 * s, upTo: 25 * s},
+		"an exit does not overrule a loop": {
+			ports: ports{{script: "loop"}, exits}, timeout: 200 * s,
+			turns: "a loop, b exit, a loop", result: "a fetch-failed, a bad-script", after: 200 * s, upTo: 201 * s,
+		},
+		"nor a server that is away": {
+			ports: ports{exits, {script: "away away away away away away away boot"}}, retry: true,
+			result: "boot b of 2", after: 130 * s, upTo: 210 * s,
+		},
+		"nor a download that the timeout ends": {ports: ports{reboots, {script: "hang"}}, timeout: 9 * s, result: "b fetch-failed", after: 9 * s, upTo: 10 * s},
+		"but it does overrule a 404 in the end": {
+			ports: ports{exits, {script: "away fail"}}, retry: true,
+			turns: "a exit, b away, b fail", result: "local-boot a of 2", after: 14 * s, upTo: 17 * s,
+		},
+		"a server that is away is no reason to give up": {
+			ports: ports{{script: "away boot", leaseTakes: 50 * s}}, retry: true, result: "boot a of 1", after: 111 * s, upTo: 114 * s,
+		},
+		"an exit waits only so long":       {ports: ports{exits, silent}, retry: true, result: "local-boot a of 2", after: 30 * s, upTo: 32 * s},
+		"an exit is obeyed at the timeout": {ports: ports{exits, silent}, timeout: 9 * s, result: "local-boot a of 2", after: 9 * s, upTo: 10 * s},
+		"but not after an interrupt":       {ports: ports{reboots, silent}, timeout: 9 * s, cancel: true, result: "b no-dhcp", after: 9 * s, upTo: 9 * s},
 	} {
 		t.Run(name, func(t *testing.T) { synctest.Test(t, func(t *testing.T) { scene.run(t) }) })
 	}

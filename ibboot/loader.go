@@ -26,7 +26,7 @@ const (
 // which ports have refused SMPs, so keep one Loader for all attempts. Its
 // methods must not be called at the same time.
 type Loader struct {
-	site   *site
+	cfg    *settings
 	finder *port.Finder
 	winner *candidate // whose kernel is loaded
 }
@@ -48,11 +48,11 @@ func newLoader(cfg Config, builtIn image.Config) (_ *Loader, err error) {
 			return nil, err
 		}
 	}
-	s, err := newSite(cfg, builtIn)
+	s, err := newSettings(cfg, builtIn)
 	if err != nil {
 		return nil, err
 	}
-	return &Loader{site: s, finder: port.NewFinder(port.Config{
+	return &Loader{cfg: s, finder: port.NewFinder(port.Config{
 		Names: cfg.Ports, PKey: cfg.PKey, Connected: cfg.Connected, MTU: cfg.MTU, CreateGroup: cfg.CreateGroup,
 		SoftRoCE: cfg.SoftRoCE, SMC: cfg.SMC, LoadModules: cfg.LoadModules, KernelArgs: cfg.KernelArgs, Preserve: cfg.DryRun,
 	}, s.log)}, nil
@@ -68,11 +68,11 @@ func (l *Loader) Load(ctx context.Context) (*Result, error) {
 	}
 	began := time.Now()
 	var absence *report.Fault // why there is no port
-	f := &failover{retry: l.site.Retry, ordered: len(l.site.Ports) > 1, find: func(ctx context.Context) (ports []bootPort) {
+	f := &failover{retry: l.cfg.Retry, ordered: len(l.cfg.Ports) > 1, find: func(ctx context.Context) (ports []bootPort) {
 		ports, absence = l.findPorts(ctx, began)
 		return ports
 	}}
-	if _, bounded := ctx.Deadline(); l.site.DryRun && !bounded {
+	if _, bounded := ctx.Deadline(); l.cfg.DryRun && !bounded {
 		f.giveUp = began.Add(dryRunPatience)
 	}
 
@@ -83,7 +83,7 @@ func (l *Loader) Load(ctx context.Context) (*Result, error) {
 	if result == nil {
 		return nil, l.explain(ctx, f.faults(), absence)
 	}
-	if l.winner = winner; result.Action != Boot || l.site.DryRun {
+	if l.winner = winner; result.Action != Boot || l.cfg.DryRun {
 		l.finder.Status.Warn(l.release())
 	}
 	return result, nil
@@ -97,7 +97,7 @@ func (l *Loader) findPorts(ctx context.Context, began time.Time) (ports []bootPo
 		l.finder.Status.Wait(report.Adapter, absence)
 	}
 	for _, p := range found {
-		ports = append(ports, machinePort{p, l.site, began})
+		ports = append(ports, machinePort{p, l.cfg, began})
 	}
 	return ports, absence
 }

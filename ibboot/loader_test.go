@@ -29,7 +29,7 @@ func TestALockedImageTakesOnlyItsOwnAppend(t *testing.T) {
 	}
 	const own = "quiet lockdown=integrity"
 	for _, given := range []string{own, ""} {
-		if l, err := newLoader(Config{Append: given}, locked); err != nil || l.site.Append != own {
+		if l, err := newLoader(Config{Append: given}, locked); err != nil || l.cfg.Append != own {
 			t.Errorf("%q gives %+v, %v", given, l, err)
 		}
 	}
@@ -39,7 +39,7 @@ func TestALockedImageTakesOnlyItsOwnAppend(t *testing.T) {
 			t.Errorf("%q gives %v", given, err)
 		}
 	}
-	if l, err := newLoader(Config{Append: "rd.break"}, image.Config{Defaults: locked.Defaults}); err != nil || l.site.Append != "rd.break" {
+	if l, err := newLoader(Config{Append: "rd.break"}, image.Config{Defaults: locked.Defaults}); err != nil || l.cfg.Append != "rd.break" {
 		t.Errorf("without keys: %+v, %v", l, err)
 	}
 }

@@ -50,7 +50,7 @@ func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := newSite(Config{
+	s, err := newSettings(Config{
 		URL: network.bootFile, Mirrors: cfg.Mirrors, Proxy: cfg.Proxy, Append: cfg.Append, Events: cfg.Events, DryRun: true,
 	}, builtIn)
 	if err != nil {
@@ -59,7 +59,7 @@ func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 
 	var saveErr error // kept apart, so that no script can catch it
 	b := boot{
-		site: s, status: s.log.Status(""), seed: retry.Seed(q.GUID), turn: onlyTurn, node: node, network: network,
+		cfg: s, status: s.log.Status(""), seed: retry.Seed(q.GUID), turn: onlyTurn, node: node, network: network,
 		// A server's script has no business with this machine's files.
 		localFiles: strings.HasPrefix(strings.ToLower(network.bootFile), "file:"),
 		steps:      []step{refuseOwnImage(s.URL), appendArgs(s.Append)},

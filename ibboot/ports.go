@@ -12,32 +12,31 @@ import (
 	"github.com/ibboot/ibboot/internal/script"
 )
 
-// A machinePort is a port of this machine, in one call of Load. It is a bootPort.
+// A machinePort is a port of this machine, in one call of Load. It is
+// failover's bootPort.
 type machinePort struct {
 	*port.Port
-	site  *site
+	cfg   *settings
 	began time.Time
 }
 
 func (p machinePort) status() *report.Status { return p.Status }
 
 func (p machinePort) linkState() linkState {
-	// Most links train well within this. A port with no cable looks the same
-	// for ever, and must not delay a boot for long.
-	const usualTraining = 15 * time.Second
 	switch {
 	case !p.Down():
 		return linkUp
-	case p.Age() < usualTraining:
+	case p.Training():
 		return linkTraining
 	}
 	return linkDown
 }
 
-// A readyPort is a port with a lease. It is a leasedPort.
-type readyPort struct {
+// A leasedMachinePort is a machinePort that has a lease. It is failover's
+// leasedPort.
+type leasedMachinePort struct {
 	heldLease
-	site   *site
+	cfg    *settings
 	status *report.Status
 	seed   retry.Seed
 }

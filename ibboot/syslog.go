@@ -13,8 +13,8 @@ import (
 
 // forwardLog sends the log to the syslog server, if there is one, through this
 // port. Stop sends what is left, and then ends that.
-func (p readyPort) forwardLog(ctx context.Context) (stop func()) {
-	route, server := p.Route(), p.site.Syslog
+func (p leasedMachinePort) forwardLog(ctx context.Context) (stop func()) {
+	route, server := p.Route(), p.cfg.Syslog
 	if server == "dhcp" && len(route.Syslog) > 0 {
 		server = netip.AddrPortFrom(route.Syslog[0], 514).String()
 	}
@@ -32,7 +32,7 @@ func (p readyPort) forwardLog(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var sender sync.WaitGroup
 	sender.Go(func() {
-		p.site.backlog.Forward(ctx, dial, cmp.Or(route.HostName, route.Address.String()), p.status.Warn)
+		p.cfg.backlog.Forward(ctx, dial, cmp.Or(route.HostName, route.Address.String()), p.status.Warn)
 	})
 	return func() {
 		cancel()

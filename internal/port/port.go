@@ -43,8 +43,11 @@ type Port struct {
 // Down reports whether the port had no link when that was last checked.
 func (p *Port) Down() bool { return p.down.Load() }
 
-// Age returns the time since the port appeared, and its link began to train.
-func (p *Port) Age() time.Duration { return time.Since(p.foundAt) }
+// Training reports whether the port appeared so lately that a healthy link may
+// not be up yet. On a running system, an InfiniBand port has long had that time.
+func (p *Port) Training() bool {
+	return time.Since(p.foundAt) < trainingTime && (!p.cfg.Preserve || p.LinkLayer == smc.Ethernet)
+}
 
 // Seed tells this node's jitter from its neighbours'.
 func (p *Port) Seed() retry.Seed {
@@ -65,5 +68,5 @@ func (p *Port) downFacts() Facts {
 	for _, c := range choose(p.cfg, p.cfg.Names, present) {
 		candidates = append(candidates, c.Port)
 	}
-	return Facts{Want: p.cfg.PKey, Training: p.Age() < trainingTime, Beside: Beside(p.Port, candidates)}
+	return Facts{Want: p.cfg.PKey, Training: p.Training(), Beside: Beside(p.Port, candidates)}
 }

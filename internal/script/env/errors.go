@@ -55,7 +55,8 @@ var (
 	// ErrLoop means that a plan gave up on a config that keeps repeating itself.
 	ErrLoop = errors.New("the script keeps looping; a node would go on trying, ever more slowly")
 	// ErrYield means that a config that keeps looping has ended its port's turn.
-	ErrYield = errors.New("the script keeps looping, so another port has its turn")
+	ErrYield error = report.NewFault(report.BadScript, "the script keeps looping, so another port has its turn",
+		"mend what the script keeps retrying; this port has another turn later")
 	// ErrOutsideValue means that a value from DHCP, SMBIOS, the fabric or the
 	// keyboard stood where only the config's own text may.
 	ErrOutsideValue error = report.NewFault(report.BadSignature, "a value from outside the script",

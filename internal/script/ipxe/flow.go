@@ -91,13 +91,15 @@ func (m *machine) sleep(c call) error {
 	if err != nil || seconds == 0 || m.NoWait {
 		return err
 	}
-	// Warewulf answers a port that it does not know with "sleep 60" and "reboot".
-	// The node's other ports need not wait for that.
-	if m.script.leavesNext() && m.Pacer.OtherPortReady() {
-		return nil
-	}
 	deadline := time.Now().Add(time.Duration(seconds) * time.Second)
 	for left := time.Until(deadline); left > 0; left = time.Until(deadline) {
+		// Warewulf answers a port that it does not know with "sleep 60" and
+		// "reboot". The node's other ports need not wait for that.
+		if m.script.leavesNext() {
+			if left = min(left, time.Second); m.Pacer.OtherPortReady() {
+				return nil
+			}
+		}
 		switch k, err := m.readKey(left); {
 		case errors.Is(err, errNo):
 		case err != nil:

@@ -134,12 +134,12 @@ func TestALoopThatCountsDoesNotFloodTheConsole(t *testing.T) {
 	}
 }
 
-// withOtherPort runs a script while another port has a lease.
+// withOtherPort runs a script while another port gets a lease after 2 s.
 func withOtherPort(t *testing.T, script string) (time.Duration, error) {
 	r, start := newRig(nil), time.Now()
 	r.NoWait = false
 	r.Pacer = env.NewPacer(env.PacerConfig{
-		Logf: r.Logf, OtherPortReady: func() bool { return true },
+		Logf: r.Logf, OtherPortReady: func() bool { return time.Since(start) >= 2*time.Second },
 		ShouldYield: func(wasted time.Duration) bool { return wasted >= 10*time.Second },
 	})
 	err := r.run(t, script)
@@ -158,7 +158,7 @@ func TestEndlessScriptsYieldToAnotherPort(t *testing.T) {
 
 func TestOnlyASleepBeforeLeavingIsCutShortForAnotherPort(t *testing.T) {
 	for script, want := range map[string]time.Duration{
-		"sleep 60\n\nreboot": 0, "sleep 60\nexit": 0,
+		"sleep 60\n\nreboot": 2 * time.Second, "sleep 60\nexit": 2 * time.Second,
 		"sleep 60\nchain vmlinuz": time.Minute, "sleep 60\npoweroff": time.Minute, "sleep 60 && chain vmlinuz\nreboot": time.Minute,
 		"sleep 60\n:l inc i\niseq ${i} 9 || goto l\nchain vmlinuz": time.Minute,
 	} {

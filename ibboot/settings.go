@@ -9,9 +9,9 @@ import (
 	"github.com/ibboot/ibboot/internal/report/syslog"
 )
 
-// A site is a Config that has been checked, with what the running image trusts.
-// It does not change once it is made.
-type site struct {
+// settings are a Config that has been checked, with what the running image
+// trusts. They do not change once they are made.
+type settings struct {
 	Config
 	trust   *trust.Policy
 	lease   lease.Config
@@ -20,7 +20,7 @@ type site struct {
 	backlog *syslog.Log
 }
 
-func newSite(cfg Config, builtIn image.Config) (*site, error) {
+func newSettings(cfg Config, builtIn image.Config) (*settings, error) {
 	policy, err := trust.New(builtIn)
 	if err != nil {
 		return nil, err
@@ -37,7 +37,7 @@ func newSite(cfg Config, builtIn image.Config) (*site, error) {
 		cfg.Terminal = nil // nothing waits for a key
 	}
 	backlog := syslog.New()
-	return &site{
+	return &settings{
 		Config: cfg, trust: policy, handoff: mode, backlog: backlog, log: newLog(cfg.Events, backlog),
 		lease: lease.Config{
 			Method: method, MAC: cfg.MAC, UserClass: cfg.UserClass, VendorClass: cfg.VendorClass, BootFile: cfg.URL, Gentle: cfg.DryRun,
@@ -47,7 +47,7 @@ func newSite(cfg Config, builtIn image.Config) (*site, error) {
 
 // mayAskAgain reports whether DHCP might name another boot file for another
 // user class.
-func (s *site) mayAskAgain() bool { return s.URL == "" && s.UserClass == "" && !s.lease.Static() }
+func (s *settings) mayAskAgain() bool { return s.URL == "" && s.UserClass == "" && !s.lease.Static() }
 
 // lockedAppend returns the append option for an image that boots only signed
 // files. Nobody has signed the option, so it must be the image's own.
