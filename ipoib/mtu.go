@@ -1,6 +1,7 @@
 package ipoib
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,7 +42,11 @@ func (l *Link) fitParent(ctx context.Context, child netif.Link) error {
 	}
 	limit := parent.MTU
 	if !parent.Carrier {
-		limit = min(limit, l.parentsGroupMTU(ctx, parent))
+		joined, err := l.parentsGroupMTU(ctx, parent)
+		if err != nil {
+			return err
+		}
+		limit = min(limit, joined)
 	}
 	l.maxMTU.Store(int32(limit))
 	if child.MTU <= limit {
@@ -57,20 +62,20 @@ func (l *Link) fitParent(ctx context.Context, child netif.Link) error {
 
 // parentsGroupMTU returns the MTU that the parent will have once it has joined.
 // The subnet administrator is asked only once.
-func (l *Link) parentsGroupMTU(ctx context.Context, parent netif.Link) int {
-	if l.parentsMTU != 0 {
-		return l.parentsMTU
+func (l *Link) parentsGroupMTU(ctx context.Context, parent netif.Link) (int, error) {
+	if l.parentsMTU != 0 || l.group == nil {
+		return cmp.Or(l.parentsMTU, usualMTU), nil
 	}
-	l.parentsMTU = usualMTU
-	if l.group != nil {
-		switch group, err := l.group(ctx, 0); {
-		case err == nil:
-			l.parentsMTU = group.MTU - encapsulation
-		case errors.Is(err, smc.ErrNoGroup):
-			l.parentsMTU = parent.MTU
-		default:
-			l.logf("taking the MTU of %s to be %d: %v", parent.Name, usualMTU, err)
-		}
+	switch group, err := l.group(ctx, 0); {
+	case err == nil:
+		l.parentsMTU = group.MTU - encapsulation
+	case errors.Is(err, smc.ErrNoGroup):
+		l.parentsMTU = parent.MTU
+	case ctx.Err() != nil: // the caller's haste says nothing about the group
+		return 0, fmt.Errorf("waiting for the MTU of %s: %w", parent.Name, err)
+	default:
+		l.parentsMTU = usualMTU
+		l.logf("taking the MTU of %s to be %d: %v", parent.Name, usualMTU, err)
 	}
-	return l.parentsMTU
+	return l.parentsMTU, nil
 }

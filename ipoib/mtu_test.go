@@ -56,3 +56,22 @@ func TestAChildFitsItsParentsBuffers(t *testing.T) {
 		}
 	}
 }
+
+func TestAWaitThatIsCutShortDoesNotLowerTheMTU(t *testing.T) {
+	k := &fakeKernel{groupMTU: 4092}
+	parent := k.add("ib0", guid, 0, 0xffff)
+	child := k.add("ib0.8010", guid, parent.Index, 0x8010)
+	parent.MTU, child.MTU = 4092, 4092
+	port := port
+	port.Driver = "mlx5_core"
+	group := func(ctx context.Context, _ smc.PKey) (smc.Group, error) { return smc.Group{MTU: 4096}, ctx.Err() }
+	l, err := k.kernel().open(t.Context(), port, Config{PKey: 0x8010, Group: group})
+	if err != nil {
+		t.Fatal(err)
+	}
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	if first, second := l.WaitCarrier(ended), l.WaitCarrier(t.Context()); first == nil || second != nil || child.MTU != 4092 {
+		t.Errorf("%v, then %v, with MTU %d", first, second, child.MTU)
+	}
+}

@@ -151,6 +151,7 @@ func (h *Held) Lease() *dhcp.Lease {
 // until ctx ends.
 func (h *Held) Apply(ctx context.Context) error {
 	h.stopRenewal()
+	h.status.DropWait(report.Lease) // of a renewal that was under way
 	if err := h.apply(h.Lease()); err != nil {
 		return err
 	}
@@ -261,7 +262,7 @@ func (h *Held) Close(used bool) error {
 // port or node under an identity that the operator gave, nor the running system.
 func (h *Held) ownsLease() bool {
 	ownIdentity := h.cfg.MAC == nil && slices.Contains(dhcp.Schemes, h.request.Identity.Scheme)
-	addrs, err := netif.Addrs(h.Interface.String())
-	inUse := slices.ContainsFunc(addrs, func(p netip.Prefix) bool { return p.Addr() == h.lease.Addr.Addr() })
+	addrs, err := net.InterfaceAddrs() // a bond or a bridge may hold the address
+	inUse := slices.ContainsFunc(addrs, func(a net.Addr) bool { return strings.HasPrefix(a.String(), h.lease.Addr.Addr().String()+"/") })
 	return ownIdentity && err == nil && !inUse
 }

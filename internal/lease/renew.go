@@ -46,6 +46,11 @@ func (h *Held) renewUnapplied(ctx context.Context, request dhcp.Config) error {
 // renewApplied renews the lease until it changes or is lost, and then applies a
 // new one. A download that is under way stalls meanwhile, and then resumes.
 func (h *Held) renewApplied(ctx context.Context, request dhcp.Config) error {
+	request.Renewed = func(lease *dhcp.Lease) {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.lease = h.lease.WithTimesOf(lease)
+	}
 	lease, err := dhcp.Keep(ctx, request, h.Lease())
 	if errors.Is(err, dhcp.ErrLost) {
 		h.mu.Lock()

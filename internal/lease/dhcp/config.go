@@ -60,7 +60,9 @@ type Config struct {
 	// Unanswered, if set, is called after each message that came to nothing.
 	// The first call can come within a quarter of a second.
 	Unanswered func(Status)
-	Logf       func(format string, args ...any)
+	// Renewed, if set, is called by Keep with each renewal that changes no setting.
+	Renewed func(*Lease)
+	Logf    func(format string, args ...any)
 
 	listen func(endpoint) (socket, error) // nil for the kernel's sockets
 }

@@ -33,7 +33,9 @@ func Keep(ctx context.Context, cfg Config, l *Lease) (*Lease, error) {
 		if !next.sameNetwork(l) {
 			return next, nil
 		}
-		l = next
+		if l = next; cfg.Renewed != nil {
+			cfg.Renewed(l)
+		}
 	}
 }
 

@@ -87,6 +87,14 @@ func (l *Lease) setTimes(valid, renew, rebind uint32) {
 	}
 }
 
+// WithTimesOf returns l as a renewal has extended it. A renewal's reply may lack
+// the boot file and other options, so those stay l's.
+func (l *Lease) WithTimesOf(renewal *Lease) *Lease {
+	extended := *l
+	extended.Duration, extended.renew, extended.rebind, extended.start = renewal.Duration, renewal.renew, renewal.rebind, renewal.start
+	return &extended
+}
+
 // sameNetwork reports whether an interface set up for l suits other too.
 func (l *Lease) sameNetwork(other *Lease) bool {
 	return l.Addr == other.Addr && slices.Equal(l.Routes, other.Routes)
