@@ -195,7 +195,7 @@ func (s scene) run(t *testing.T) *rig {
 		time.AfterFunc(s.timeout, cancel)
 	}
 
-	result, winner := r.failover.run(ctx)
+	result, winner := r.run(ctx)
 	var got []string
 	if result != nil {
 		got = append(got, fmt.Sprint(result.Action, " ", result.Cmdline))
@@ -356,7 +356,7 @@ func TestALeaseThatComesTooLateIsReleased(t *testing.T) {
 		winner := &fakePort{name: "a", script: "boot", rig: r, log: log.Status("a")}
 		straggler := uninterruptible{&fakePort{name: "b", leaseTakes: time.Second, rig: r, log: log.Status("b")}}
 		r.find = func(context.Context) []bootPort { return []bootPort{winner, straggler} }
-		r.failover.run(t.Context())
+		r.run(t.Context())
 		if got := strings.Join(r.trace, ", "); got != "a leased, a boot, b leased, b released" {
 			t.Error(got)
 		}

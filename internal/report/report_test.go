@@ -42,7 +42,7 @@ func TestAWaitIsLoggedOnChangeAndOnceAMinute(t *testing.T) {
 			time.Sleep(time.Second)
 		}
 		expect(t, lines, "port fault no-link: down", `port fault no-link: up\x1b`, `port fault no-link: up\x1b`)
-		if wait, _ := s.Faults(); wait.Port != "p/1" || wait.Next[0] != `look\n` {
+		if wait, failure := s.Faults(); failure != nil || wait.Port != "p/1" || wait.Next[0] != `look\n` {
 			t.Errorf("waiting for %#v", wait)
 		}
 		s.Wait(Port, NewFault(NoSM, "silence"))
@@ -62,7 +62,7 @@ func TestAnEarlierStagesWaitHidesALaterOne(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		cancel()
 		s.End(ctx, errors.New("timed out"))
-		if wait, _ := s.Faults(); wait.Code != NoLink {
+		if wait, failure := s.Faults(); failure != nil || wait.Code != NoLink {
 			t.Errorf("waiting for %v", wait)
 		}
 		s.ClearWait(Files)

@@ -31,7 +31,7 @@ type Status struct {
 
 // A problem is a fault that lasts.
 type problem struct {
-	*Fault
+	fault           *Fault
 	stage           Stage
 	dedupKey        string
 	since, loggedAt time.Time
@@ -102,7 +102,7 @@ func (s *Status) WaitKeyed(stage Stage, f *Fault, dedupKey string) {
 	s.mu.Lock()
 	old := s.waits[stage]
 	s.waits[stage] = wait
-	sameCode := old != nil && (old.Code == wait.Code || old.Code == "")
+	sameCode := old != nil && (old.fault.Code == wait.fault.Code || old.fault.Code == "")
 	if sameCode {
 		wait.since = old.since
 	}
@@ -119,7 +119,7 @@ func (s *Status) WaitKeyed(stage Stage, f *Fault, dedupKey string) {
 		s.logCleared(old)
 	}
 	if !repeated && !hidden {
-		s.logFault(stage, wait.Fault)
+		s.logFault(stage, wait.fault)
 	}
 }
 
@@ -149,8 +149,8 @@ func (s *Status) firstWait() *problem {
 // logCleared is silent about a fault that was never logged.
 func (s *Status) logCleared(p *problem) {
 	if p != nil && !p.loggedAt.IsZero() {
-		line := fmt.Sprintf("%s cleared after %.1fs", cmp.Or(p.Code, "the fault"), time.Since(p.since).Seconds())
-		s.log.add(Event{Port: s.port, Stage: p.stage, Text: line, Cleared: p.Fault})
+		line := fmt.Sprintf("%s cleared after %.1fs", cmp.Or(p.fault.Code, "the fault"), time.Since(p.since).Seconds())
+		s.log.add(Event{Port: s.port, Stage: p.stage, Text: line, Cleared: p.fault})
 	}
 }
 
@@ -164,14 +164,14 @@ func (s *Status) End(ctx context.Context, err error) {
 		s.failure = nil
 		defer s.logCleared(last)
 	case ctx.Err() == nil:
-		s.failure = &problem{Fault: s.Explain(err), stage: s.stage, since: now, loggedAt: now}
+		s.failure = &problem{fault: s.Explain(err), stage: s.stage, since: now, loggedAt: now}
 		if last != nil {
 			s.failure.since = last.since
 		}
 		clear(s.waits)
-		defer s.logFault(s.stage, s.failure.Fault)
+		defer s.logFault(s.stage, s.failure.fault)
 	case s.firstWait() == nil: // a wait says more than "timed out"
-		s.waits[s.stage] = &problem{Fault: s.Explain(err), stage: s.stage}
+		s.waits[s.stage] = &problem{fault: s.Explain(err), stage: s.stage}
 	}
 	s.mu.Unlock()
 }
@@ -182,10 +182,10 @@ func (s *Status) Faults() (wait, failure *Fault) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if p := s.firstWait(); p != nil {
-		wait = p.Fault
+		wait = p.fault
 	}
 	if s.failure != nil {
-		failure = s.failure.Fault
+		failure = s.failure.fault
 	}
 	return wait, failure
 }
