@@ -162,18 +162,20 @@ func TestAnAbsentServerDoesNotSendANodeAway(t *testing.T) {
 func TestAnIPXEBinaryBringsAnotherUserClass(t *testing.T) {
 	files := map[string]string{"boot": ipxeBinary, "xnba": ipxeBinary, "script": "#!ipxe\nchain vmlinuz by=script"}
 	for name, test := range map[string]struct {
-		xnba, grendel, userClass string
-		boots                    bool
+		xnba, grendel, tinkerbell, pixiecore, userClass string
+		boots                                           bool
 	}{
 		"xCAT":                     {xnba: "script", boots: true},
 		"Grendel":                  {xnba: "boot", grendel: "script", boots: true},
 		"a second binary":          {xnba: "xnba", grendel: "script", boots: true},
+		"Tinkerbell":               {xnba: "boot", grendel: "boot", tinkerbell: "script", boots: true},
+		"Pixiecore":                {xnba: "xnba", tinkerbell: "xnba", pixiecore: "script", boots: true},
 		"no other answer":          {},
 		"the operator's own class": {xnba: "script", userClass: "mine"},
 	} {
 		r := newTrial(t, files)
 		r.cfg.UserClass = test.userClass
-		for class, file := range map[string]string{"xNBA": test.xnba, "grendel": test.grendel} {
+		for class, file := range map[string]string{"xNBA": test.xnba, "grendel": test.grendel, "Tinkerbell": test.tinkerbell, "pixiecore": test.pixiecore} {
 			if file != "" {
 				r.lease.bootFiles[class] = r.base + file
 			}

@@ -106,7 +106,7 @@ func newRequest(link *port.Link, cfg Config) dhcp.Config {
 	return dhcp.Config{
 		Interface: link.Interface, Identity: identity, IPv6: cfg.ipv6,
 		UserClass: cfg.UserClass, VendorClass: cfg.VendorClass, Arch: dhcp.NativeArch(), UUID: env.MachineUUID(),
-		AnyOffer: cfg.BootFile != "", Logf: link.Port.Status.Printf,
+		AnyOffer: cfg.BootFile != "", Failures: dhcp.Failures{}, Logf: link.Port.Status.Printf,
 	}
 }
 

@@ -38,6 +38,9 @@ func (h *host) formats() map[sniff.Kind]format {
 
 func (h *host) formatOf(file *payload.File, isBootFile bool) (format, error) {
 	info := sniff.Inspect(file, file.Size())
+	if info.Kind == sniff.Text && lacksMagicLine(file) {
+		return format{}, withURL(file, errNoMagicLine)
+	}
 	if f, known := h.formats()[info.Kind]; known && (isBootFile || !f.bootFileOnly) {
 		return f, nil
 	}

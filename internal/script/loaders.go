@@ -26,8 +26,9 @@ func unsupportedLoader(file *payload.File) error {
 	return withURL(file, fmt.Errorf("the file is %v, %w", sniff.Identify(file, file.Size()), errUnsupportedLoader))
 }
 
-// otherClasses are the user classes that xCAT and Grendel give their scripts to.
-var otherClasses = []string{"xNBA", "grendel"}
+// otherClasses are the user classes that xCAT, Grendel, Tinkerbell and Pixiecore
+// give their scripts to.
+var otherClasses = []string{"xNBA", "grendel", "Tinkerbell", "pixiecore"}
 
 // runIPXEBinary does what an iPXE binary would. It runs a script that it is given
 // as its initrd or its arguments, which is how Foreman reaches iPXE from

@@ -7,13 +7,8 @@ import (
 	"github.com/ibboot/ibboot/internal/retry"
 )
 
-const (
-	// betterOfferWait is how long an offer with nothing to boot is held. A
-	// server may spend 3 s checking that its address is free.
-	betterOfferWait = 4 * time.Second
-	// requestFor is how long a server has to stand by its offer.
-	requestFor = 8 * time.Second
-)
+// requestFor is how long a server has to stand by its offer.
+const requestFor = 8 * time.Second
 
 // Acquire asks until it has a lease. If ctx ends first, the error is a
 // *NoLeaseError. Any other error means that the interface cannot be used.
@@ -49,40 +44,13 @@ func Acquire(ctx context.Context, cfg Config) (*Lease, error) {
 	}
 }
 
-// A choice is the best that has been offered so far.
-type choice struct {
-	address *Lease
-	proxy   *Reply
-}
-
-func (c *choice) consider(l *Lease) {
-	switch {
-	case l.Addr.IsValid():
-		if c.address == nil || l.rank() > c.address.rank() {
-			c.address = l
-		}
-	case l.rank() > 0 && (c.proxy == nil || l.rank() > c.proxy.rank()):
-		c.proxy = &l.Reply
-	}
-}
-
-// rank orders replies by how near they bring a boot.
-func (r *Reply) rank() int {
-	switch {
-	case r.File != "":
-		return 2
-	case r.speaksPXE():
-		return 1
-	}
-	return 0
-}
-
 // acquire makes one attempt. It returns no lease if a server went back on its
-// offer.
+// offer, and the next attempt then prefers other servers.
 func (t *transaction) acquire() (*Lease, error) {
 	var (
-		best   choice
-		result answer
+		best       = choice{failures: t.Failures, anyOffer: t.AnyOffer}
+		result     answer
+		firstOffer time.Time
 	)
 	_, err := t.ask(discover, nil, func(a answer) bool {
 		if a.verdict == refused {
@@ -98,10 +66,11 @@ func (t *transaction) acquire() (*Lease, error) {
 		if best.address == a.lease {
 			result = a
 		}
-		if t.giveUp.IsZero() {
-			t.giveUp = time.Now().Add(betterOfferWait)
+		if firstOffer.IsZero() {
+			firstOffer = time.Now()
 		}
-		return t.AnyOffer || best.address.rank() > 0 || best.proxy != nil
+		t.giveUp, t.holding = firstOffer.Add(best.hold()), t.Failures[best.address.serverKey()] > 0
+		return best.hold() == 0
 	})
 	if err != nil {
 		return nil, err
@@ -127,11 +96,14 @@ func (t *transaction) acquire() (*Lease, error) {
 		return nil, err
 	case result.verdict == refused:
 		t.problem("%s offered %s and then refused it%s", offer.Server, offer.Addr.Addr(), result.reason)
-		return nil, nil
 	case result.verdict != granted:
 		t.problem("%s offered %s and then did not answer", offer.Server, offer.Addr.Addr())
+	}
+	if result.verdict != granted {
+		t.Failures[offer.serverKey()]++
 		return nil, nil
 	}
+	delete(t.Failures, offer.serverKey())
 	lease := result.lease
 	if lease.File == "" && offer.File != "" {
 		lease.File, lease.NextServer = offer.File, offer.NextServer

@@ -56,6 +56,9 @@ type Config struct {
 	AnyOffer bool
 	// Prefer is an address to ask for: the one held, when asking again.
 	Prefer netip.Addr
+	// Failures, if set, carries what is learnt of servers from one Acquire to the
+	// next. Calls that share it must not overlap.
+	Failures Failures
 
 	// Unanswered, if set, is called after each message that came to nothing.
 	// The first call can come within a quarter of a second.

@@ -76,6 +76,9 @@ func newClient(cfg Config) *client {
 	if cfg.IPv6 {
 		c.protocol = version6{}
 	}
+	if c.Failures == nil {
+		c.Failures = Failures{}
+	}
 	if c.listen == nil {
 		c.listen = listen
 	}
@@ -103,6 +106,9 @@ type transaction struct {
 	firstSent time.Time
 	// giveUp ends the present exchange, if it is set. Handlers may move it.
 	giveUp time.Time
+	// holding means that a server which has failed is kept waiting. Each repeat
+	// would only bring its offer again.
+	holding bool
 }
 
 // transact runs f in a new transaction.
@@ -127,6 +133,7 @@ func (c *client) transact(ctx context.Context, f func(*transaction) error) error
 
 // ask is exchange for the protocol's own messages.
 func (t *transaction) ask(s step, l *Lease, settles func(answer) bool) (bool, error) {
+	t.holding = false
 	// In DHCPv6, each new message has its own id and counts its time from 0.
 	if t.firstSent = time.Now(); t.IPv6 && (s == request || s == rebind) {
 		t.xid ^= xidFlip6
@@ -141,7 +148,7 @@ func (t *transaction) exchange(message func() ([]byte, netip.AddrPort), settles 
 	eager, patient := retry.New(seed, eagerFirst, eagerLimit), retry.New(seed, patientFirst, patientLimit)
 	for t.giveUp.IsZero() || time.Now().Before(t.giveUp) {
 		pace := eager
-		if time.Since(began) > eagerFor {
+		if time.Since(began) > eagerFor || t.holding {
 			pace = patient
 		}
 		var wait time.Duration

@@ -95,14 +95,21 @@ func (id Identity) addressedBy(m *dhcpv4.DHCPv4) bool {
 	return len(mac) == 0 || len(m.ClientHWAddr) == 0 || bytes.HasPrefix(m.ClientHWAddr, mac)
 }
 
+// textOptions are the options that hold text, which a server may end with NULs
+// (RFC 2132, section 2).
+var textOptions = []uint8{12, 14, 15, 17, 18, 40, 47, 56, 60, 62, 64, 66, 67, 100, 101, 114, 203, 209, 210, 252}
+
 func reply4(m *dhcpv4.DHCPv4, from netip.Addr) Reply {
 	server := firstAddr(m.Options[dhcpv4.OptionServerIdentifier.Code()])
 	r := Reply{Server: cmp.Or(server, from), File: m.BootFileName, Options: map[int][]byte{}}
 	for code, value := range m.Options {
+		if slices.Contains(textOptions, code) {
+			value = []byte(cString(value))
+		}
 		r.Options[int(code)] = value
 	}
 	// The field wins, as in iPXE, unless it is the option's text cut short.
-	if option := cString(r.option4(dhcpv4.OptionBootfileName)); strings.HasPrefix(option, r.File) {
+	if option := string(r.option4(dhcpv4.OptionBootfileName)); strings.HasPrefix(option, r.File) {
 		r.File = option
 	}
 	spell := func(a netip.Addr) string {
@@ -169,7 +176,7 @@ func (c *client) configure4(l *Lease, addr netip.Addr) error {
 	}
 	l.DNS, l.NTP = addrs(l.option4(dhcpv4.OptionDomainNameServer), 4), addrs(l.option4(dhcpv4.OptionNTPServers), 4)
 	l.Syslog = addrs(l.option4(dhcpv4.OptionLogServer), 4)
-	l.HostName, l.Domain = cString(l.option4(dhcpv4.OptionHostName)), cString(l.option4(dhcpv4.OptionDomainName))
+	l.HostName, l.Domain = string(l.option4(dhcpv4.OptionHostName)), string(l.option4(dhcpv4.OptionDomainName))
 	if l.Search = domains(l.option4(dhcpv4.OptionDNSDomainSearchList)); len(l.Search) == 0 {
 		l.Search = strings.Fields(l.Domain)
 	}
@@ -200,5 +207,5 @@ func domains(option []byte) []string {
 	if err != nil {
 		return nil
 	}
-	return names.Labels
+	return slices.DeleteFunc(names.Labels, func(name string) bool { return name == "" })
 }

@@ -31,15 +31,24 @@ var wanted4 = slices.Concat(
 	}.ToBytes(),
 )
 
-// features tells servers, in iPXE's numbering, what this loader can do.
-var features = []byte{
-	19, 1, 1, // HTTP
-	20, 1, 1, // HTTPS
-	21, 1, 1, // TFTP
-	23, 1, 1, // DNS
-	24, 1, 1, // Linux kernels
-	39, 1, 1, // menus
-	177, 5, 1, 0, 0, 0, 0, // a bus id, whose mere presence older configs test
+// features is option 175, in iPXE's numbering. It lists what a full iPXE has,
+// which is more than ibboot can do: servers hand an iPXE that lacks any of it a
+// fuller build in place of the script, whatever that script needs.
+func (c Config) features() (option []byte) {
+	const (
+		pxeAPI, iSCSI, aoe, http, https, tftp, dns, bzImage, multiboot = 16, 17, 18, 19, 20, 21, 23, 24, 25
+		pxe, elf, comboot, efi, vlan, menu, nfs                        = 33, 34, 35, 36, 38, 39, 41
+		busID, version                                                 = 177, 235
+	)
+	formats := []byte{efi}
+	if c.Arch == ArchBIOS {
+		formats = []byte{pxeAPI, multiboot, pxe, elf, comboot}
+	}
+	for _, feature := range append(formats, iSCSI, aoe, http, https, tftp, dns, bzImage, vlan, menu, nfs) {
+		option = append(option, feature, 1, 1)
+	}
+	// Older configs test for the mere presence of these two.
+	return append(option, busID, 5, 1, 0, 0, 0, 0, version, 3, 1, 21, 1)
 }
 
 var broadcast = netip.AddrFrom4([4]byte{255, 255, 255, 255})
@@ -91,7 +100,7 @@ func (t *transaction) message4() *dhcpv4.DHCPv4 {
 			dhcpv4.OptionClientSystemArchitectureType.Code():     binary.BigEndian.AppendUint16(nil, t.Arch),
 			dhcpv4.OptionClientNetworkInterfaceIdentifier.Code(): {1, major, minor},
 			dhcpv4.OptionClientMachineIdentifier.Code():          t.uuidOption(),
-			optIPXE.Code(): features,
+			optIPXE.Code(): t.features(),
 		},
 	}
 	binary.BigEndian.PutUint32(m.TransactionID[:], t.xid)

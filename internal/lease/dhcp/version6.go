@@ -172,7 +172,7 @@ func (l *Lease) configure6() {
 	l.File = cString(l.option6(dhcpv6.OptionBootfileURL))
 	for b := l.option6(dhcpv6.OptionBootfileParam); len(b) >= 2 && len(b) >= 2+int(number(b[:2], 2)); {
 		end := 2 + number(b[:2], 2)
-		l.BootParams, b = append(l.BootParams, string(b[2:end])), b[end:]
+		l.BootParams, b = append(l.BootParams, cString(b[2:end])), b[end:]
 	}
 	l.DNS, l.NTP = addrs(l.option6(dhcpv6.OptionDNSRecursiveNameServer), 16), addrs(l.option6(dhcpv6.OptionSNTPServerList), 16)
 	l.Search = domains(l.option6(dhcpv6.OptionDomainSearchList))
@@ -186,11 +186,7 @@ func (l *Lease) configure6() {
 	}
 }
 
-// sameServer reports whether two replies are from one server. DHCPv6 servers
-// behind a relay share an address, and differ in their id.
+// sameServer reports whether two replies are from one server.
 func (r *Reply) sameServer(other *Reply) bool {
-	if r.Server.Is6() {
-		return bytes.Equal(r.option6(dhcpv6.OptionServerID), other.option6(dhcpv6.OptionServerID))
-	}
-	return r.Server == other.Server || r.option4(dhcpv4.OptionServerIdentifier) == nil
+	return r.serverKey() == other.serverKey() || !r.Server.Is6() && r.option4(dhcpv4.OptionServerIdentifier) == nil
 }
