@@ -60,7 +60,8 @@ type Client struct {
 	Retrying func(fault *Error, wait time.Duration)
 	Logf     func(format string, args ...any)
 
-	tuning *tuning
+	tuning     *tuning
+	challenges sync.Map // the latest *challenge of each server
 
 	mu        sync.Mutex
 	kept      *http.Transport // holds the connections that are kept alive

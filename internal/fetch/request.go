@@ -87,7 +87,9 @@ func (s *httpSource) send(ctx context.Context, via *http.Transport, u *url.URL, 
 	if err != nil {
 		return nil, err
 	}
-	return s.client.roundTrip(via, request, s.timeout())
+	return s.client.authenticate(request, u.User, func(r *http.Request) (*response, error) {
+		return s.client.roundTrip(via, r, s.timeout())
+	})
 }
 
 func (s *httpSource) newRequest(ctx context.Context, u *url.URL, post bool, header []Param) (*http.Request, error) {
@@ -113,9 +115,6 @@ func (s *httpSource) newRequest(ctx context.Context, u *url.URL, post bool, head
 		// This is not sent. It lets net/http repeat the form on a new
 		// connection if the server has just closed a kept one.
 		r.Header["Idempotency-Key"] = nil
-	}
-	if password, _ := u.User.Password(); u.User != nil {
-		r.SetBasicAuth(u.User.Username(), password)
 	}
 	if sameServer(s.origin, u) {
 		header = slices.Concat(header, s.request.Header)

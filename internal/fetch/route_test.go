@@ -16,14 +16,14 @@ import (
 func TestRedirects(t *testing.T) {
 	content, n := noise(t, 3*threshold, 1), newNode(t)
 	store := serve(t, static(content))
-	front := serve(t, inTurn(status(301, "Location", "b/c"), status(307, "Location", store.URL+"/real?x=1")))
+	front := serve(t, inTurn(status(301, "Location", "b/c"), status(401), status(307, "Location", store.URL+"/real?x=1")))
 	f := n.gets(strings.Replace(front.URL, "//", "//user:secret@", 1)+"/a/"+digest(content), content, Request{Header: []Param{{"X-Token", "secret"}}})
 	if got := f.URL.String(); got != store.URL+"/real?x=1" {
 		t.Errorf("the file's URL is %s", got)
 	}
 	requests := front.requests.all()
-	if _, password, _ := requests[1].BasicAuth(); len(requests) != 2 || requests[1].URL.Path != "/a/b/c" || password != "secret" {
-		t.Errorf("the second of %d requests was for %s, with the password %q", len(requests), requests[1].URL, password)
+	if _, password, _ := requests[2].BasicAuth(); len(requests) != 3 || requests[2].URL.Path != "/a/b/c" || password != "secret" {
+		t.Errorf("the third of %d requests was for %s, with the password %q", len(requests), requests[2].URL, password)
 	}
 	for _, r := range store.requests.all() {
 		if r.Header.Get("Authorization")+r.Header.Get("X-Token") != "" {
