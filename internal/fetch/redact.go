@@ -1,86 +1,49 @@
 package fetch
 
 import (
+	"errors"
+	"fmt"
 	"net/url"
 	"strings"
-	"unicode"
 
 	"github.com/ibboot/ibboot/internal/text"
 )
 
-const hidden = "***"
-
-// Redact spells u for a log, without its credentials, its query's values or
-// any part of its path that looks like a token.
+// Redact spells u for a log, without its credentials, its query's values, its
+// fragment or any part of its path that looks like a token.
 func Redact(u *url.URL) string {
 	if u == nil {
 		return ""
 	}
-	var b strings.Builder
-	if u.Scheme != "" {
-		b.WriteString(u.Scheme + ":")
-	}
 	if u.Opaque != "" { // as in "user:password@host/path", typed with no scheme
-		return text.Escape(b.String()) + hidden
+		return text.Escape(u.Scheme) + ":***"
 	}
+	var s string
 	if u.Scheme != "" || u.Host != "" {
-		b.WriteString("//")
+		s = u.Scheme + "://"
 	}
 	if u.User != nil {
-		b.WriteString(hidden + "@")
+		s += "user:password@"
 	}
-	b.WriteString(u.Host)
-	segments := strings.Split(u.Path, "/")
-	for i, segment := range segments {
-		if u.Host != "" && tokenLike(segment) {
-			segments[i] = hidden
-		}
+	if s += u.Host + u.Path; u.RawQuery != "" {
+		s += "?" + u.RawQuery
 	}
-	b.WriteString(strings.Join(segments, "/"))
-	separator := "?"
-	for field := range strings.FieldsFuncSeq(u.RawQuery, func(r rune) bool { return r == '&' }) {
-		b.WriteString(separator + redactField(field))
-		separator = "&"
+	// A password with a # in it ends in the fragment.
+	if strings.Contains(u.Fragment, "@") {
+		s += "#" + u.Fragment
 	}
-	return text.Escape(b.String())
+	return text.Escape(text.HideURL(s))
 }
 
-func redactField(field string) string {
-	name, value, _ := strings.Cut(field, "=")
-	switch {
-	case tokenLike(name) || strings.Trim(value, "=") == "" && (name == field || len(name) > 12):
-		return hidden // a bare token, perhaps with base64's padding
-	case value == "":
-		return field
-	case (name == "stage" || name == "mac" || name == "arch") && !tokenLike(value):
-		return field // provisioners tell files and nodes apart by these
+// ParseURL is url.Parse, but its error quotes nothing that may be secret.
+func ParseURL(s string) (*url.URL, error) {
+	u, err := url.Parse(s)
+	if err == nil {
+		return u, nil
 	}
-	return name + "=" + hidden
-}
-
-// tokenLike reports whether s looks drawn at random rather than named by a
-// person: a long run with no punctuation, or a long mix of cases and digits.
-func tokenLike(s string) bool {
-	const long = 24
-	var run, digits, upper, changes int
-	wasUpper := false
-	for _, r := range s {
-		if run++; !unicode.IsLetter(r) && !unicode.IsDigit(r) {
-			run = 0
-		}
-		if unicode.IsDigit(r) {
-			digits++
-		}
-		if unicode.IsUpper(r) {
-			upper++
-		}
-		if unicode.IsLetter(r) && unicode.IsUpper(r) != wasUpper {
-			wasUpper = !wasUpper
-			changes++
-		}
-		if run >= long {
-			return true
-		}
+	reason, _, _ := strings.Cut(errors.Unwrap(err).Error(), ` "`)
+	if strings.Contains(s, "@") {
+		reason += "; in a password, write / as %2F, ? as %3F, # as %23 and % as %25"
 	}
-	return len(s) >= 16 && digits > 0 && changes > len(s)/4 && upper > len(s)/5
+	return nil, fmt.Errorf("bad URL %s: %s", text.Brief(s), reason)
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/fetch/tftp"
+	"github.com/ibboot/ibboot/internal/text"
 )
 
 type tftpSource struct{ *location }
@@ -42,8 +43,8 @@ func (s tftpSource) fill(ctx context.Context, to *sink) error {
 // hideName redacts a path that the server repeats in its message.
 func hideName(err *tftp.ServerError, path string) error {
 	for segment := range strings.SplitSeq(path, "/") {
-		if tokenLike(segment) {
-			err.Message = strings.ReplaceAll(err.Message, segment, hidden)
+		if shown := text.HideURL(segment); shown != segment {
+			err.Message = strings.ReplaceAll(err.Message, segment, shown)
 		}
 	}
 	return err

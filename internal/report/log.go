@@ -49,7 +49,7 @@ func (l *Log) add(e Event) {
 
 // Printf logs a step of the port's boot.
 func (s *Status) Printf(format string, args ...any) {
-	s.log.add(Event{Port: s.port, Stage: s.Stage(), Text: text.Escape(fmt.Sprintf(format, args...))})
+	s.log.add(Event{Port: s.port, Stage: s.Stage(), Text: text.Line(fmt.Sprintf(format, args...))})
 }
 
 // Warn logs an error, unless it is nil, that does not stop the boot.

@@ -98,12 +98,15 @@ func distance(a, b string) int {
 }
 
 // OneLine spells an error, which may be several joined, on one line.
-func OneLine(err error) string { return Escape(strings.ReplaceAll(err.Error(), "\n", "; ")) }
+func OneLine(err error) string { return Line(strings.ReplaceAll(err.Error(), "\n", "; ")) }
 
-// Brief quotes text for a message, and cuts it short.
+// Line makes a message fit for a log: no control characters, and no URL's secrets.
+func Line(message string) string { return Escape(HideSecrets(message)) }
+
+// Brief quotes text for a message, without what may be secret, and cuts it short.
 func Brief(s string) string {
 	const longest = 80
-	if len(s) > longest {
+	if s = HideWords(s); len(s) > longest {
 		return fmt.Sprintf("%q...", s[:longest])
 	}
 	return fmt.Sprintf("%q", s)
