@@ -54,7 +54,7 @@ func (p leasedMachinePort) attempt(ctx context.Context, t turn) (o outcome, err 
 		node:      env.ThisMachine(t.others),
 		network:   p,
 		checkSize: func(size int64) error { return kexec.CheckSize("the file", size) },
-		steps:     []step{refuseOwnImage(p.cfg.URL), appendArgs(p.cfg.Append), p.handOver},
+		steps:     []step{refuseOwnImage(p.cfg.URL), checkInitrds(p.status), appendArgs(p.cfg.Append), p.handOver},
 		load:      p.load,
 	}
 	stopSyslog := func() {}

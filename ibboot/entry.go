@@ -3,6 +3,7 @@ package ibboot
 import (
 	"context"
 	"encoding/hex"
+	"fmt"
 	"slices"
 
 	"github.com/ibboot/ibboot/internal/fetch"
@@ -11,7 +12,9 @@ import (
 	"github.com/ibboot/ibboot/internal/linux/cmdline"
 	"github.com/ibboot/ibboot/internal/linux/kexec"
 	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/report"
+	"github.com/ibboot/ibboot/internal/text"
 )
 
 // A step turns one boot entry into another. It closes none of the files that it
@@ -32,6 +35,31 @@ func refuseOwnImage(ownURL string) step {
 		})
 		if isOwn && !pointedElsewhere {
 			return entry, errOwnImage
+		}
+		return entry, nil
+	}
+}
+
+// checkInitrds refuses a web page as an initrd, and warns of other text. Scripts
+// that only report to a server leave its short answer among their images, and
+// such a node boots under iPXE. A file that is given a path may hold anything.
+func checkInitrds(status *report.Status) step {
+	const next = "check the URL, and the server's log; if the file is meant, give it a path in the initrd, or drop it with imgfree"
+	return func(_ context.Context, entry payload.Entry) (payload.Entry, error) {
+		for _, part := range entry.Initrds {
+			if part.Path != "" {
+				continue
+			}
+			name := fetch.Redact(part.File.URL)
+			switch info := sniff.Inspect(part.File, part.File.Size()); {
+			case info.Kind == sniff.HTML:
+				return entry, report.NewFault(report.BadInitrd, fmt.Sprintf("%s: the file given as an initrd is %v", name, info), next)
+			case info.Kind == sniff.Empty:
+				status.Printf("warning: %s is NOT AN INITRD but an empty file; %s", name, next)
+			case info.Kind.IsText(): // not quoted, since it may be a key
+				status.Printf("warning: %s is NOT AN INITRD but %s of text, and Linux will unpack neither it nor any initrd after it; %s",
+					name, text.Size(info.Size), next)
+			}
 		}
 		return entry, nil
 	}

@@ -45,8 +45,7 @@ func (e Event) String() string {
 // A Fault is why a boot is waiting or has failed.
 type Fault struct {
 	Port string
-	// Code is one of those in docs/troubleshooting.md, such as "no-sm". It is
-	// empty where none would be true.
+	// Code is one of those in docs/troubleshooting.md, such as "no-sm".
 	Code  string
 	Cause string   // with the facts behind it
 	Next  []string // what to try
@@ -57,6 +56,14 @@ func (f *Fault) Error() string { return withPort(f.Port, f.Event().Text) }
 // Event returns an event that reports f.
 func (f *Fault) Event() Event {
 	return Event{Port: f.Port, Text: (*report.Fault)(f).Summary(), Fault: f}
+}
+
+// asFault returns the *Fault behind an error that concerns no one port, or nil.
+func asFault(err error) error {
+	if err == nil {
+		return nil
+	}
+	return (*Fault)(report.Explain(err))
 }
 
 func withPort(port, line string) string {

@@ -1,6 +1,7 @@
 package ibboot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,7 +38,7 @@ type Loader struct {
 func New(cfg Config) (*Loader, error) {
 	builtIn, err := image.Load(os.DirFS("/"))
 	if err != nil {
-		return nil, err
+		return nil, asFault(report.AsBadOption(err))
 	}
 	return newLoader(cfg, builtIn)
 }
@@ -50,7 +51,7 @@ func newLoader(cfg Config, builtIn image.Config) (_ *Loader, err error) {
 	}
 	s, err := newSettings(cfg, builtIn)
 	if err != nil {
-		return nil, err
+		return nil, asFault(report.AsBadOption(err))
 	}
 	return &Loader{cfg: s, finder: port.NewFinder(port.Config{
 		Names: cfg.Ports, PKey: cfg.PKey, Connected: cfg.Connected, MTU: cfg.MTU, CreateGroup: cfg.CreateGroup,
@@ -64,7 +65,7 @@ func newLoader(cfg Config, builtIn image.Config) (_ *Loader, err error) {
 // first; errors.As finds that one.
 func (l *Loader) Load(ctx context.Context) (*Result, error) {
 	if err := l.release(); err != nil {
-		return nil, err
+		return nil, asFault(err)
 	}
 	began := time.Now()
 	var absence *report.Fault // why there is no port
@@ -108,7 +109,8 @@ func (l *Loader) explain(ctx context.Context, faults []*report.Fault, absence *r
 		faults = append(faults, l.finder.Status.Explain(absence))
 	}
 	if len(faults) == 0 {
-		faults = append(faults, report.Explain(fmt.Errorf("stopped before any fault showed: %w", context.Cause(ctx))))
+		why := cmp.Or(context.Cause(ctx), context.DeadlineExceeded) // a dry run has its own deadline
+		faults = append(faults, report.Explain(report.AsStopped(fmt.Errorf("stopped before any fault showed: %w", why))))
 	}
 	report.SortFurthestFirst(faults)
 	var errs []error
@@ -122,7 +124,7 @@ func (l *Loader) explain(ctx context.Context, faults []*report.Fault, absence *r
 // with a [*Fault].
 func (l *Loader) Jump() error {
 	if l.winner == nil {
-		return errors.New("no kernel is loaded")
+		return &Fault{Code: report.KexecRefused, Cause: "no kernel is loaded", Next: []string{"call Jump only after a Load whose action is Boot"}}
 	}
 	return (*Fault)(l.winner.status().Explain(kexec.Jump()))
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/ibboot/ibboot/internal/lease/dhcp"
 	"github.com/ibboot/ibboot/internal/linux/kexec"
 	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/retry"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/script/ipxe"
@@ -38,31 +39,32 @@ type Question struct {
 
 // Plan follows a site's config as a node would, up to the hand-over. It needs no
 // adapter and no privilege, and menus and prompts take their default at once.
-// Of cfg it uses PKey, MAC, Mirrors, Proxy, Append and Events. If the config is
-// at fault, the error is a [*Fault].
+// Of cfg it uses PKey, MAC, Mirrors, Proxy, Append and Events. An error is a
+// [*Fault].
 func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 	builtIn, err := image.Load(os.DirFS("/"))
 	if err != nil {
-		return nil, err
+		return nil, asFault(report.AsBadOption(err))
 	}
 	node := env.Node{Arch: cmp.Or(q.Arch, runtime.GOARCH), Settings: q.Settings}
 	network, err := q.network(cfg, node)
 	if err != nil {
-		return nil, err
+		return nil, asFault(report.AsBadOption(err))
 	}
 	s, err := newSettings(Config{
 		URL: network.bootFile, Mirrors: cfg.Mirrors, Proxy: cfg.Proxy, Append: cfg.Append, Events: cfg.Events, DryRun: true,
 	}, builtIn)
 	if err != nil {
-		return nil, err
+		return nil, asFault(report.AsBadOption(err))
 	}
 
+	status := s.log.Status("")
 	var saveErr error // kept apart, so that no script can catch it
 	b := boot{
-		cfg: s, status: s.log.Status(""), seed: retry.Seed(q.GUID), turn: onlyTurn, node: node, network: network,
+		cfg: s, status: status, seed: retry.Seed(q.GUID), turn: onlyTurn, node: node, network: network,
 		// A server's script has no business with this machine's files.
 		localFiles: strings.HasPrefix(strings.ToLower(network.bootFile), "file:"),
-		steps:      []step{refuseOwnImage(s.URL), appendArgs(s.Append)},
+		steps:      []step{refuseOwnImage(s.URL), checkInitrds(status), appendArgs(s.Append)},
 		load: func(_ context.Context, entry payload.Entry) error {
 			err := kexec.CheckFor(node.Arch, entry)
 			if err == nil && q.SaveDir != "" {
@@ -72,11 +74,14 @@ func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 		},
 	}
 	o, err := b.run(ctx)
+	if ctx.Err() != nil {
+		err = report.AsStopped(err)
+	}
 	if err != nil {
-		return nil, (*Fault)(b.status.Explain(err))
+		return nil, asFault(err)
 	}
 	if saveErr != nil {
-		return nil, saveErr
+		return nil, asFault(report.Advise(saveErr, report.SystemError, "save to a directory that you may write to, and that has room"))
 	}
 	return o.Result, nil
 }

@@ -188,7 +188,7 @@ func joining(name string, f Facts) *report.Fault {
 	if f.GroupErr != nil {
 		cause += fmt.Sprintf("; looking it up failed: %v", f.GroupErr)
 	}
-	return report.NewFault("", cause, "if this lasts a minute, look for refused joins in the subnet manager's log")
+	return report.NewFault(report.NoCarrier, cause, "if this lasts a minute, look for refused joins in the subnet manager's log")
 }
 
 // explain adds advice to the errors of packages smc and ipoib.

@@ -120,7 +120,7 @@ func choose(cfg Config, names []string, present []smc.Port) (chosen []Choice) {
 func (f *Finder) obstacles(errs []error) (obstacles []*report.Fault) {
 	if f.modules != nil {
 		for _, adapter := range f.modules.Missing() {
-			obstacles = append(obstacles, report.NewFault("", adapter.String(), adapter.Next))
+			obstacles = append(obstacles, report.NewFault(report.NoAdapter, adapter.String(), adapter.Next))
 		}
 	}
 	for _, err := range errs {

@@ -138,7 +138,7 @@ func (l *Link) watchCarrier(ctx context.Context) error {
 			return err
 		}
 		if !state.Carrier {
-			l.Port.Status.Wait(report.Link, report.NewFault("", state.Name+" lost its carrier"))
+			l.Port.Status.Wait(report.Link, report.NewFault(report.NoCarrier, state.Name+" lost its carrier", "if this lasts, check the cable and the subnet manager"))
 		}
 		// With carrier too, since the parent may have joined and lowered the MTU.
 		if err := l.waitCarrier(ctx); err != nil {

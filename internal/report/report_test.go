@@ -104,11 +104,13 @@ func (wrapper) Advice() (string, []string) { return BadScript, []string{"outer"}
 func TestTheInnermostAdviceCounts(t *testing.T) {
 	missing := NewFault(FetchFailed, "missing", "inner")
 	for want, err := range map[string]error{
-		"fetch-failed: at 4: missing [inner]":    wrapper{fmt.Errorf("at 4: %w", missing)},
-		"fetch-failed: a; missing; b [inner]":    errors.Join(errors.New("a"), missing, wrapper{errors.New("b")}),
-		"bad-script: permission denied [outer]":  wrapper{unix.EACCES},
-		"permission denied [run ibboot as root]": unix.EACCES,
-		`a\x1b []`:                               errors.New("a\x1b"),
+		"fetch-failed: at 4: missing [inner]":                                   wrapper{fmt.Errorf("at 4: %w", missing)},
+		"fetch-failed: a; missing; b [inner]":                                   errors.Join(errors.New("a"), missing, wrapper{errors.New("b")}),
+		"bad-script: permission denied [outer]":                                 wrapper{unix.EACCES},
+		"system-error: permission denied [run ibboot as root]":                  unix.EACCES,
+		"stopped: late [why]":                                                   Advise(errors.New("late"), Stopped, "why"),
+		"fetch-failed: missing [inner]":                                         AsStopped(missing),
+		`system-error: a\x1b [look for the reason in the kernel's log (dmesg)]`: errors.New("a\x1b"),
 	} {
 		if f := Explain(err); fmt.Sprint(f.Summary(), " ", f.Next) != want {
 			t.Errorf("got %s %v, want %s", f.Summary(), f.Next, want)

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -102,7 +101,8 @@ func (s *Status) WaitKeyed(stage Stage, f *Fault, dedupKey string) {
 	s.mu.Lock()
 	old := s.waits[stage]
 	s.waits[stage] = wait
-	sameCode := old != nil && (old.fault.Code == wait.fault.Code || old.fault.Code == "")
+	// A wait for carrier goes on under the code of its cause, once that is known.
+	sameCode := old != nil && (old.fault.Code == wait.fault.Code || old.fault.Code == NoCarrier)
 	if sameCode {
 		wait.since = old.since
 	}
@@ -149,7 +149,7 @@ func (s *Status) firstWait() *problem {
 // logCleared is silent about a fault that was never logged.
 func (s *Status) logCleared(p *problem) {
 	if p != nil && !p.loggedAt.IsZero() {
-		line := fmt.Sprintf("%s cleared after %.1fs", cmp.Or(p.fault.Code, "the fault"), time.Since(p.since).Seconds())
+		line := fmt.Sprintf("%s cleared after %.1fs", p.fault.Code, time.Since(p.since).Seconds())
 		s.log.add(Event{Port: s.port, Stage: p.stage, Text: line, Cleared: p.fault})
 	}
 }
@@ -171,7 +171,7 @@ func (s *Status) End(ctx context.Context, err error) {
 		clear(s.waits)
 		defer s.logFault(s.stage, s.failure.fault)
 	case s.firstWait() == nil: // a wait says more than "timed out"
-		s.waits[s.stage] = &problem{fault: s.Explain(err), stage: s.stage}
+		s.waits[s.stage] = &problem{fault: s.Explain(AsStopped(err)), stage: s.stage}
 	}
 	s.mu.Unlock()
 }

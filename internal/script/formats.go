@@ -9,6 +9,7 @@ import (
 	"github.com/ibboot/ibboot/internal/linux/kexec"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
+	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/script/ipxe"
 	"github.com/ibboot/ibboot/internal/script/pxelinux"
@@ -54,7 +55,8 @@ func (h *host) start(ctx context.Context, entry payload.Entry, node env.Node, is
 	}
 	const maxDepth = 8
 	if h.depth == maxDepth {
-		return env.Abort(withURL(entry.Kernel, fmt.Errorf("more than %d boot loaders start one another", maxDepth)))
+		return env.Abort(withURL(entry.Kernel, report.NewFault(report.BadScript,
+			fmt.Sprintf("more than %d boot loaders start one another", maxDepth), "have one of their configs name a Linux kernel")))
 	}
 	h.depth++
 	defer func() { h.depth-- }()

@@ -143,7 +143,8 @@ func inspect(f *io.SectionReader, h head) Info {
 		return Info{Kind: ELF}
 	case isArchive(h):
 		return Info{Kind: Archive}
-	case h.has(0, "\xfd7zXZ\x00"), h.has(0, "\x28\xb5\x2f\xfd"), h.has(0, "\x02\x21\x4c\x18"), h.has(0, "\x89LZO"):
+	case h.has(0, "\xfd7zXZ\x00"), h.has(0, "\x28\xb5\x2f\xfd"), h.has(0, "\x02\x21\x4c\x18"), h.has(0, "\x89LZO"),
+		h.has(0, "BZh") && h.has(4, "1AY&SY"):
 		return Info{Kind: Compressed}
 	}
 	return textKind(h)

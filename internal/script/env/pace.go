@@ -13,7 +13,8 @@ import (
 // Take ":retry chain kernel || goto retry". The second request is the same as
 // the first, so the Pacer pauses before it, and before each one after that. A
 // loop that changes its URL each time is caught by a budget of requests, and one
-// that makes no request by a budget of work.
+// that makes no request by a budget of work. The budgets count only once the
+// config has come back to where it has been, so a long one is not taken for a loop.
 type Pacer struct {
 	cfg     PacerConfig
 	backoff *retry.Backoff
@@ -48,6 +49,10 @@ const (
 	// freeWork is about 200,000 short lines, and workPerPause about 1,000.
 	freeWork     = 32 << 20
 	workPerPause = 160 << 10
+	// maxWork ends scripts that have no loop, but call one another so often that
+	// they might as well have. Each request counts as requestWork.
+	maxWork     = 256 << 20
+	requestWork = 4 << 10
 
 	// noWaitPauses lets a plan see the end of a loop that counts ten attempts.
 	noWaitPauses = 12
@@ -64,13 +69,16 @@ func (p *Pacer) Reset() { *p = *NewPacer(p.cfg) }
 // Request makes one use of the network, after a pause if it repeats an earlier
 // one with the same key.
 func (p *Pacer) Request(ctx context.Context, key string, do func() error) error {
-	if p.asked[key] || p.credit <= 0 {
+	if p.asked[key] || p.looping && p.credit <= 0 {
 		if err := p.Pause(ctx, "repeats its requests"); err != nil {
 			return err
 		}
 	}
 	p.asked[key] = true
 	p.credit--
+	if !p.looping {
+		p.Work(requestWork)
+	}
 	began := time.Now()
 	err := do()
 	if err != nil {
@@ -89,7 +97,10 @@ func (p *Pacer) Work(bytes int) { p.work += bytes }
 
 // Step comes before each line. It pauses once the work is over budget.
 func (p *Pacer) Step(ctx context.Context) error {
-	if p.work < freeWork {
+	if !p.looping && p.work >= maxWork {
+		return Abortf("the scripts have no loop, but have handled more than the limit of %d MiB", maxWork>>20)
+	}
+	if !p.looping || p.work < freeWork {
 		return nil
 	}
 	p.work = freeWork - workPerPause
@@ -115,7 +126,10 @@ func (p *Pacer) waste(d time.Duration) {
 // Loop comes at the start of each further round. It returns ErrYield if the
 // loop has kept another port waiting for long enough.
 func (p *Pacer) Loop() error {
-	if p.looping = true; p.cfg.ShouldYield(p.wasted) {
+	if !p.looping {
+		p.looping, p.credit, p.work = true, requestCredit, 0
+	}
+	if p.cfg.ShouldYield(p.wasted) {
 		return Abort(ErrYield)
 	}
 	return nil
