@@ -18,7 +18,13 @@ func (img *image) kind() sniff.Kind { return sniff.Identify(img.file, img.file.S
 // execute runs an image, and then each one that takes its place. It returns nil
 // only for a script that has come to its end.
 func (m *machine) execute(img *image) error {
-	for img != nil {
+	for round := 0; img != nil; round++ {
+		// Scripts that replace one another under ever new URLs are a loop too.
+		if round > env.MaxDepth {
+			if err := m.Pacer.Loop(); err != nil {
+				return err
+			}
+		}
 		next, err := m.executeOne(img)
 		// A script that has been replaced is gone, so a chain of them holds one.
 		if img.autofree || next != nil {
@@ -123,7 +129,7 @@ func (m *machine) initrd(img *image) (payload.Initrd, error) {
 			initrd.Mkdir, err = strconv.Atoi(number)
 		}
 		if err != nil {
-			return initrd, fmt.Errorf("%s has a bad number in %s", text.Brief(img.name), text.Brief(arg))
+			return initrd, fmt.Errorf("%s has a bad number in %.40q", text.Brief(img.name), arg)
 		}
 	}
 	return initrd, nil

@@ -52,7 +52,7 @@ func (m *machine) jump(c call) error {
 		nearest := text.Nearest(label.Text, slices.Sorted(maps.Keys(s.labels)))
 		return fmt.Errorf("there is no label %s; the nearest is %s", text.Brief(label.Text), text.Brief(nearest))
 	}
-	back := target.offset < s.next.offset
+	back := target.offset < s.next.offset && s.visited[label.Text]
 	s.next, s.jumped = target, true
 	if back {
 		return m.paceJump(s)

@@ -117,7 +117,7 @@ func (m *machine) imgfree(c call) error {
 
 func (m *machine) imgstat(c call) error {
 	return m.eachImage(c, func(img *image) error {
-		line := fmt.Sprintf("%s: %d bytes, %v", img.name, img.file.Size(), img.kind())
+		line := fmt.Sprintf("%s: %d bytes, %v", text.HideURL(img.name), img.file.Size(), img.kind())
 		if img == m.selected {
 			line += ", selected"
 		}
@@ -225,7 +225,7 @@ func (m *machine) digest(c call) error {
 			return err
 		}
 		if !c.has("set") {
-			m.printf("%x  %s", hash.Sum(nil), img.name)
+			m.printf("%x  %s", hash.Sum(nil), text.HideURL(img.name))
 			continue
 		}
 		r, err := m.settings.parse(c.options["set"], true)

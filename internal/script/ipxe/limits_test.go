@@ -3,6 +3,7 @@ package ipxe
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -46,6 +47,39 @@ func TestWorkWithinTheLimitsIsNotSlowed(t *testing.T) {
 			equal(t, script, time.Since(start), 0)
 		})
 	}
+}
+
+func TestALongScriptWithNoLoopIsNotSlowed(t *testing.T) {
+	numbered := func(n int, format string) (lines string) {
+		for i := range n {
+			lines += fmt.Sprintf(format+"\n", i)
+		}
+		return lines
+	}
+	for _, script := range []string{
+		numbered(2000, "initrd gone%d ||"),
+		numbered(500, "imgfetch a?%d\nimgfree"),
+		numbered(500, "chain --autofree helper # %d"),
+		numbered(200, "goto b%[1]d\n:a%[1]d imgfetch gone || goto c%[1]d\n:b%[1]d goto a%[1]d\n:c%[1]d"),
+		strings.Repeat("\n", env.MaxConfig-100),
+	} {
+		for _, noWait := range []bool{false, true} {
+			synctest.Test(t, func(t *testing.T) {
+				r, start := newRig(files{"helper": "#!ipxe\nimgfetch gone ||"}), time.Now()
+				r.NoWait = noWait
+				equal(t, text.Brief(script), r.run(t, script+"chain vmlinuz"), nil)
+				equal(t, text.Brief(script), time.Since(start), 0)
+			})
+		}
+	}
+}
+
+func TestScriptsThatCallOneAnotherTooOftenEnd(t *testing.T) {
+	r := newRig(files{"s0": "#!ipxe\n#" + strings.Repeat(" ", 512<<10)})
+	for i := range 30 {
+		r.files[fmt.Sprint("s", i+1)] = fmt.Sprintf("#!ipxe\nchain -a s%d ||\nchain -a s%[1]d ||", i)
+	}
+	failsWith(t, "a tree of calls", r.run(t, "chain s30 ||"), "have no loop")
 }
 
 var endless = []string{

@@ -63,9 +63,10 @@ func (m *machine) applyAddresses() error {
 // request runs a network operation, which the Pacer delays if a loop repeats it.
 func (m *machine) request(what string, do func() error) error {
 	m.flush()
-	if m.script != nil {
-		// The depth counts, so that endless nesting meets its limit at once.
-		what = fingerprint(fmt.Sprint(m.depth), m.script.where(), what)
+	// The calling lines count too. So a script that several lines call repeats
+	// nothing, and endless nesting meets its limit at once.
+	for s := m.script; s != nil; s = s.parent {
+		what = fingerprint(s.where(), what)
 	}
 	return m.Pacer.Request(m.ctx, what, func() error {
 		if err := m.applyAddresses(); err != nil {

@@ -30,6 +30,8 @@ type script struct {
 	replacement *image
 	// jumps holds the settings' version when each line last jumped back.
 	jumps map[int]int
+	// visited holds the labels that have been passed.
+	visited map[string]bool
 }
 
 // A position is the start of a line. Lines count from 0.
@@ -43,7 +45,7 @@ type line struct {
 }
 
 func newScript(img *image, parent *script) (*script, error) {
-	s := &script{parent: parent, url: img.url, name: "the script", jumps: map[int]int{}}
+	s := &script{parent: parent, url: img.url, name: "the script", jumps: map[int]int{}, visited: map[string]bool{}}
 	if img.url != nil {
 		s.name = fetch.Redact(img.url)
 	}
@@ -142,7 +144,7 @@ func (m *machine) runScript(img *image) (*image, error) {
 		start := s.next
 		var l line
 		l, s.next = s.read(start)
-		s.line = start.line + 1
+		s.line, s.visited[l.label] = start.line+1, true
 		m.Pacer.Work(stepCost + s.next.offset - start.offset)
 		if err := m.runLine(s, l); err != nil {
 			return nil, s.locate(err)

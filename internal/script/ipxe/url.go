@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/text"
 )
@@ -69,10 +70,8 @@ func resolve(base *url.URL, w word) (*url.URL, error) {
 			s = "./" + s
 		}
 	}
-	u, err := url.Parse(s)
-	switch parseErr, bad := errors.AsType[*url.Error](err); {
-	case bad:
-		return nil, fmt.Errorf("bad URL: %w", parseErr.Err) // the whole may hold a password
+	u, err := fetch.ParseURL(s)
+	switch {
 	case err != nil || absolute:
 		return u, err
 	case base == nil:

@@ -41,7 +41,7 @@ func (l *session) choose(ctx context.Context, m *menu) (choice, error) {
 				chosen, err = m.start()
 			}
 		default:
-			return choice{}, chosen.errorf("%w: %.80q is a program for PXELINUX or the firmware, and only Linux kernels can be started", errors.ErrUnsupported, file)
+			return choice{}, chosen.errorf("%w: %s is a program for PXELINUX or the firmware, and only Linux kernels can be started", errors.ErrUnsupported, text.Brief(file))
 		}
 	}
 	return choice{}, m.errorf("the default leads through more than %d labels and configs without reaching a kernel", env.MaxDepth)

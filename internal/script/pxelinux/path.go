@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+
+	"github.com/ibboot/ibboot/internal/fetch"
 )
 
 // setFolder sets the working folder: option 210, or else the loader's own.
@@ -37,11 +39,7 @@ func (l *session) setFolder(from start) error {
 // slash is appended to the working folder.
 func (l *session) locate(name string) (*url.URL, error) {
 	if scheme, _, ok := strings.Cut(name, "://"); ok && !strings.ContainsAny(scheme, "/:?") {
-		u, err := url.Parse(name)
-		if err != nil {
-			return nil, fmt.Errorf("bad URL: %w", errors.Unwrap(err)) // the whole may hold a password
-		}
-		return u, nil
+		return fetch.ParseURL(name)
 	}
 	if host, path, ok := strings.Cut(name, "::"); ok && !strings.Contains(host, "/") {
 		return l.onTFTP(host, path)
