@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"slices"
 	"strings"
@@ -12,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ibboot/ibboot/internal/image"
+	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/report"
 )
 
@@ -183,6 +186,19 @@ func TestNoSecretReachesAnEventOrAResult(t *testing.T) {
 		}
 		if all := strings.ToLower(fmt.Sprint(r.events, result, err)); strings.Contains(all, "hunter2") || strings.Contains(all, strings.ToLower(token)) {
 			t.Errorf("%q gives %v", config, err)
+		}
+	}
+}
+
+func TestAPlanRefusesAFileByItsAnnouncedSize(t *testing.T) {
+	// The server sends none of it, so no other check can refuse it.
+	for _, size := range []int64{payload.Available()/2 + 256<<20, 4<<30 + 1} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Length", fmt.Sprint(size))
+		}))
+		defer server.Close()
+		if _, err := scriptTrial(t, "initrd "+server.URL).planned(t); codeOf(t, err) != report.TooLarge {
+			t.Errorf("%d bytes give %v", size, err)
 		}
 	}
 }

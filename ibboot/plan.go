@@ -39,6 +39,7 @@ type Question struct {
 
 // Plan follows a site's config as a node would, up to the hand-over. It needs no
 // adapter and no privilege, and menus and prompts take their default at once.
+// It takes at most half of the memory that is free.
 // Of cfg it uses PKey, MAC, Mirrors, Proxy, Append and Events. An error is a
 // [*Fault].
 func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
@@ -58,13 +59,17 @@ func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 		return nil, asFault(report.AsBadOption(err))
 	}
 
+	defer payload.LimitToHalf()()
 	status := s.log.Status("")
 	var saveErr error // kept apart, so that no script can catch it
 	b := boot{
 		cfg: s, status: status, seed: retry.Seed(q.GUID), turn: onlyTurn, node: node, network: network,
 		// A server's script has no business with this machine's files.
 		localFiles: strings.HasPrefix(strings.ToLower(network.bootFile), "file:"),
-		steps:      []step{refuseOwnImage(s.URL), checkInitrds(status), appendArgs(s.Append)},
+		checkSize: func(size int64) error {
+			return cmp.Or(kexec.CheckSizeFor(node.Arch, "the file", size), payload.CheckMemory("the file", size))
+		},
+		steps: []step{refuseOwnImage(s.URL), checkInitrds(status), appendArgs(s.Append)},
 		load: func(_ context.Context, entry payload.Entry) error {
 			err := kexec.CheckFor(node.Arch, entry)
 			if err == nil && q.SaveDir != "" {

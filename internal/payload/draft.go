@@ -76,9 +76,10 @@ func (d *Draft) Commit(start, end int64) error {
 // Write appends p, and fails with a *TooLargeError before memory runs out.
 func (d *Draft) Write(p []byte) (int, error) {
 	if end := d.written + int64(len(p)); end > d.approved {
-		limit := d.written + Available()
+		free, reason := room()
+		limit := d.written + free
 		if end > limit {
-			return 0, &TooLargeError{What: d.writer.Name(), Size: end, Limit: limit, Partial: true}
+			return 0, &TooLargeError{What: d.writer.Name(), Size: end, Limit: limit, Reason: reason, Partial: true}
 		}
 		d.approved = min(end+memoryStep, limit)
 	}

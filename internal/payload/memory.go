@@ -46,13 +46,16 @@ func (e *TooLargeError) Advice() (string, []string) {
 	if e.Reason == "" {
 		return report.TooLarge, []string{"make the image smaller or add memory: kexec needs three times the initrd's size"}
 	}
+	if e.Reason == budgetReason {
+		return report.TooLarge, []string{"check that the URL names the right file; if it does, plan on a machine with more free memory"}
+	}
 	return report.TooLarge, []string{"make it smaller; if it should not be this large, check that the URL names the right file"}
 }
 
 // CheckMemory returns a *TooLargeError unless size more bytes fit in memory.
 func CheckMemory(what string, size int64) error {
-	if free := Available(); size > free {
-		return &TooLargeError{What: what, Size: size, Limit: free}
+	if free, reason := room(); size > free {
+		return &TooLargeError{What: what, Size: size, Limit: free, Reason: reason}
 	}
 	return nil
 }
@@ -60,6 +63,15 @@ func CheckMemory(what string, size int64) error {
 // Available returns how many more bytes may be held without waking the OOM
 // killer, of the machine or of this process's control group.
 func Available() int64 { return available(root) }
+
+// room is Available within the budget. The reason is for a TooLargeError.
+func room() (size int64, reason string) {
+	free := Available()
+	if left := leftInBudget(); left < free {
+		return left, budgetReason
+	}
+	return free, ""
+}
 
 // root is replaced by tests that need a small machine.
 var root = os.DirFS("/")

@@ -198,6 +198,31 @@ func TestTooLittleMemoryGivesBothSizes(t *testing.T) {
 	must(t, d.Close())
 }
 
+func TestAPlanTakesAtMostHalfOfTheFreeMemory(t *testing.T) {
+	const half = 32 << 20
+	onMachine(t, 2*half+headroom)
+	bomb := file(t, packed(t, gzip.NewWriter, strings.Repeat("0", half)))
+	end := LimitToHalf()
+	held, err := FromBytes("the kernel", make([]byte, half/2))
+	must(t, err)
+	refusal := func(err error) string {
+		if tooLarge, ok := errors.AsType[*TooLargeError](err); ok {
+			return fmt.Sprint(tooLarge.Limit>>20, " MiB ", tooLarge.Reason)
+		}
+		return fmt.Sprint(err)
+	}
+	_, err = Unpack(t.Context(), bomb)
+	for _, err := range []error{err, CheckMemory("the initrd", half)} {
+		if got := refusal(err); got != "16 MiB "+budgetReason {
+			t.Errorf("with a quarter of the memory held, got %s", got)
+		}
+	}
+	must(t, held.Close())
+	must(t, CheckMemory("the initrd", half))
+	end()
+	must(t, CheckMemory("the initrd", 2*half))
+}
+
 func TestAControlGroupBoundsMemory(t *testing.T) {
 	machine := fstest.MapFS{}
 	for name, data := range map[string]string{

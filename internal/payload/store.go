@@ -50,6 +50,9 @@ func newStore(name string) (*store, error) {
 	}
 	created := os.NewFile(uintptr(fd), name)
 	file, err := reopen(created, unix.O_RDONLY)
+	if err == nil {
+		chargeToBudget(file)
+	}
 	return &store{file: file}, errors.Join(err, created.Close())
 }
 

@@ -24,6 +24,9 @@ const e820Limit = 128
 // the file.
 func CheckSize(what string, size int64) error { return thisMachine().checkSize(what, size) }
 
+// CheckSizeFor is CheckSize for any machine of an architecture.
+func CheckSizeFor(arch, what string, size int64) error { return anyMachine(arch).checkSize(what, size) }
+
 func (m machine) checkSize(what string, size int64) error {
 	if err := m.checkFile(what, size); err != nil {
 		return err
