@@ -11,6 +11,7 @@ import (
 
 	"github.com/ibboot/ibboot/cmd/internal/options"
 	"github.com/ibboot/ibboot/ibboot"
+	"github.com/ibboot/ibboot/internal/report"
 )
 
 func runBoot(ctx context.Context, c *call) (err error) {
@@ -31,6 +32,8 @@ func runBoot(ctx context.Context, c *call) (err error) {
 		return c.settingsErr
 	}
 
+	ctx, stop := c.untilHangUp(ctx)
+	defer stop()
 	b, err := newBooter(c.opts, &terminal{
 		console: c.console, keyboard: c.console.keyboard(),
 		noShell: errors.New("ibboot starts a shell only as PID 1 or with -init"),
@@ -96,7 +99,10 @@ func (b *booter) act(action ibboot.Action) error {
 	case ibboot.PowerOff:
 		return powerOff(b.console)
 	}
-	return fmt.Errorf("nothing was booted: the config asks for %s", action)
+	return &ibboot.Fault{
+		Code: report.LocalBoot, Cause: fmt.Sprintf("nothing was booted: the config asks for %s", action),
+		Next: []string{"if this node should boot from the network, set it to do so on the server"},
+	}
 }
 
 func reboot(out *console) error { return halt(out, "rebooting", unix.LINUX_REBOOT_CMD_RESTART) }
@@ -107,5 +113,5 @@ func halt(out *console, doing string, command int) error {
 	out.printf("%s", doing)
 	out.drain()
 	unix.Sync()
-	return fmt.Errorf("%s: %w", doing, unix.Reboot(command))
+	return (*ibboot.Fault)(report.Explain(fmt.Errorf("%s: %w", doing, unix.Reboot(command))))
 }

@@ -13,7 +13,9 @@ import (
 	"time"
 
 	"github.com/ibboot/ibboot/cmd/internal/options"
+	"github.com/ibboot/ibboot/ibboot"
 	"github.com/ibboot/ibboot/internal/image"
+	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
@@ -39,12 +41,15 @@ func (c *call) start(ctx context.Context, command command, args []string) error 
 	if c.settings, c.settingsErr = image.Load(os.DirFS("/")); c.settingsErr == nil {
 		c.settingsErr = c.opts.SetAll(c.settings.Defaults)
 	}
+	if c.settingsErr != nil {
+		c.settingsErr = (*ibboot.Fault)(report.Explain(report.AsBadOption(c.settingsErr)))
+	}
 	return command.run(ctx, c)
 }
 
 type usageError string
 
-func (e usageError) Error() string { return text.Escape(string(e)) }
+func (e usageError) Error() string { return text.Line(string(e)) }
 
 func usagef(format string, args ...any) error { return usageError(fmt.Sprintf(format, args...)) }
 

@@ -14,6 +14,8 @@ import (
 	"github.com/ibboot/ibboot/cmd/internal/options"
 	"github.com/ibboot/ibboot/cmd/internal/tty"
 	"github.com/ibboot/ibboot/ibboot"
+	"github.com/ibboot/ibboot/internal/errs"
+	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
@@ -27,6 +29,8 @@ type console struct {
 	midLine bool
 	latest  *ibboot.Fault // the fault in the last line, if it had one
 	err     error
+	// onClosed, if set, is called when w turns out to be a closed pipe.
+	onClosed func(error)
 }
 
 func newConsole(w io.Writer, elapsed func() time.Duration) *console {
@@ -79,7 +83,7 @@ func (c *console) event(e ibboot.Event) {
 }
 
 func (c *console) printf(format string, args ...any) {
-	c.event(ibboot.Event{Text: text.Escape(fmt.Sprintf(format, args...))})
+	c.event(ibboot.Event{Text: text.Line(fmt.Sprintf(format, args...))})
 }
 
 // failure shows each fault in err. It skips a fault that is the last line shown.
@@ -97,6 +101,14 @@ func (c *console) failure(err error) {
 	case !c.justShowed(fault):
 		c.event(fault.Event())
 	}
+}
+
+// fault is failure for the end of a boot, where every error has a code.
+func (c *console) fault(err error) {
+	if err != nil && !errs.Has[*ibboot.Fault](err) {
+		err = (*ibboot.Fault)(report.Explain(err))
+	}
+	c.failure(err)
 }
 
 func (c *console) justShowed(fault *ibboot.Fault) bool {
@@ -124,6 +136,9 @@ func (c *console) put(s string) {
 	}
 	if _, err := io.WriteString(c.w, s); err != nil {
 		c.err = err // a boot goes on without its console
+		if c.onClosed != nil && errors.Is(err, unix.EPIPE) {
+			c.onClosed(err)
+		}
 	}
 }
 

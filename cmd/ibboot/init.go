@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"github.com/ibboot/ibboot/ibboot"
 	"github.com/ibboot/ibboot/internal/linux/efi"
 	"github.com/ibboot/ibboot/internal/linux/kmod"
+	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/retry"
 	"github.com/ibboot/ibboot/internal/text"
 	"github.com/ibboot/ibboot/internal/version"
@@ -49,7 +51,7 @@ func runInit(ctx context.Context, c *call, flagged []string) error {
 	for {
 		err := l.attempt(ctx)
 		if err != nil && ctx.Err() == nil && !errors.Is(err, errNextDevice) {
-			l.console.failure(err)
+			l.console.fault(err)
 			err = l.onFail(ctx)
 		}
 		if errors.Is(err, errNextDevice) {
@@ -71,7 +73,7 @@ func newInitLoop(c *call, flagged []string) *initLoop {
 	}
 	cmdline, cmdlineErr := os.ReadFile("/proc/cmdline")
 	l.opts, l.unusable = initOptions(c.opts, string(cmdline), flagged)
-	l.unusable = errors.Join(c.settingsErr, cmdlineErr, l.unusable)
+	l.unusable = cmp.Or(c.settingsErr, cmdlineErr, report.AsBadOption(l.unusable))
 
 	// Settings that cannot be read might have locked the image.
 	if c.settings.Locked() || c.settingsErr != nil {

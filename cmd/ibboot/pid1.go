@@ -42,7 +42,7 @@ func supervise(out *console) {
 		out.failure(err)
 		ended := runChild(out)
 		delay := backoff.Next()
-		out.printf("%v; starting again in %v", ended, delay.Round(time.Second))
+		out.fault(fmt.Errorf("%w; starting again in %v", ended, delay.Round(time.Second)))
 		time.Sleep(delay)
 	}
 }

@@ -41,6 +41,8 @@ func runPlan(ctx context.Context, c *call) error {
 	}
 	q.BootFile, c.opts.Events = operands[0], c.console.event
 
+	ctx, stop := c.untilHangUp(ctx)
+	defer stop()
 	ctx, cancel := withTimeout(ctx, c.opts.Timeout)
 	defer cancel()
 	result, err := ibboot.Plan(ctx, c.opts.Config, q)

@@ -4,6 +4,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -24,13 +25,11 @@ import (
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	status := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
-	stop()
-	os.Exit(status)
+	os.Exit(run(context.Background(), os.Args[1:], os.Stdout, os.Stderr))
 }
 
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) (status int) {
+	ctx, stopSignals := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	var results, remarks string
 	switch job, err := parseFlags(args); {
 	case errors.Is(err, flag.ErrHelp):
@@ -46,6 +45,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (status i
 			remarks, status = remark("%v", err), 1
 		}
 	}
+	stopSignals() // nothing is left to clean up, and printing may block
 	_, remarksErr := io.WriteString(stderr, remarks)
 	if _, err := io.WriteString(stdout, results); err != nil || remarksErr != nil {
 		return max(status, 1)
@@ -63,27 +63,46 @@ func (j *job) build(ctx context.Context) (report, warnings string, err error) {
 	if err != nil {
 		return "", "", err
 	}
-	var image []byte
 	var contents summary
-	if j.signed != "" {
-		image, err = os.ReadFile(j.signed)
+	image, err := interruptible(ctx, func() ([]byte, error) {
+		if j.signed == "" {
+			return j.assemble(ctx, &contents)
+		}
+		image, err := os.ReadFile(j.signed)
 		contents.add("uki", len(image), j.signed)
-	} else {
-		image, err = j.assemble(ctx, &contents)
-	}
+		return image, err
+	})
 	if err == nil && j.format == "iso" {
 		image, err = j.wrap(ctx, image)
 	}
-	if err = errors.Join(err, context.Cause(ctx)); err != nil {
+	if err = cmp.Or(context.Cause(ctx), err); err != nil {
 		return "", "", err
 	}
-	if err := replace(target, image); err != nil {
+	if err := replace(ctx, target, image); err != nil {
 		return "", "", fmt.Errorf("writing %s: %w", j.output, err)
 	}
 	for _, warning := range contents.Warnings {
 		warnings += remark("warning: %s", warning)
 	}
 	return contents.describe(j, len(image)), warnings, nil
+}
+
+// interruptible abandons work when ctx ends, since a read from a pipe or a
+// terminal takes no context. The work must write no file.
+func interruptible(ctx context.Context, work func() ([]byte, error)) ([]byte, error) {
+	var result []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		result, err = work()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return result, err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
 }
 
 // assemble returns the initramfs, or a UEFI executable that holds it.

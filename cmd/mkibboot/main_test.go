@@ -2,15 +2,18 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"debug/elf"
 	"debug/pe"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/ibboot/ibboot/internal/linux/kmod/kmodtest"
@@ -144,6 +147,39 @@ func TestFailureLeavesTheEarlierImage(t *testing.T) {
 	if string(sent) != "earlier" || len(entries) != 1 || info.Mode() != 0o640 || info.Size() < 1000 {
 		t.Errorf("the server sent %q; the folder holds %v, the first with mode %v and %d bytes", sent, entries, info.Mode(), info.Size())
 	}
+}
+
+func TestASignalEndsAReadThatBlocks(t *testing.T) {
+	install(t)
+	kmodtest.Files{"out/image": "earlier"}.Write(t, ".")
+	for i, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
+		pipe, writer := fmt.Sprint("pipe", i), make(chan *os.File, 1)
+		must(t, syscall.Mkfifo(pipe, 0o600))
+		go func() {
+			w, err := os.OpenFile(pipe, os.O_WRONLY, 0) // which waits for mkibboot to open it
+			if err = errors.Join(err, syscall.Kill(os.Getpid(), signal)); err != nil {
+				t.Error(err)
+			}
+			writer <- w
+		}()
+		_, remarks := mkibboot(t, 1, parts+"-o out/image "+[]string{"-key ", "-ca ", "-format uki -kernel "}[i]+pipe)
+		matches(t, remarks, signal.String())
+		must(t, (<-writer).Close())
+	}
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+	if err := replace(stopped, "out/image", []byte("later")); !errors.Is(err, context.Canceled) {
+		t.Errorf("an interrupted write gives %v", err)
+	}
+	if entries, err := os.ReadDir("out"); err != nil || len(entries) != 1 || read(t, "out/image") != "earlier" {
+		t.Errorf("the directory holds %v, %v", entries, err)
+	}
+}
+
+func TestTheReportHidesPasswords(t *testing.T) {
+	install(t)
+	report, _ := mkibboot(t, 0, parts+"-o image -set proxy=root:hunter2@head -set url=http://head/?key=hunter2")
+	matches(t, report, regexp.QuoteMeta("defaults proxy=***@head,url=http://head/?key=***")+"$")
 }
 
 func TestUEFIFormats(t *testing.T) {

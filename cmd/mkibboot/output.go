@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -29,7 +30,7 @@ func resolveOutput(name string) (string, error) {
 
 // replace puts content in a file all at once, so that a server which is handing
 // out the old image never sees half of the new one. Permissions are kept.
-func replace(name string, content []byte) error {
+func replace(ctx context.Context, name string, content []byte) error {
 	if name == os.DevNull {
 		return nil
 	}
@@ -44,7 +45,7 @@ func replace(name string, content []byte) error {
 	if err == nil {
 		_, err = f.Write(content)
 	}
-	if err = errors.Join(err, f.Sync(), f.Close()); err == nil {
+	if err = errors.Join(err, f.Sync(), f.Close(), context.Cause(ctx)); err == nil {
 		err = os.Rename(draft, name)
 	}
 	if err != nil {

@@ -42,7 +42,7 @@ func (s *summary) describe(j *job, size int) string {
 		}
 	}
 	if s.cmdline != "" {
-		line("  kernel arguments: %s", s.cmdline)
+		line("  kernel arguments: %s", text.HideSecrets(s.cmdline))
 	}
 	return out.String()
 }
@@ -56,7 +56,7 @@ func (s *summary) holds(j *job, part initramfs.Part) string {
 	case "modules":
 		return "drivers " + cmp.Or(strings.Join(s.Drivers, ","), "none") + prefixed("; always ", j.spec.AddModules)
 	case "settings":
-		settings := prefixed("; defaults ", j.spec.Defaults) + prefixed("; CA ", j.spec.CA) +
+		settings := prefixed("; defaults ", hideSecrets(j.spec.Defaults)) + prefixed("; CA ", j.spec.CA) +
 			prefixed("; boots only what is signed by ", j.spec.Keys)
 		if j.spec.HTTPSScripts {
 			settings += "; scripts may come unsigned by HTTPS"
@@ -67,6 +67,15 @@ func (s *summary) holds(j *job, part initramfs.Part) string {
 		return part.Files[0].Path
 	}
 	return fmt.Sprintf("%d files", len(part.Files))
+}
+
+// hideSecrets takes each NAME=VALUE apart, so that a URL's name stays readable.
+func hideSecrets(pairs []string) (shown []string) {
+	for _, pair := range pairs {
+		name, value, _ := strings.Cut(pair, "=")
+		shown = append(shown, name+"="+text.HideSecrets(value))
+	}
+	return shown
 }
 
 func prefixed(label string, items []string) string {
