@@ -137,6 +137,7 @@ func TestEveryFailureHasACode(t *testing.T) {
 		{open(Config{}, image.Config{Keys: []string{"x"}}), report.BadOption},
 		{attempt(unix.EPERM), report.SystemError},
 		{attempt(errors.New("unforeseen")), report.SystemError},
+		{plan(stopped, Question{BootFile: good.base + "boot"}), report.Stopped},
 		{loader.explain(stopped, nil, nil), report.Stopped},
 		{loader.explain(t.Context(), nil, nil), report.Stopped},
 		{loader.Jump(), report.KexecRefused},

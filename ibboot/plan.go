@@ -19,6 +19,7 @@ import (
 	"github.com/ibboot/ibboot/internal/retry"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/script/ipxe"
+	"github.com/ibboot/ibboot/internal/text"
 	"github.com/ibboot/ibboot/smc"
 )
 
@@ -79,13 +80,14 @@ func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 		},
 	}
 	o, err := b.run(ctx)
-	if ctx.Err() != nil {
-		err = report.AsStopped(err)
-	}
-	if err != nil {
+	switch {
+	case err != nil && errors.Is(ctx.Err(), context.Canceled): // no fault of whatever was cut short
+		return nil, &Fault{Code: report.Stopped, Cause: text.OneLine(err), Next: []string{"run the plan again, and let it finish"}}
+	case err != nil && ctx.Err() != nil:
+		return nil, asFault(report.AsStopped(err))
+	case err != nil:
 		return nil, asFault(err)
-	}
-	if saveErr != nil {
+	case saveErr != nil:
 		return nil, asFault(report.Advise(saveErr, report.SystemError, "save to a directory that you may write to, and that has room"))
 	}
 	return o.Result, nil

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"flag"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -113,5 +114,21 @@ func TestConsole(t *testing.T) {
 		"[   3.210] a; b\\x1b\n"
 	if shown.String() != want {
 		t.Errorf("shown:\n%s\nwant:\n%s", &shown, want)
+	}
+}
+
+func TestEveryEndOfAnAttemptHasACode(t *testing.T) {
+	var out strings.Builder
+	c := &call{console: newConsole(&out, sinceStart())}
+	for _, err := range []error{
+		newInitLoop(c, []string{"url=gopher://root:hunter2@head"}).attempt(t.Context()),
+		(&booter{}).act(ibboot.Shell),
+		errors.New("unforeseen at http://root:hunter2@head"),
+	} {
+		c.console.fault(err)
+	}
+	got := captures(`(?m)\] ([a-z-]+): .*\n +next: `, out.String())
+	if fmt.Sprint(got) != "[bad-option local-boot system-error]" || strings.Contains(out.String(), "hunter2") {
+		t.Errorf("the console shows\n%s", &out)
 	}
 }

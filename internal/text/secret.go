@@ -27,8 +27,8 @@ func HideSecrets(message string) string {
 // may be a relative URL, a token or NAME=SECRET.
 func HideWords(s string) string {
 	return mapWords(s, func(word string) string {
-		if name, value, _ := strings.Cut(word, "="); value != "" && !strings.ContainsAny(name, "/?:") {
-			return hideField(word)
+		if name, value, _ := strings.Cut(word, "="); value != "" && !strings.ContainsAny(name, "/?") && !hasPassword(word) {
+			return HideURL(name) + "=" + hidden
 		}
 		return HideURL(word)
 	})
@@ -53,7 +53,7 @@ func HideURL(url string) string {
 	var start string
 	if scheme, rest, found := strings.Cut(url, "://"); found && !strings.ContainsAny(scheme, ":/?@") {
 		if strings.HasPrefix(rest, "/") && strings.HasSuffix(scheme, "file") {
-			return url // the user's own path
+			return hideSegments(url, hidePassword) // the user's own path, which has no query
 		}
 		start, url = hideAuthority(rest)
 		start = scheme + "://" + start
@@ -61,27 +61,41 @@ func HideURL(url string) string {
 		start, url = hideAuthority(url)
 	}
 	path, query, hasQuery := strings.Cut(url, "?")
-	segments := strings.Split(path, "/")
-	for i, segment := range segments {
-		if hasPassword(segment) { // a URL with no scheme, taken for a relative one
-			segment = hidden + segment[strings.LastIndexByte(segment, '@'):]
-		}
-		name, parameters, hasParameters := strings.Cut(segment, ";")
-		name, _, hasFragment := strings.Cut(name, "#")
-		if tokenLike(name) {
-			name = hidden
-		}
-		if hasFragment {
-			name += "#" + hidden
-		} else if hasParameters {
-			name += ";" + hideQuery(parameters)
-		}
-		segments[i] = name
-	}
-	if path = strings.Join(segments, "/"); hasQuery {
+	if path = hideSegments(path, hideSegment); hasQuery {
 		path += "?" + hideQuery(query)
 	}
 	return start + path
+}
+
+func hideSegments(path string, hide func(string) string) string {
+	segments := strings.Split(path, "/")
+	for i, segment := range segments {
+		segments[i] = hide(segment)
+	}
+	return strings.Join(segments, "/")
+}
+
+func hideSegment(segment string) string {
+	name, parameters, hasParameters := strings.Cut(hidePassword(segment), ";")
+	name, _, hasFragment := strings.Cut(name, "#")
+	if tokenLike(name) {
+		name = hidden
+	}
+	switch {
+	case hasFragment:
+		return name + "#" + hidden
+	case hasParameters:
+		return name + ";" + hideQuery(parameters)
+	}
+	return name
+}
+
+// hidePassword is for a URL that lacks its scheme, and so was taken for a path.
+func hidePassword(segment string) string {
+	if hasPassword(segment) {
+		return hidden + segment[strings.LastIndexByte(segment, '@'):]
+	}
+	return segment
 }
 
 // hasPassword reports whether s may start with USER:PASSWORD@.

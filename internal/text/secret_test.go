@@ -17,6 +17,7 @@ func TestHideSecrets(t *testing.T) {
 		"http://root:p@ss/word@head/a":                                           "http://***@head/a",
 		"http://head:80/a?user=me@hunter2":                                       "http://***",
 		`"http://root:hunt"...`:                                                  `"http://root:***"...`,
+		"file:///tmp/root:hunter2@head/k":                                        "file:///tmp/***@head/k",
 		"root:hunter2@head:3128":                                                 "***@head:3128",
 		"file /tftp/k?mac=1;token=hunter2 not found":                             "file /tftp/k?mac=*** not found",
 		"root=live:http://root:hunter2@head/a":                                   "***@head/a",
@@ -35,6 +36,7 @@ func TestBriefHidesBeforeItCuts(t *testing.T) {
 	for s, want := range map[string]string{
 		"vmlinuz-6.1.0-59-amd64":                             `"vmlinuz-6.1.0-59-amd64"`,
 		"Zq8xK2mPvR7tW4nB9cLd3FhJ":                           `"***"`,
+		"pin:int8=hunter2":                                   `"pin:int8=***"`,
 		"k?hunter2 token=hunter2":                            `"k?*** token=***"`,
 		"http://root:" + strings.Repeat("1", 100) + "@head/": `"http://***@head/"`,
 	} {
