@@ -103,7 +103,7 @@ func (b boot) run(ctx context.Context) (outcome, error) {
 	var result *Result
 	err := script.Run(ctx, script.Config{
 		Node: b.node, Network: b.network, Downloads: downloads, Terminal: cfg.Terminal,
-		Locked: cfg.trust.Locked(), AskAgain: cfg.mayAskAgain(),
+		Locked: cfg.trust.Locked(), AskAgain: cfg.mayAskAgain(), SkipDenied: cfg.SkipDenied,
 		Pacing: env.PacerConfig{
 			Seed: b.seed, Logf: b.status.Printf, NoWait: cfg.DryRun,
 			OtherPortReady: b.turn.otherReady, ShouldYield: b.turn.shouldYield,

@@ -51,6 +51,10 @@ type Config struct {
 	Handoff string // "auto" (or empty), "static" or "off"
 	Syslog  string // HOST:PORT, or "dhcp" for the lease's log server
 
+	// SkipDenied lets the search for a pxelinux config go on past a name to which
+	// the server denies access.
+	SkipDenied bool
+
 	// DryRun stops short of loading the kernel, and is safe on a machine in
 	// service. Its waits are bounded, and it leaves the clock, the resolver and
 	// any interface that is already configured alone.

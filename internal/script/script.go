@@ -31,6 +31,8 @@ type Config struct {
 	Locked   bool
 	// AskAgain lets DHCP be asked under other user classes.
 	AskAgain bool
+	// SkipDenied lets a search for a config go on past "access denied".
+	SkipDenied bool
 }
 
 // A Network is the link that boots.
@@ -76,6 +78,7 @@ func (h *host) node() env.Node {
 func (h *host) env(node env.Node) env.Env {
 	return env.Env{
 		Node: node, Host: h, Console: h.Terminal, Logf: h.Pacing.Logf, Pacer: h.pacer, NoWait: h.Pacing.NoWait, Locked: h.Locked,
+		SkipDenied: h.SkipDenied,
 	}
 }
 

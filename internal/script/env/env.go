@@ -37,6 +37,8 @@ type Env struct {
 	NoWait bool
 	// Locked keeps outside values from steering a signed config.
 	Locked bool
+	// SkipDenied takes "access denied" for "not found" in a search for a config.
+	SkipDenied bool
 }
 
 // A Host acts for a config. A config may catch a method's error, unless that

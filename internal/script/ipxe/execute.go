@@ -53,13 +53,44 @@ func (m *machine) executeOne(img *image) (next *image, err error) {
 	case sniff.Kernel:
 		return nil, m.boot(img)
 	}
-	// Another boot loader sees the config's name and prefix as the script left them.
-	node := m.Node
-	node.Settings = slices.Clip(node.Settings)
-	for _, name := range []string{"209:string", "210:string"} {
-		node.Settings = append(node.Settings, name+"="+m.settings.text(name).Text)
+	node, err := m.nodeForLoader()
+	if err != nil {
+		return nil, err
 	}
 	return nil, m.load(payload.Entry{Kernel: img.file}, node)
+}
+
+// nodeForLoader describes the node as the script has left it. iPXE passes its
+// settings to another boot loader as if DHCP had given them.
+func (m *machine) nodeForLoader() (env.Node, error) {
+	before, err := newMachine(m.ctx, m.Env)
+	if err != nil {
+		return env.Node{}, err
+	}
+	node := m.Node
+	node.Settings = slices.Clip(node.Settings)
+	pass := func(name, from string) { node.Settings = append(node.Settings, name+"="+m.settings.text(from).Text) }
+	changed := func(name string) bool { return m.settings.text(name).Text != before.settings.text(name).Text }
+
+	pass("209:string", "209:string")
+	pass("210:string", "210:string")
+	for _, name := range []string{"ip", "netmask", "gateway"} {
+		if changed(name) {
+			pass(name, name)
+		}
+	}
+	// The server and the boot file together say where the loader's files are.
+	// PXELINUX reads ProxyDHCP's answer last.
+	for _, scope := range []string{"", "proxydhcp/"} {
+		if changed(scope+"next-server") || changed(scope+"filename") {
+			for _, name := range []string{"next-server", "filename"} {
+				if m.settings.text(scope+name).Text != "" {
+					pass(name, scope+name)
+				}
+			}
+		}
+	}
+	return node, before.close()
 }
 
 func (m *machine) mayRun(img *image) error {

@@ -1,122 +1,113 @@
 package pxelinux
 
 import (
-	"cmp"
-	"fmt"
-	"io/fs"
-	"net"
-	"net/netip"
+	"context"
+	"errors"
+	"slices"
 	"strings"
 
+	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/linux/cmdline"
+	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
-// entry spells out the files and the command line of a label that is a kernel.
-func (l *session) entry(chosen label, kernel, args string) (e choice, err error) {
-	if kernel == "" {
-		return choice{}, chosen.errorf("the kernel's name is missing")
-	}
-	if e.kernel, err = l.locate(kernel); err != nil {
-		return choice{}, chosen.errorf("%w", err)
-	}
-	for name := range strings.SplitSeq(initrds(chosen.initrd, args), ",") {
-		if name = strings.Trim(name, blanks); name == "" {
-			continue
+// bootKernel downloads a kernel and its initrds, and has the host load them.
+func (s *session) bootKernel(ctx context.Context, c command) (_ outcome, err error) {
+	kernel, args := cutWord(join(c.file, c.args))
+	byModule := c.module() == "linux"
+	if byModule { // linux.c32's first argument is the kernel
+		if args == "" {
+			args, c.extra = c.extra, ""
 		}
-		if len(e.initrds)+1 == env.MaxFiles {
-			return choice{}, chosen.errorf("the entry has more than %d images", env.MaxFiles)
-		}
-		u, err := l.locate(name)
+		kernel, args = cutWord(args)
+	}
+	if c.initrd != "" {
+		args = join(args, "initrd="+c.initrd)
+	}
+	names := append([]string{kernel}, initrds(join(args, c.extra), byModule)...)
+	if len(names) > env.MaxFiles {
+		return finished, c.errorf("the entry has more than %d images", env.MaxFiles)
+	}
+
+	var entry payload.Entry
+	defer func() { err = errors.Join(err, entry.Close()) }()
+	words := slices.Concat(ownWord(args), s.sysappend(c.sysappend), ownWord(c.extra), s.sysappend(c.lateSysappend&^c.sysappend))
+	if entry.Cmdline, err = s.CommandLine(env.Join(words)); err != nil {
+		return finished, c.errorf("%w", err)
+	}
+	if c.label != "" {
+		s.Logf("pxelinux label %s", text.Escape(c.label))
+	}
+	if entry.Kernel, err = s.download(ctx, c.place, kernel); err != nil {
+		return notLoaded, s.suggestLabel(c, err)
+	}
+	// PXELINUX would start a program such as memtest, so no fallback follows that.
+	if err := s.Host.CanBoot(entry.Kernel); err != nil && !hasBootSector(entry.Kernel) {
+		return notLoaded, err
+	}
+	for _, name := range names[1:] {
+		file, err := s.download(ctx, c.place, name)
 		if err != nil {
-			return choice{}, chosen.errorf("%w", err)
+			return notLoaded, err
 		}
-		e.initrds = append(e.initrds, u)
+		entry.Initrds = append(entry.Initrds, payload.Initrd{File: file})
 	}
-	words := []env.Word{env.Mark(join(cmdline.Normalize(args), l.id.sysappend(chosen.sysappend)), env.Own)}
-	if e.cmdline, err = l.CommandLine(env.Join(append(words, l.dmiArgs(chosen.sysappend)...))); err != nil {
-		return choice{}, chosen.errorf("%w", err)
-	}
-	e.cmdline = strings.TrimLeft(e.cmdline, " ")
-	if chosen.name != "" {
-		l.Logf("pxelinux label %s", text.Escape(chosen.name))
-	}
-	return e, nil
+	return finished, s.Host.Boot(ctx, entry, s.Node)
 }
 
-// initrds returns the list of initrds, with commas. As in PXELINUX 6, the first
-// initrd= counts, and an INITRD line comes after them all.
-func initrds(line, args string) string {
-	var list string
-	var more []string
+// download fetches a file that a line names. The caller must close it.
+func (s *session) download(ctx context.Context, at place, name string) (*payload.File, error) {
+	u, err := s.locate(name)
+	if err != nil {
+		return nil, at.errorf("%w", err)
+	}
+	return s.Host.Fetch(ctx, env.Request{URL: u})
+}
+
+// suggestLabel explains a missing file whose name looks like a misspelt label.
+func (s *session) suggestLabel(c command, err error) error {
+	if c.label != "" || len(s.config.labels) == 0 || strings.ContainsAny(c.file, "./") || !errors.Is(err, fetch.ErrNotFound) {
+		return err
+	}
+	var names []string
+	for _, e := range s.config.labels {
+		if e.label == c.file {
+			return c.errorf("LABEL %.80q is disabled", c.file)
+		}
+		names = append(names, e.label)
+	}
+	return c.errorf("there is no LABEL %.80q; the nearest is %.80q", c.file, text.Nearest(c.file, names))
+}
+
+func hasBootSector(f *payload.File) bool {
+	var signature [2]byte
+	n, err := f.ReadAt(signature[:], 510)
+	return (err == nil || n == len(signature)) && signature == [2]byte{0x55, 0xaa}
+}
+
+// ownWord returns the config's own arguments as one word, or as none.
+func ownWord(args string) []env.Word {
+	if args == "" {
+		return nil
+	}
+	return []env.Word{env.Mark(cmdline.Normalize(args), env.Own)}
+}
+
+// initrds returns the files that a command line names. PXELINUX takes the first
+// initrd=, and linux.c32 the last.
+func initrds(args string, takeLast bool) []string {
+	var list, more string
 	for arg := range strings.FieldsSeq(args) {
 		switch name, value, _ := strings.Cut(arg, "="); strings.ToLower(name) {
 		case "initrd":
-			list = cmp.Or(list, value)
+			if list == "" || takeLast {
+				list = value
+			}
 		case "initrd+":
-			more = append(more, value)
+			more += "," + value
 		}
 	}
-	return cmp.Or(list, line) + "," + strings.Join(more, ",")
-}
-
-// dmi lists SYSAPPEND's strings from bit 4 up, each with its file in sysfs.
-var dmi = []struct{ name, file string }{
-	{"SYSVENDOR", "sys_vendor"}, {"SYSPRODUCT", "product_name"}, {"SYSVERSION", "product_version"},
-	{"SYSSERIAL", "product_serial"}, {"SYSSKU", "product_sku"}, {"SYSFAMILY", "product_family"},
-	{"MBVENDOR", "board_vendor"}, {"MBPRODUCT", "board_name"}, {"MBVERSION", "board_version"},
-	{"MBSERIAL", "board_serial"}, {"MBASSET", "board_asset_tag"},
-	{"BIOSVENDOR", "bios_vendor"}, {"BIOSVERSION", "bios_version"}, {"SYSFF", "chassis_type"},
-}
-
-// sysappend returns the arguments that IPAPPEND or SYSAPPEND asks for, less
-// those that the node has no value for.
-func (n identity) sysappend(bits uint32) string {
-	var args []string
-	if bits&1 != 0 && n.Address.Addr().Is4() {
-		server, err := netip.ParseAddr(n.Server)
-		if err != nil {
-			server = netip.Addr{} // a name, which ip= cannot take
-		}
-		mask := net.IP(net.CIDRMask(n.Address.Bits(), 32))
-		args = append(args, fmt.Sprintf("ip=%s:%s:%s:%s", n.Address.Addr(), orZeros(server), orZeros(n.Gateway), mask))
-	}
-	if bits&2 != 0 && len(n.MAC) > 0 {
-		args = append(args, "BOOTIF=01-"+hyphens(n.MAC))
-	}
-	if bits&4 != 0 && n.UUID != [16]byte{} {
-		args = append(args, "SYSUUID="+n.uuid())
-	}
-	return join(args...)
-}
-
-// dmiArgs returns the arguments that SYSAPPEND asks for from SMBIOS, which is
-// outside the config.
-func (l *session) dmiArgs(bits uint32) (args []env.Word) {
-	for i, field := range dmi {
-		if bits&(0x10<<i) == 0 || l.Node.Sys == nil {
-			continue
-		}
-		if b, err := fs.ReadFile(l.Node.Sys, "class/dmi/id/"+field.file); err == nil {
-			name, value := env.Mark(field.name+"=", env.Own), env.Mark(oneWord(string(b)), env.Label)
-			args = append(args, env.Word{Text: name.Text + value.Text, Origins: name.Origins + value.Origins})
-		}
-	}
-	return args
-}
-
-func orZeros(a netip.Addr) netip.Addr {
-	if a.Is4() {
-		return a
-	}
-	return netip.IPv4Unspecified()
-}
-
-// oneWord puts an underscore for each run of blanks, as PXELINUX does, and for
-// whatever else a kernel or a shell might take for the end of an argument.
-func oneWord(s string) string {
-	return strings.Join(strings.FieldsFunc(s, func(r rune) bool {
-		return r <= ' ' || r > '~' || strings.ContainsRune("\"'`\\$;&|<>*?", r)
-	}), "_")
+	return strings.FieldsFunc(list+more, func(r rune) bool { return r == ',' })
 }

@@ -4,7 +4,6 @@ package pxelinux
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/url"
 
@@ -26,7 +25,10 @@ var ErrNoConfig error = report.NewFault(report.FetchFailed, "no pxelinux config"
 // Run stands in for the PXELINUX binary in entry.Kernel. Like RunConfig and
 // RunIn, it returns nil once a kernel is loaded.
 func Run(ctx context.Context, e env.Env, entry payload.Entry) error {
-	return run(ctx, e, start{url: entry.Kernel.URL, name: e.Node.TextOption(optConfigFile), prefix: e.Node.TextOption(optPathPrefix)})
+	bootFile, _ := e.Node.Setting("filename")
+	return run(ctx, e, start{
+		url: entry.Kernel.URL, bootFile: bootFile, name: e.Node.TextOption(optConfigFile), prefix: e.Node.TextOption(optPathPrefix),
+	})
 }
 
 // RunConfig follows the config in entry.Kernel.
@@ -40,15 +42,9 @@ func RunIn(ctx context.Context, e env.Env, dir *url.URL) error { return run(ctx,
 // A start says where the config is.
 type start struct {
 	url          *url.URL      // of pxelinux.0, or of file
+	bootFile     string        // the name that a script or pxechn.c32 has put in place of DHCP's
 	name, prefix string        // DHCP options 209 and 210; either may be empty
 	file         *payload.File // if set, it is the config and there is no search
-}
-
-// A choice is a kernel to boot. None of its files has been fetched.
-type choice struct {
-	kernel  *url.URL
-	initrds []*url.URL
-	cmdline string
 }
 
 // A place is a line of a config.
@@ -66,47 +62,22 @@ type session struct {
 	env.Env
 	id     identity
 	folder *url.URL // what a relative name is appended to
-	// files and bytes count what the first config has brought in.
-	files, bytes int
+	config *config  // the one that the prompt goes by
+	// files and bytes count what the first config has brought in, and steps the
+	// commands that have run.
+	files, bytes, steps int
 }
+
+func (s *session) warn(err error) { s.Logf("warning: %v", err) }
 
 func run(ctx context.Context, e env.Env, from start) error {
-	l := &session{Env: e, id: identityOf(e.Node)}
-	chosen, err := l.resolve(ctx, from)
+	s := &session{Env: e, id: identityOf(e.Node)}
+	if err := s.setFolder(from); err != nil {
+		return err
+	}
+	file, err := s.find(ctx, from)
 	if err != nil {
 		return err
 	}
-	return l.boot(ctx, chosen)
-}
-
-// resolve returns what the node's config boots.
-func (l *session) resolve(ctx context.Context, from start) (choice, error) {
-	if err := l.setFolder(from); err != nil {
-		return choice{}, err
-	}
-	first, err := l.find(ctx, from)
-	if err != nil {
-		return choice{}, err
-	}
-	m, err := l.parse(ctx, first)
-	if err != nil {
-		return choice{}, err
-	}
-	return l.choose(ctx, m)
-}
-
-func (l *session) boot(ctx context.Context, chosen choice) (err error) {
-	entry := payload.Entry{Cmdline: chosen.cmdline}
-	defer func() { err = errors.Join(err, entry.Close()) }()
-	if entry.Kernel, err = l.Host.Fetch(ctx, env.Request{URL: chosen.kernel}); err != nil {
-		return err
-	}
-	for _, u := range chosen.initrds {
-		file, err := l.Host.Fetch(ctx, env.Request{URL: u})
-		if err != nil {
-			return err
-		}
-		entry.Initrds = append(entry.Initrds, payload.Initrd{File: file})
-	}
-	return l.Host.Boot(ctx, entry, l.Node)
+	return s.runConfig(ctx, file)
 }

@@ -5,23 +5,30 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io/fs"
+	"net/http"
 	"net/url"
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/fetch"
+	"github.com/ibboot/ibboot/internal/fetch/tftp"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
+	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
 const configFolder = "pxelinux.cfg/"
 
-// A source is a config's text, and its name for messages.
-type source struct{ name, text string }
+// A source is a config's text. Its place is the file as a whole.
+type source struct {
+	place
+	text string
+}
 
 // find returns the first config that the server has.
-func (l *session) find(ctx context.Context, from start) (source, error) {
+func (s *session) find(ctx context.Context, from start) (source, error) {
 	if from.file != nil {
 		return read(from.file, from.url)
 	}
@@ -29,23 +36,44 @@ func (l *session) find(ctx context.Context, from start) (source, error) {
 	if from.name != "" {
 		names = append(names, from.name)
 	}
-	for _, name := range l.id.names(l.folder.Scheme == "tftp") {
+	for _, name := range s.id.names(s.folder.Scheme == "tftp") {
 		names = append(names, configFolder+name)
 	}
 	for _, name := range names {
-		s, err := l.get(ctx, name)
-		if errors.Is(err, fetch.ErrNotFound) {
+		file, err := s.get(ctx, name)
+		if s.absent(err) {
 			continue
+		}
+		if denied(err) && !env.Aborted(err) {
+			return source{}, fmt.Errorf("%w: %w", errDenied, err)
 		}
 		// A server that is failing must not send the node on to "default",
 		// which may well install it afresh.
 		if err == nil {
-			l.Logf("pxelinux config %s", s.name)
+			s.Logf("pxelinux config %s", file.file)
 		}
-		return s, err
+		return file, err
 	}
 	tried := strings.ReplaceAll(strings.Join(names, ", "), ", "+configFolder, ", ")
-	return source{}, fmt.Errorf("%w under %s: tried %s", ErrNoConfig, fetch.Redact(l.folder), text.Escape(tried))
+	return source{}, fmt.Errorf("%w under %s: tried %s", ErrNoConfig, fetch.Redact(s.folder), text.Escape(tried))
+}
+
+var errDenied = report.NewFault(report.FetchFailed, "the search for a pxelinux config was refused",
+	"make the file readable on the server",
+	"or set ibboot.skip-denied, if the server also denies access to files that it does not have")
+
+// absent reports whether an error means that the server has no such config.
+func (s *session) absent(err error) bool {
+	return !env.Aborted(err) && (errors.Is(err, fetch.ErrNotFound) || s.SkipDenied && denied(err))
+}
+
+// denied reports whether a server has answered "access denied".
+func denied(err error) bool {
+	if status, ok := errors.AsType[*fetch.StatusError](err); ok {
+		return status.Code == http.StatusForbidden
+	}
+	refusal, ok := errors.AsType[*tftp.ServerError](err)
+	return ok && refusal.Is(fs.ErrPermission)
 }
 
 // names lists the node's config files in PXELINUX's order. Names made from the
@@ -82,12 +110,12 @@ func (n identity) uuid() string {
 func hyphens(b []byte) string { return strings.ReplaceAll(fmt.Sprintf("% x", b), " ", "-") }
 
 // get fetches a config by the name that another config, or DHCP, gave it.
-func (l *session) get(ctx context.Context, name string) (_ source, err error) {
-	u, err := l.locate(name)
+func (s *session) get(ctx context.Context, name string) (_ source, err error) {
+	u, err := s.locate(name)
 	if err != nil {
 		return source{}, err
 	}
-	f, err := l.Host.Fetch(ctx, env.Request{URL: u, Request: fetch.Request{Config: true}})
+	f, err := s.Host.Fetch(ctx, env.Request{URL: u, Request: fetch.Request{Config: true}})
 	if err != nil {
 		return source{}, err
 	}
@@ -102,5 +130,5 @@ func read(f *payload.File, u *url.URL) (source, error) {
 		return source{}, &env.Error{File: name, Err: errors.New("this is an iPXE script, not a pxelinux config")}
 	}
 	text, err := env.ReadConfig(name, f)
-	return source{name, text}, err
+	return source{place{file: name}, text}, err
 }
