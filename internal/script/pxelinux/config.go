@@ -55,20 +55,29 @@ func (c *config) first(matches func(label string) bool) *entry {
 	return c.labels[i]
 }
 
-// promptLabel finds a label as the prompt does, which knows each by its first word.
-func (c *config) promptLabel(name string) *entry {
-	return c.first(func(label string) bool { return firstWord(label) == name })
-}
-
 // menuLabel finds a label as a menu does, which knows each by its whole name.
 func (c *config) menuLabel(name string) *entry {
 	return c.first(func(label string) bool { return label == name })
 }
 
-// resolve returns the command for a line: that of a label, or else one for a file.
-func (c *config) resolve(l line, find func(name string) *entry) command {
+// promptCommand returns the command for a line at the prompt, which knows each label
+// by its first word.
+func (c *config) promptCommand(l line) command {
+	name := firstWord(l.text)
+	cmd := c.resolve(l, c.first(func(label string) bool { return firstWord(label) == name }))
+	if cmd.label == "" && cmd.module() == "" {
+		cmd.args, cmd.initrd, cmd.sysappend = join(c.global.args, cmd.args), c.global.initrd, c.global.sysappend
+	}
+	return cmd
+}
+
+// menuCommand returns the command for a menu's ONTIMEOUT or ONERROR.
+func (c *config) menuCommand(l line) command { return c.resolve(l, c.menuLabel(firstWord(l.text))) }
+
+// resolve returns the command of e, the label that a line names. If that is nil,
+// the line names a file.
+func (c *config) resolve(l line, e *entry) command {
 	name, args := cutWord(l.text)
-	e := find(name)
 	// Where PXELINUX would only fail, a label may be spelt more freely.
 	if e == nil && c.onError.text == "" {
 		if e = c.first(func(label string) bool { return strings.EqualFold(label, l.text) }); e != nil {
@@ -89,9 +98,6 @@ func (c *config) resolve(l line, find func(name string) *entry) command {
 	case lower != "" && lower[0] == '.' && slices.Contains(fileKeywords, lower[1:]):
 		cmd.keyword = lower[1:]
 		cmd.file, cmd.args = cutWord(args)
-	}
-	if cmd.module() == "" {
-		cmd.args, cmd.initrd, cmd.sysappend = join(c.global.args, cmd.args), c.global.initrd, c.global.sysappend
 	}
 	return cmd
 }

@@ -87,7 +87,7 @@ func (s *session) choose(c *config) (command, error) {
 	case !c.shiftKey && !countdown && !c.totalTimeout:
 		return s.pressEnter(c)
 	case !c.shiftKey && m.onTimeout.text != "":
-		return c.resolve(m.onTimeout, c.menuLabel), nil
+		return c.menuCommand(m.onTimeout), nil
 	case !def.runs():
 		return command{}, def.errorf("the default is %s, so %w; put MENU DEFAULT on a label of that menu", def.describe(), errMenuEnds)
 	}
@@ -105,7 +105,7 @@ func (s *session) pressEnter(c *config) (command, error) {
 		return command{}, e.errorf("%s on %s; put MENU DEFAULT on a label of that menu", waits, e.describe())
 	case e.password:
 		return command{}, e.errorf("%s and then for the password of LABEL %.80q; add a TIMEOUT to boot it without one", waits, e.label)
-	case m.marked == nil && m.onTimeout.text != "" && c.resolve(m.onTimeout, c.menuLabel).place != e.place:
+	case m.marked == nil && m.onTimeout.text != "" && c.menuCommand(m.onTimeout).place != e.place:
 		// The entry merely comes first, and the config's author meant another.
 		return command{}, m.onTimeout.errorf("ONTIMEOUT never applies, and %s on LABEL %.80q; add a TIMEOUT, or MENU DEFAULT", waits, e.label)
 	}

@@ -102,7 +102,7 @@ func (s *session) runMenu(ctx context.Context, at place, files []string) (_ outc
 	result, err := s.execute(ctx, cmd)
 	// A menu knows MENU ONERROR, but not ONERROR.
 	if onError := c.start.onError; result == notLoaded && onError.text != "" {
-		cmd = c.resolve(onError, c.menuLabel)
+		cmd = c.menuCommand(onError)
 		cmd.lateSysappend = s.config.global.sysappend
 		result, err = s.fallBack(ctx, err, "MENU ONERROR", onError, func() (outcome, error) { return s.execute(ctx, cmd) })
 	}
@@ -153,15 +153,16 @@ func (s *session) chainLoader(ctx context.Context, at place, args []string) (_ o
 	if err != nil {
 		return atPrompt, at.errorf("%w", err)
 	}
-	// A plain path is passed on as it is written, without the working folder.
+	node := s.Node
+	node.Settings = slices.Concat(node.Settings, chainOptions(strings.Fields(options)))
+	if isURL(name) || namesTFTP(name) {
+		node.Settings = append(node.Settings, "next-server="+u.Hostname())
+	}
+	// A TFTP path is passed on as it is written, without the working folder.
 	if u.Scheme != "tftp" {
 		name = u.String()
 	}
-	node := s.Node
-	node.Settings = slices.Concat(node.Settings, []string{"filename=" + name}, chainOptions(strings.Fields(options)))
-	if u.Host != "" {
-		node.Settings = append(node.Settings, "next-server="+u.Hostname())
-	}
+	node.Settings = append(node.Settings, "filename="+name)
 	loader, err := s.Host.Fetch(ctx, env.Request{URL: u})
 	if err != nil {
 		return atPrompt, err

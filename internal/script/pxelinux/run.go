@@ -74,11 +74,11 @@ func (s *session) runWithoutDefault(ctx context.Context) (err error) {
 // runLine runs a line as the prompt does, and then ONERROR if it cannot be loaded.
 func (s *session) runLine(ctx context.Context, l line) (outcome, error) {
 	c := s.config
-	result, err := s.execute(ctx, c.resolve(l, c.promptLabel))
+	result, err := s.execute(ctx, c.promptCommand(l))
 	if result != notLoaded || c.onError.text == "" {
 		return result, err
 	}
-	cmd := c.resolve(c.onError, c.promptLabel)
+	cmd := c.promptCommand(c.onError)
 	if cmd.module() == "" {
 		// PXELINUX adds the default line, in place of any words after the label.
 		cmd.extra, cmd.lateSysappend = c.defaultLine().text, c.global.sysappend
