@@ -11,9 +11,11 @@
 # make test-arm64        an arm64 node, into a gzip and a zboot kernel
 # make test-secure-boot  a signed UEFI executable, under Secure Boot
 # make test-panic        the UEFI executable's default consoles, and a kernel panic
+# make test-menus        MENUS generated pxelinux configs from SEED, and Debian's netboot tree
 
 BENCH ?= .
 BOOTS ?= 50
+MENUS ?= 200
 FUZZTIME ?= 10s
 # A guest often waits for a timer, so one more scenario than cores keeps them busy.
 PARALLEL ?= $(shell expr $$(nproc) + 1)
@@ -74,17 +76,20 @@ bench: lab-ready
 soak: lab-ready
 	$(LABTEST) -v ./lab/scenario -run='^TestSoak$$' -timeout=0 -boots=$(BOOTS) -seed=$(or $(SEED),$(shell date +%s))
 
-.PHONY: test-all test-arm64 test-secure-boot test-panic lab-arm64
+.PHONY: test-all test-arm64 test-secure-boot test-panic test-menus lab-arm64
 
 # Remove this directory to move on to Debian's latest 6.12.
 build/kernel-6.12:
 	cmd/packaging/debian-unpack amd64 linux-image-6.12-amd64 $@
 
+build/netboot:
+	cmd/packaging/debian-unpack amd64 debian-installer-12-netboot-amd64 $@
+
 lab-arm64: lab-ready
 	lab/setup/install-packages qemu-system-arm qemu-efi-aarch64
 	$(MAKE) ARCH=arm64 programs kernel build/arm64/stub
 
-test-all: lab-ready lab-arm64 build/kernel-6.12
+test-all: lab-ready lab-arm64 build/kernel-6.12 build/netboot
 	$(GOTEST) $(UNITS)
 	$(LABTEST) -tags=slow -p=1 $(LABS)
 	@echo 'All tests passed.'
@@ -97,3 +102,6 @@ test-secure-boot: lab-ready
 
 test-panic: lab-ready
 	$(LABTEST) -tags=slow ./lab/scenario -run='^TestUEFIConsolesAndPanic'
+
+test-menus: lab-headers build/netboot
+	$(LABTEST) -tags=slow -v ./lab/scenario/menus -menus=$(MENUS) -seed=$(or $(SEED),$(shell date +%s))

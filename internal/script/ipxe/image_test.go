@@ -151,6 +151,28 @@ func TestAnotherLoaderGetsItsOptions(t *testing.T) {
 	equal(t, "options", got, "nodes/n01 http://192.0.2.1/tftp/")
 }
 
+func TestAnotherLoaderGetsTheSettingsThatChanged(t *testing.T) {
+	for script, want := range map[string]string{
+		"": "",
+		"set next-server 192.0.2.2\nset filename a/b.0":                     "next-server=192.0.2.2 filename=a/b.0",
+		"set netX/filename a/b.0":                                           "next-server=192.0.2.1 filename=a/b.0",
+		"set proxydhcp/next-server 192.0.2.2\nset proxydhcp/filename a/b.0": "next-server=192.0.2.2 filename=a/b.0",
+	} {
+		r := newRig(files{"pxelinux.0": "\xea PXELINUX 6.04" + strings.Repeat("\x00", 2048)})
+		var got []string
+		r.host.OnBoot = func(_ context.Context, _ payload.Entry, node env.Node) error {
+			for _, name := range []string{"next-server", "filename"} {
+				if value, ok := node.Setting(name); ok {
+					got = append(got, name+"="+value)
+				}
+			}
+			return nil
+		}
+		r.boot(t, script+"\nchain pxelinux.0")
+		equal(t, script, strings.Join(got, " "), want)
+	}
+}
+
 func TestImgtrust(t *testing.T) {
 	const verified = "kernel vmlinuz\nimgverify vmlinuz good\n"
 	for script, want := range map[string]string{

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/report"
 )
 
 var searchOrder = []string{
@@ -47,6 +48,38 @@ func TestSearchStopsAtAFailingServer(t *testing.T) {
 	}
 }
 
+func TestSearchPassesAccessDeniedOnlyWhenTold(t *testing.T) {
+	for _, answer := range []string{"denied", "forbidden"} {
+		s := serve("include private\ndefault vmlinuz", configFolder+searchOrder[1], answer, "private", answer)
+		got, err := s.boot(t, start{})
+		if err == nil || !strings.Contains(strings.Join(report.Explain(err).Next, " "), "ibboot.skip-denied") {
+			t.Errorf("%s: got %q, %v", answer, got, err)
+		}
+		s.skipDenied = true
+		if got, err := s.boot(t, start{}); err != nil || got != "vmlinuz |" {
+			t.Errorf("%s with the option: got %q, %v", answer, got, err)
+		}
+	}
+	for _, answer := range []string{"down", "forged"} {
+		s := serve("default vmlinuz", configFolder+searchOrder[1], answer)
+		s.skipDenied = true
+		if got, err := s.boot(t, start{}); err == nil {
+			t.Errorf("%s with the option: got %q", answer, got)
+		}
+	}
+}
+
+func TestSettingsThatAScriptChanged(t *testing.T) {
+	s := &server{
+		files:    map[string]string{"tftp://192.0.2.2/site/pxelinux.cfg/0A000005": "label a\nkernel k\ninitrd ::i\nipappend 1"},
+		settings: []string{"next-server=192.0.2.2", "ip=10.0.0.5", "netmask=255.255.0.0", "gateway=10.0.0.1"},
+	}
+	const want = "tftp://192.0.2.2/site/k tftp://192.0.2.2/i | initrd=::i ip=10.0.0.5:192.0.2.2:10.0.0.1:255.255.0.0"
+	if got, err := s.boot(t, start{url: parseURL(t, "http://head/pxelinux.0"), bootFile: "site/pxelinux.0"}); err != nil || got != want {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
 func TestSearchLeavesOutWhatTheNodeLacks(t *testing.T) {
 	ethernet := identity{MAC: node.Links[0].MAC}
 	if got, want := ethernet.names(true), []string{searchOrder[1], "default"}; !slices.Equal(got, want) {
@@ -62,6 +95,8 @@ func TestOptions209And210(t *testing.T) {
 		{root + "bios/pxelinux.0", "", "site/", root + "site/pxelinux.cfg/default", "site/vmlinuz"},
 		{root + "bios/pxelinux.0", "", "site-", root + "site-pxelinux.cfg/default", "site-vmlinuz"},
 		{root + "bios/pxelinux.0", "", "::", defaultFile, "vmlinuz"},
+		{root + "site%5Cpxelinux.0", "", "", root + "site%5Cpxelinux.cfg/default", "site%5Cvmlinuz"},
+		{root + "a/b%5Cc%5Cpxelinux.0", "", "", root + "a/b%5Cc%5Cpxelinux.cfg/default", "a/b%5Cc%5Cvmlinuz"},
 		{root + "pxelinux.0", "nodes/n1", "http://head/tftpboot/", "http://head/tftpboot/nodes/n1", "http://head/tftpboot/vmlinuz"},
 		{root + "pxelinux.0", "n1", "http://head:5248", "http://head:5248/n1", "http://head:5248/vmlinuz"},
 		{root + "pxelinux.0", "http://head/config?n=1", "", "http://head/config?n=1", "vmlinuz"},
@@ -82,6 +117,10 @@ func TestPathForms(t *testing.T) {
 		{"a/", "::os/vmlinuz", "os/vmlinuz"},
 		{"a/", "::/os/vmlinuz", "/os/vmlinuz"},
 		{"a/", "192.0.2.9::vmlinuz", "tftp://192.0.2.9/vmlinuz"},
+		{"a/", "k#sha256=00", "a/k#sha256=00"},
+		{"a/", "::k#SHA256=00", "k#SHA256=00"},
+		{"a/", "k#1#md5=00", "a/k%231#md5=00"},
+		{"http://head/a/", "k?v=2#sha256=00", "http://head/a/k?v=2#sha256=00"},
 		{"a/", "100%?#", "a/100%25%3F%23"},
 		{"a/", "HTTP://[2001:db8::1]/vmlinuz#sha256=00", "http://[2001:db8::1]/vmlinuz#sha256=00"},
 		{"http://head/a/", "::vmlinuz", "vmlinuz"},

@@ -4,15 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"net/netip"
 	"net/url"
+	"path"
 	"strings"
 	"testing"
 	"testing/fstest"
 
 	"github.com/ibboot/ibboot/internal/fetch"
+	"github.com/ibboot/ibboot/internal/fetch/tftp"
 	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/payload/sniff"
+	"github.com/ibboot/ibboot/internal/payload/sniff/sample"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/script/env/envtest"
 )
@@ -24,9 +29,11 @@ const (
 )
 
 var (
-	errDown = errors.New("the server is down")
+	errDown   = errors.New("the server is down")
+	errForged = errors.New("the signature is wrong")
 
 	node = env.Node{
+		Arch: "amd64",
 		Links: []env.Link{{
 			MAC:     net.HardwareAddr{0x7c, 0xfe, 0x90, 0x29, 0x26, 0x52},
 			GUID:    0x7cfe900300292652,
@@ -40,45 +47,84 @@ var (
 	}
 )
 
-// A server holds files by URL, and notes what it is asked for. A file that
-// holds "down" fails.
+// A server holds configs by URL, and notes which it is asked for. Any other file
+// is a kernel or an initrd, unless its name says otherwise.
 type server struct {
 	files map[string]string
 	asked []string
 	log   []string
+
+	settings   []string // the node's
+	sys        fs.FS
+	skipDenied bool
+	wait       bool // pauses are real
+}
+
+// failures are the errors for a file that has one of these as its text or its name.
+var failures = map[string]error{
+	"absent":    fetch.ErrNotFound,
+	"down":      errDown,
+	"denied":    &tftp.ServerError{Code: 2, Message: "Access violation"},
+	"forbidden": &fetch.StatusError{Code: 403},
+	"forged":    env.Abort(errForged),
 }
 
 func (s *server) fetch(_ context.Context, r env.Request) (*payload.File, error) {
-	u := r.URL
-	s.asked = append(s.asked, u.String())
-	switch content, ok := s.files[u.String()]; {
-	case !ok:
-		return nil, &fetch.Error{URL: fetch.Redact(u), Err: fetch.ErrNotFound}
-	case content == "down":
-		return nil, errDown
-	default:
-		return payload.FromBytes(u.Path, []byte(content))
+	u, name := r.URL, path.Base(r.URL.Path)
+	content, ok := s.files[u.String()]
+	if r.Config {
+		s.asked = append(s.asked, u.String())
 	}
+	switch {
+	case ok:
+	case r.Config:
+		content = "absent"
+	case failures[name] != nil:
+		content = name
+	case strings.HasSuffix(name, "pxelinux.0"):
+		content = "\xea PXELINUX 6.04" + strings.Repeat("\x00", 2048)
+	default:
+		content = string(sample.BzImage())
+	}
+	if err := failures[content]; err != nil {
+		return nil, &fetch.Error{URL: fetch.Redact(u), Err: err}
+	}
+	file, err := payload.FromBytes("file", []byte(content))
+	if err == nil {
+		file.URL = u
+	}
+	return file, err
 }
 
-// boot resolves a config, and returns the entry as "KERNEL INITRD... | CMDLINE",
+// boot runs a config, and returns the entry as "KERNEL INITRD... | CMDLINE",
 // with names relative to root.
-func (s *server) boot(t *testing.T, from start) (string, error) {
+func (s *server) boot(t *testing.T, from start) (booted string, err error) {
 	t.Helper()
 	if from.url == nil {
 		from.url = parseURL(t, root+"pxelinux.0")
 	}
 	logf := func(format string, args ...any) { s.log = append(s.log, fmt.Sprintf(format, args...)) }
-	l := &session{Env: env.Env{Node: node, Host: &envtest.Host{OnFetch: s.fetch}, Logf: logf}, id: identityOf(node)}
-	e, err := l.resolve(t.Context(), from)
-	if err != nil {
-		return "", err
+	host := &envtest.Host{OnFetch: s.fetch}
+	e := env.Env{Node: node, Host: host, Logf: logf, Pacer: envtest.Pacer(1, !s.wait, logf), SkipDenied: s.skipDenied}
+	e.Node.Settings = s.settings
+	if s.sys != nil {
+		e.Node.Sys = s.sys
 	}
-	var words []string
-	for _, u := range append([]*url.URL{e.kernel}, e.initrds...) {
-		words = append(words, strings.TrimPrefix(u.String(), root))
+	loaders := 0
+	host.OnBoot = func(ctx context.Context, entry payload.Entry, node env.Node) error {
+		if sniff.Identify(entry.Kernel, entry.Kernel.Size()) == sniff.PXELINUX && loaders < 2 {
+			loaders, e.Node = loaders+1, node
+			return Run(ctx, e, entry)
+		}
+		words := []string{strings.TrimPrefix(entry.Kernel.URL.String(), root)}
+		for _, initrd := range entry.Initrds {
+			words = append(words, strings.TrimPrefix(initrd.File.URL.String(), root))
+		}
+		booted = join(append(words, "|", entry.Cmdline)...)
+		return host.CanBoot(entry.Kernel)
 	}
-	return join(append(words, "|", e.cmdline)...), nil
+	err = run(t.Context(), e, from)
+	return booted, err
 }
 
 // serve returns a server with a default config, and further files as pairs of
