@@ -136,6 +136,7 @@ func TestMistakesAndLimits(t *testing.T) {
 		{"label a\nkernel\n", "line 2: bad file name: it is missing"},
 		{"dhcp\nkernel k\ninitrd i\nboot\n", "its first line must be #!ipxe"},
 		{"label a\nkernel mboot.c32\nappend xen.gz\n", `line 2: unsupported operation: "mboot.c32" is a program`},
+		{"label a\nkernel http://me:secret@head/hdt.c32\n", `head/hdt.c32" is a program`},
 		{"label a\npxe \x1b[2J\n", `"\x1b[2J" is a program`},
 		{"label a\nkernel http://me:secret@[/k\n", "line 2: bad file name: it is not a valid URL"},
 		{"label a\nconfig\n", "line 2: bad file name: it is missing"},

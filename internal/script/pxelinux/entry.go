@@ -83,8 +83,8 @@ func (s *session) suggestLabel(c command, err error) error {
 
 func hasBootSector(f *payload.File) bool {
 	var signature [2]byte
-	n, err := f.ReadAt(signature[:], 510)
-	return (err == nil || n == len(signature)) && signature == [2]byte{0x55, 0xaa}
+	_, err := f.ReadAt(signature[:], 510)
+	return err == nil && signature == [2]byte{0x55, 0xaa}
 }
 
 // ownWord returns the config's own arguments as one word, or as none.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/script/env"
 )
@@ -44,6 +45,13 @@ func (s *session) runModule(ctx context.Context, c command) (outcome, error) {
 		return s.runBranch(ctx, c.place, branch)
 	case "ifcpu":
 		return s.runIfCPU(ctx, c.place, args)
+	}
+	if isURL(file) { // it may hold a password
+		u, err := s.locate(file)
+		if err != nil {
+			return finished, c.errorf("%w", err)
+		}
+		file = fetch.Redact(u)
 	}
 	return finished, c.errorf("%w: %.80q is a program for PXELINUX or the firmware, and only Linux kernels can be started", errors.ErrUnsupported, file)
 }

@@ -106,7 +106,8 @@ func (g *guest) watch(enters int, wantBoot bool) (entersLeft int, gaveUp bool) {
 		quiet := now - lastActive
 		switch {
 		case enters > 0 && quiet > quietTicks:
-			if _, err := fmt.Fprintln(g.commands, "sendkey ret"); err != nil {
+			// Ctrl-L only redraws the screen, or makes a hidden menu show itself.
+			if _, err := fmt.Fprintln(g.commands, "sendkey ctrl-l\nsendkey ret"); err != nil {
 				return enters, false
 			}
 			enters, lastActive = enters-1, now
