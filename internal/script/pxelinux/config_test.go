@@ -138,7 +138,7 @@ func TestMistakesAndLimits(t *testing.T) {
 		{"label a\nkernel mboot.c32\nappend xen.gz\n", `line 2: unsupported operation: "mboot.c32" is a program`},
 		{"label a\nkernel http://me:secret@head/hdt.c32\n", `head/hdt.c32" is a program`},
 		{"label a\npxe \x1b[2J\n", `"\x1b[2J" is a program`},
-		{"label a\nkernel http://me:secret@[/k\n", "line 2: bad file name: it is not a valid URL"},
+		{"label a\nkernel http://me:secret@[/k\n", "line 2: bad file name: bad URL"},
 		{"label a\nconfig\n", "line 2: bad file name: it is missing"},
 		{"default absent\nlabel absent\nmenu disable\n", `line 1: LABEL "absent" is disabled`},
 		{"label a\nconfig absent\n", "line 2: " + root + "absent: not found"},

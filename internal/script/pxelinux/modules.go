@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/internal/text"
 )
 
 // runModule does what one of PXELINUX's modules would. The module itself is
@@ -46,14 +46,7 @@ func (s *session) runModule(ctx context.Context, c command) (outcome, error) {
 	case "ifcpu":
 		return s.runIfCPU(ctx, c.place, args)
 	}
-	if isURL(file) { // it may hold a password
-		u, err := s.locate(file)
-		if err != nil {
-			return finished, c.errorf("%w", err)
-		}
-		file = fetch.Redact(u)
-	}
-	return finished, c.errorf("%w: %.80q is a program for PXELINUX or the firmware, and only Linux kernels can be started", errors.ErrUnsupported, file)
+	return finished, c.errorf("%w: %s is a program for PXELINUX or the firmware, and only Linux kernels can be started", errors.ErrUnsupported, text.Brief(file))
 }
 
 // cutAt cuts a list of words at the first of the separators.
