@@ -32,15 +32,15 @@ CONCURRENT = ./cmd/ibboot ./cmd/internal/tty ./ibboot ./ipoib ./smc/... ./intern
 
 .PHONY: demo test unit race fuzz bench soak lab-headers lab-packages lab-ready
 
-RELEASE = $$(basename "$$(readlink build/modules)")
+KERNEL_RELEASE = $$(basename "$$(readlink build/modules)")
 
 lab-headers: kernel
-	@$(INSTALL_PACKAGES) linux-headers-$(RELEASE) || \
-	{ echo "If Debian has withdrawn Linux $(RELEASE), run 'make clean' to move on to its latest." >&2; exit 1; }
+	@$(INSTALL_PACKAGES) linux-headers-$(KERNEL_RELEASE) || \
+	{ echo "If Debian has withdrawn Linux $(KERNEL_RELEASE), run 'make clean' to move on to its latest." >&2; exit 1; }
 
 # The source is for the small second kernel, which the demo does without.
 lab-packages: lab-headers
-	@lab/setup/install-packages linux-source-$$(echo $(RELEASE) | cut -d. -f1,2)
+	@lab/setup/install-packages linux-source-$$(echo $(KERNEL_RELEASE) | cut -d. -f1,2)
 
 lab-ready: lab-packages all
 	$(GO) run -trimpath ./lab/cmd/prepare
