@@ -148,7 +148,7 @@ func TestChainFromEthernetPXE(t *testing.T) {
 		head := head.For(t)
 		head.Publish(vm.Files{"boot.ipxe": strings.Replace(recipe, "iseq ", "# iseq ", 1)})
 		node := f.For(t).Start(vm.Machine{NIC: vm.E1000 + ",romfile=pxe-e1000.rom,bootindex=0", Ports: 1, Memory: 512})
-		node.Wait(`no-bootfile: the server handed ibboot its own image`)
+		node.Wait(`no-bootfile: .*the server handed ibboot its own image`)
 		node.Never(`starting the kernel`)
 
 		head.Publish(vm.Files{"boot.ipxe": recipe})
