@@ -96,7 +96,7 @@ func (b boot) run(ctx context.Context) (outcome, error) {
 	cfg := b.cfg
 	downloads := download.New(download.Config{
 		Route: b.network.Route, Trust: cfg.trust, Proxy: cfg.Proxy, Mirrors: cfg.Mirrors, Seed: b.seed, Status: b.status,
-		Files: b.localFiles, CheckSize: b.checkSize, Trial: cfg.DryRun, OtherPortReady: b.turn.otherReady,
+		Files: b.localFiles, CheckSize: b.checkSize, Trial: cfg.DryRun, OtherPortReady: b.turn.otherReady, AnswerTimeout: cfg.AnswerTimeout,
 	})
 	defer func() { b.status.Warn(downloads.Close()) }()
 

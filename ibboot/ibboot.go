@@ -19,6 +19,7 @@ import (
 	"context"
 	"net"
 	"net/url"
+	"time"
 
 	"github.com/ibboot/ibboot/smc"
 )
@@ -44,12 +45,13 @@ type Config struct {
 	UserClass   string
 	VendorClass string
 
-	URL     string     // overrides the lease's boot file
-	Mirrors []*url.URL // hold the same paths as the boot server
-	Proxy   *url.URL
-	Append  string // for the booted kernel's command line
-	Handoff string // "auto" (or empty), "static" or "off"
-	Syslog  string // HOST:PORT, or "dhcp" for the lease's log server
+	URL           string     // overrides the lease's boot file
+	Mirrors       []*url.URL // hold the same paths as the boot server
+	Proxy         *url.URL
+	AnswerTimeout time.Duration // for a server to build an answer; zero for five minutes
+	Append        string        // for the booted kernel's command line
+	Handoff       string        // "auto" (or empty), "static" or "off"
+	Syslog        string        // HOST:PORT, or "dhcp" for the lease's log server
 
 	// SkipDenied lets the search for a pxelinux config go on past a name to which
 	// the server denies access.

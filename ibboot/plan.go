@@ -41,8 +41,8 @@ type Question struct {
 // Plan follows a site's config as a node would, up to the hand-over. It needs no
 // adapter and no privilege, and menus and prompts take their default at once.
 // It takes at most half of the memory that is free.
-// Of cfg it uses PKey, MAC, Mirrors, Proxy, Append, SkipDenied and Events. An
-// error is a [*Fault].
+// Of cfg it uses PKey, MAC, Mirrors, Proxy, AnswerTimeout, Append, SkipDenied
+// and Events. An error is a [*Fault].
 func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 	builtIn, err := image.Load(os.DirFS("/"))
 	if err != nil {
@@ -55,7 +55,7 @@ func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 	}
 	s, err := newSettings(Config{
 		URL: network.bootFile, Mirrors: cfg.Mirrors, Proxy: cfg.Proxy, Append: cfg.Append, Events: cfg.Events, DryRun: true,
-		SkipDenied: cfg.SkipDenied,
+		SkipDenied: cfg.SkipDenied, AnswerTimeout: cfg.AnswerTimeout,
 	}, builtIn)
 	if err != nil {
 		return nil, asFault(report.AsBadOption(err))

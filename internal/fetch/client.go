@@ -2,8 +2,9 @@
 // HTTPS or TFTP, and keeps trying through temporary faults.
 //
 // A download (download.go) retries over the locations of a file: its mirrors
-// and its own URL. Each has a source for its scheme (source.go), which fills
-// the content (content.go) while that is hashed. A verifier (verify.go) then
+// (mirror.go) and its own URL. In each attempt (attempt.go), a source for the
+// scheme (source.go) fills the content (content.go) while that is hashed. Parts
+// are joined only within one version (version.go). A verifier (verify.go) then
 // checks the digest and the signature.
 package fetch
 
@@ -11,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -26,6 +28,9 @@ import (
 
 // MaxConfig is the size limit of a script or config.
 const MaxConfig = 1 << 20
+
+// DefaultAnswerTimeout is how long a server may take to build an answer.
+const DefaultAnswerTimeout = 5 * time.Minute
 
 // A Client fetches files. The zero value works, with the host's routes,
 // resolver and CAs. Several downloads may run at once. Fields may change only
@@ -45,9 +50,15 @@ type Client struct {
 	Proxy *url.URL
 	// Mirrors are base URLs that hold the same paths as the hosts named in
 	// BootServers. Each node prefers one, and falls back on the others and then
-	// on the boot server. Configs, forms and URLs with a query are not mirrored.
+	// on the boot server. Scripts, configs, forms and URLs with a query are not
+	// mirrored.
 	Mirrors     []*url.URL
 	BootServers []string
+	// AnswerTimeout is how long a server that has accepted a request may take to
+	// answer it. Zero means DefaultAnswerTimeout.
+	AnswerTimeout time.Duration
+	// Memory, if set, keeps what is learnt about servers beyond this Client.
+	Memory *Memory
 
 	// Seed tells this node from the others, for jitter and its choice of mirror.
 	Seed retry.Seed
@@ -61,6 +72,7 @@ type Client struct {
 	Logf     func(format string, args ...any)
 
 	tuning     *tuning
+	ownMemory  Memory
 	challenges sync.Map // the latest *challenge of each server
 
 	mu        sync.Mutex
@@ -70,8 +82,11 @@ type Client struct {
 
 // A Request says how a URL is asked for.
 type Request struct {
-	// Config is for a script or config: at most MaxConfig, and never mirrored.
+	// Config is for a script or config: at most MaxConfig, and never from a
+	// mirror or a cache.
 	Config bool
+	// BootFile is for a file that may be a config, and is one if it is text.
+	BootFile bool
 	// Form makes the request a POST of these parameters. Post does so even
 	// when there are none.
 	Form []Param
@@ -81,6 +96,9 @@ type Request struct {
 	// SHA256 computes the file's digest during the download, so that
 	// File.SHA256 does not have to read it again.
 	SHA256 bool
+	// Timeout, unless zero, is exactly how long the download may make no
+	// progress. It replaces GiveUp and the Client's AnswerTimeout.
+	Timeout time.Duration
 	// GiveUp is called between attempts, with the time since the download last
 	// got further than before, and how far that was. Nil means never give up.
 	GiveUp func(idle time.Duration, received int64) bool
@@ -98,7 +116,11 @@ type tuning struct {
 	stall                  time.Duration
 	firstWait, longestWait time.Duration
 	firstReport            time.Duration
+	slowRate               float64 // bytes a second, below which another server is tried
 	dnsPort                uint16
+	// lookup and connect, if set, replace the network.
+	lookup  func(host string) []netip.Addr
+	connect func(ctx context.Context, server netip.AddrPort) (net.Conn, error)
 }
 
 var standard = tuning{
@@ -108,6 +130,7 @@ var standard = tuning{
 	firstWait:   500 * time.Millisecond,
 	longestWait: 20 * time.Second,
 	firstReport: 2 * time.Second,
+	slowRate:    4 << 20,
 	dnsPort:     53,
 }
 

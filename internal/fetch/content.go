@@ -19,15 +19,24 @@ const bufferSize = 256 << 10
 // content is what has arrived of one version of a file. It is filled in pieces,
 // in place, while each hash follows as far as there is no gap.
 type content struct {
-	draft   *payload.Draft
-	bytes   []byte // the draft, mapped, if the size is known
-	size    int64
-	version version  // how the server identifies it, if it does
-	url     *url.URL // where the last redirects led, if it came by HTTP
-	secure  bool     // whether all of it came by HTTPS
+	draft  *payload.Draft
+	bytes  []byte // the draft, mapped, if the size is known
+	size   int64
+	held   atomic.Int64
+	url    *url.URL // where the last redirects led, if it came by HTTP
+	secure bool     // whether all of it came by HTTPS
+
+	version  version     // of its first part
+	ranged   bool        // further parts may be asked for
+	proven   bool        // the version's validator is strong
+	vouched  bool        // a digest or signature will check the whole
+	adopted  bool        // its first part came from another location
+	unproven atomic.Bool // parts were joined only because it is vouched for
+
 	// unframed means that the server gave no length, so a cut would not show.
-	unframed bool
-	meter    *meter
+	unframed  bool
+	oddStatus error // a success other than 200
+	meter     *meter
 
 	mu     sync.Mutex // guards the slice, and each piece's claim
 	pieces []*piece
@@ -62,7 +71,7 @@ func newContent(size int64, sums hashes, m *meter) (*content, error) {
 		}
 		c.pieces[0].end = size
 	}
-	m.restart(size)
+	m.follow(c)
 	for _, h := range []hash.Hash{sums.sha256, sums.minisign} {
 		if h == nil {
 			continue
@@ -121,13 +130,14 @@ func (c *content) prefix() int64 {
 
 // resumable reports whether c, which may be nil, has bytes to go on from.
 func (c *content) resumable() bool {
-	return c != nil && c.version.validator() != "" && c.meter.held.Load() > 0
+	return c != nil && c.ranged && c.held.Load() > 0
 }
 
 // advance records that n more bytes of p are in the file.
 func (c *content) advance(p *piece, n int) {
 	p.next.Add(int64(n))
-	c.meter.held.Add(int64(n))
+	c.held.Add(int64(n))
+	c.meter.add(n)
 	for _, arrived := range c.arrived {
 		select {
 		case arrived <- struct{}{}:

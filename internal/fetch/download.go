@@ -1,15 +1,13 @@
 package fetch
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/url"
-	"os"
-	"slices"
 	"time"
 
+	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/retry"
 	"github.com/ibboot/ibboot/internal/text"
@@ -27,75 +25,133 @@ type download struct {
 
 	checkSize func(size int64) error // may be nil
 
+	server      *location // the origin's
+	mirrors     []*location
+	whyNoMirror string
+
 	meter      meter
-	partial    *content // what a failed attempt left, for the next to resume
-	provenance string   // of the finished file, for the log
+	furthest   int64     // the most bytes that an attempt has held
+	advanced   time.Time // when that last grew
+	mixed      bool      // parts that were joined without proof failed their check
+	mismatch   error     // a check that the origin's file failed, before it was asked again
+	provenance string    // of the finished file, for the log
 }
 
 func (d *download) run(ctx context.Context) (*payload.File, error) {
 	name := Redact(d.origin)
+	d.server = d.locate(d.origin)
+	d.mirrors, d.whyNoMirror = d.locateMirrors()
+	locations := append([]*location{d.server}, d.mirrors...)
+	d.progressed()
 	stop := d.meter.report(d.client, name)
 	f, err := d.retry(ctx)
 	stop()
-	if err = errors.Join(err, d.partial.discard()); err != nil {
+	if err != nil && d.mismatch != nil && !failedCheck(err) {
+		// The later error must not hide a failed check from a script.
+		err = fmt.Errorf("%w; asking again gave: %s", d.mismatch, text.OneLine(err))
+	}
+	for _, l := range locations {
+		err = errors.Join(err, l.partial.discard())
+	}
+	if err != nil {
 		return nil, &Error{name, errors.Join(err, f.Close())}
 	}
 	return f, nil
 }
 
-// retry tries each location in turn, and waits when all have failed.
+// retry asks the good mirrors, the origin, and the mirrors that have failed
+// before, and then waits and begins again. Only the origin's errors count.
 func (d *download) retry(ctx context.Context) (*payload.File, error) {
-	locations := d.locations()
 	backoff := retry.New(d.client.Seed, d.client.tuned().firstWait, d.client.tuned().longestWait)
-	var furthest int64
 	var last error
-	advanced := time.Now()
-	giveUp := func() bool { return d.request.GiveUp != nil && d.request.GiveUp(time.Since(advanced), furthest) }
 	for {
-		var wait time.Duration
-		for _, from := range slices.Clone(locations) {
-			f, err := d.attempt(ctx, from)
-			if err == nil {
+		furthest := d.furthest
+		if f := d.tryMirrors(ctx, false); f != nil {
+			return f, nil
+		}
+		f, err := d.try(ctx, d.server)
+		switch {
+		case err == nil:
+			return f, nil
+		case ctx.Err() != nil:
+			return nil, interrupted(ctx, last)
+		case errors.Is(err, ErrTimedOut) && last != nil && !errs.Has[*SignatureError](err):
+			return nil, d.timedOut(last)
+		case errors.Is(err, ErrTimedOut) || !retryable(err):
+			return nil, err
+		}
+		last = err
+		if d.server.gained == 0 || !d.server.partial.resumable() || errs.Has[slowError](err) {
+			if f := d.tryMirrors(ctx, true); f != nil {
 				return f, nil
 			}
-			if ctx.Err() != nil {
-				return nil, interrupted(ctx, last)
-			}
-			if held := d.meter.held.Load(); held > furthest {
-				furthest, advanced = held, time.Now()
-				backoff.Reset()
-			}
-			if errors.Is(err, os.ErrDeadlineExceeded) {
-				from.stalls++
-			}
-			last, wait = err, max(wait, retryAfter(err))
-			if !retryable(err) {
-				// A mirror may have a file that the boot server lacks. Any other
-				// refusal by the boot server ends the download.
-				locations = slices.DeleteFunc(locations, func(l *location) bool { return l == from })
-				if len(locations) == 0 || !from.isMirror() && !errors.Is(err, ErrNotFound) {
-					return nil, err
-				}
-			}
-			if from.isMirror() {
-				d.client.logf("mirror %v", &Error{Redact(from.url), err})
-			}
 		}
-		if giveUp() {
-			return nil, last
+		if errs.Has[unreachable](err) {
+			d.pardonMirrors()
+		}
+		if d.furthest > furthest {
+			backoff.Reset()
 		}
 		// Jitter comes on top of Retry-After, which is the same for every node.
-		wait += backoff.Next()
-		d.announceRetry(last, wait)
-		for ; wait > 0; wait -= time.Second {
-			if retry.Sleep(ctx, min(wait, time.Second)) != nil {
-				return nil, interrupted(ctx, last)
-			}
-			if wait > time.Second && giveUp() {
-				return nil, last
+		if err := d.pause(ctx, retryAfter(err)+backoff.Next(), err); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// pause waits before the next round. It returns the download's error if it is
+// time to give up.
+func (d *download) pause(ctx context.Context, wait time.Duration, cause error) error {
+	if err := d.giveUp(cause); err != nil {
+		return err
+	}
+	d.announceRetry(cause, wait)
+	for wait > 0 {
+		step := min(wait, time.Second)
+		if d.request.Timeout > 0 {
+			step = min(step, d.timeLeft())
+		}
+		if retry.Sleep(ctx, step) != nil {
+			return interrupted(ctx, cause)
+		}
+		if wait -= step; wait > 0 {
+			if err := d.giveUp(cause); err != nil {
+				return err
 			}
 		}
 	}
+	return nil
+}
+
+func (d *download) giveUp(cause error) error {
+	switch r := d.request; {
+	case r.Timeout > 0 && d.timeLeft() <= 0:
+		return d.timedOut(cause)
+	case r.Timeout == 0 && r.GiveUp != nil && r.GiveUp(time.Since(d.advanced), d.furthest):
+		return cause
+	}
+	return nil
+}
+
+// progressed restarts the clocks that Timeout and GiveUp go by.
+func (d *download) progressed() {
+	d.advanced = time.Now()
+	d.meter.touch()
+}
+
+// timeLeft returns what remains of the request's Timeout between attempts.
+// Bytes that only make up for lost ones are no progress.
+func (d *download) timeLeft() time.Duration {
+	return d.request.Timeout - max(d.meter.idle(), time.Since(d.advanced))
+}
+
+// timedOut returns the error for the end of Timeout. The cause may be nil.
+func (d *download) timedOut(cause error) error {
+	err := fmt.Errorf("%w of %v", ErrTimedOut, d.request.Timeout)
+	if cause == nil {
+		return advise(err, "if the server needs longer, raise --timeout in the script; otherwise look in the server's log")
+	}
+	return fmt.Errorf("%w: %w", err, cause)
 }
 
 func interrupted(ctx context.Context, last error) error {
@@ -112,35 +168,8 @@ func (d *download) announceRetry(cause error, wait time.Duration) {
 		return
 	}
 	kept := ""
-	if d.partial.resumable() {
-		kept = fmt.Sprintf(", with %s kept", text.Size(d.meter.held.Load()))
+	if part := d.server.partial; part.resumable() {
+		kept = fmt.Sprintf(", with %s kept", text.Size(part.held.Load()))
 	}
 	d.client.logf("%v; trying again in %v%s", err, wait.Round(100*time.Millisecond), kept)
-}
-
-// attempt gets what is still missing from one location, and verifies the file.
-func (d *download) attempt(ctx context.Context, from *location) (*payload.File, error) {
-	if from.source == nil {
-		return nil, permanentf("the scheme %q is not one of http, https and tftp", from.url.Scheme)
-	}
-	v := &verifier{download: d, from: from}
-	to := &sink{content: d.partial, meter: &d.meter, config: d.request.Config, peek: d.peek, admit: v.admit}
-	d.partial = nil
-	if err := from.source.fill(ctx, to); err != nil && !errors.Is(err, errPeeked) {
-		d.partial = to.content
-		return nil, err
-	}
-	f, err := to.content.finish()
-	if err != nil {
-		return nil, err
-	}
-	f.URL = cmp.Or(to.content.url, d.origin)
-	if from.isMirror() {
-		f.URL = d.origin // so that the relative URLs in a script are mirrored too
-	}
-	if err := v.verify(ctx, f, to.content); err != nil {
-		return nil, errors.Join(err, f.Close())
-	}
-	d.provenance = v.provenance(f)
-	return f, nil
 }

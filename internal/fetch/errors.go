@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"strings"
 	"time"
 
@@ -17,6 +18,9 @@ import (
 
 // ErrNotFound matches a server's answer that it has no such file.
 var ErrNotFound = errors.New("not found")
+
+// ErrTimedOut matches the end of a Request's Timeout.
+var ErrTimedOut = errors.New("no progress within the timeout")
 
 // NotFoundAdvice is what to try when a server lacks a file.
 const NotFoundAdvice = "check the path on the server, and that it knows this node; ibboot plan shows what a node asks for"
@@ -32,11 +36,30 @@ func (e *Error) Unwrap() error { return e.Err }
 
 // Advice implements report.Advisor.
 func (e *Error) Advice() (string, []string) {
-	if errors.Is(e, ErrNotFound) {
-		return report.FetchFailed, []string{NotFoundAdvice}
+	next := "check that the server is running and in reach of this network, and look in its log"
+	switch status, _ := errors.AsType[*StatusError](e); {
+	case errors.Is(e, ErrNotFound):
+		next = NotFoundAdvice
+	case status != nil:
+		next = status.advice()
+	case errs.Has[*tftp.ServerError](e) && errors.Is(e, fs.ErrPermission):
+		next = "check that the file is readable by everyone, and lies under the TFTP server's root"
 	}
-	return report.FetchFailed, []string{"check that the server is running and in reach of this network, and look in its log"}
+	return report.FetchFailed, []string{next}
 }
+
+// An advised error has a next step of its own.
+type advised struct {
+	error
+	next string
+}
+
+func advise(err error, next string) error { return advised{err, next} }
+
+func (e advised) Unwrap() error { return e.error }
+
+// Advice implements report.Advisor.
+func (e advised) Advice() (string, []string) { return report.FetchFailed, []string{e.next} }
 
 // A StatusError is an HTTP answer that brings no file.
 type StatusError struct {
@@ -48,6 +71,19 @@ type StatusError struct {
 
 func (e *StatusError) Error() string {
 	return strings.TrimSpace(fmt.Sprintf("the server answered %d %.80s", e.Code, text.Escape(e.Text)))
+}
+
+func (e *StatusError) advice() string {
+	switch e.Code {
+	case http.StatusUnauthorized:
+		return "the server wants credentials: check the user and password in the URL; for Warewulf, check that the URL ends in " +
+			"?assetkey=${asset}&uuid=${uuid} and that the node's asset key is its SMBIOS asset tag"
+	case http.StatusForbidden:
+		return "the server refuses this node: check the file's permissions, the server's access rules and any token in the URL; for Warewulf, check the node's asset key"
+	case http.StatusProxyAuthRequired:
+		return "the proxy wants credentials: check the user and password in ibboot.proxy"
+	}
+	return "the server is in reach, so look in its log for why it gave this answer"
 }
 
 // Is matches ErrNotFound.
@@ -72,6 +108,29 @@ type notFound struct{ error }
 
 func (e notFound) Unwrap() []error { return []error{e.error, ErrNotFound} }
 
+// An again error is followed at once by another attempt, because the last one
+// has changed how the file is asked for. No such change can repeat for ever.
+type again struct{ error }
+
+// A spoilt error came on a kept connection, and may not come on a new one.
+type spoilt struct{ error }
+
+func (e spoilt) Error() string { return "on a kept connection, " + e.error.Error() }
+
+// An unreachable error is a connection that nothing answered, not even to refuse it.
+type unreachable struct{ error }
+
+func (e unreachable) Unwrap() error { return e.error }
+
+// A SignatureError is a signature that could not be fetched, though it may exist.
+type SignatureError struct{ Err error }
+
+func (e *SignatureError) Error() string { return "fetching its signature: " + e.Err.Error() }
+func (e *SignatureError) Unwrap() error { return e.Err }
+
+// failedCheck reports whether err is a file that lacks its digest or signature.
+func failedCheck(err error) bool { return errs.Has[*DigestError](err) || errs.Has[*trust.Error](err) }
+
 // A permanent error would happen again if the same server were asked again.
 type permanent struct{ error }
 
@@ -82,7 +141,7 @@ func permanentf(format string, args ...any) error { return permanent{fmt.Errorf(
 // retryable reports whether the same request could succeed later.
 func retryable(err error) bool {
 	if status, ok := errors.AsType[*StatusError](err); ok {
-		return status.Code == 408 || status.Code == 429 || status.Code >= 500 && status.Code != 501 && status.Code != 505
+		return status.Code == 202 || status.Code == 408 || status.Code == 429 || status.Code >= 500 && status.Code != 501 && status.Code != 505
 	}
 	if refusal, ok := errors.AsType[*tftp.ServerError](err); ok {
 		return !refusal.Is(fs.ErrNotExist) && !refusal.Is(fs.ErrPermission)

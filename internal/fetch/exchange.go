@@ -11,7 +11,6 @@ import (
 	"net/textproto"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -21,7 +20,7 @@ import (
 // An exchange follows one request through net/http. Most of net/http's errors
 // are plain strings, so how far the request got tells what went wrong.
 type exchange struct {
-	startTimer func()
+	silence silence
 
 	started   bool                  // net/http accepted the request
 	handshake atomic.Pointer[error] // why TLS failed
@@ -32,26 +31,11 @@ type exchange struct {
 
 type exchangeKey struct{}
 
-// A socket remembers that a read has failed. net/http reports headers that were
-// cut short as malformed, but they are worth a retry.
-type socket struct {
-	net.Conn
-	ended atomic.Bool
-}
-
-func (s *socket) Read(p []byte) (int, error) {
-	n, err := s.Conn.Read(p)
-	if err != nil {
-		s.ended.Store(true)
-	}
-	return n, err
-}
-
 // roundTrip sends a request. It fails, and so does a later read of the body, if
-// the server is silent for the timeout.
-func (c *Client) roundTrip(via *http.Transport, request *http.Request, timeout time.Duration) (*response, error) {
+// the server is silent for too long.
+func (c *Client) roundTrip(via *http.Transport, request *http.Request, limits timeouts) (*response, error) {
 	if c.Proxy != nil && c.Proxy.Scheme != "http" {
-		return nil, permanentf("the proxy %s is not an http: URL", Redact(c.Proxy))
+		return nil, advise(permanentf("the proxy %s is not an http: URL", Redact(c.Proxy)), "correct ibboot.proxy")
 	}
 	if request.URL.Scheme == "https" {
 		if err := c.awaitEntropy(request.Context(), unix.Getrandom); err != nil {
@@ -59,17 +43,24 @@ func (c *Client) roundTrip(via *http.Transport, request *http.Request, timeout t
 		}
 	}
 	ctx, cancel := context.WithCancelCause(request.Context())
-	stall := time.AfterFunc(timeout, func() { cancel(stallError(timeout)) })
-	stall.Stop() // until there is a connection: dial has timeouts of its own
-	defer stall.Stop()
-	x := &exchange{startTimer: func() { stall.Reset(timeout) }}
+	x := &exchange{}
+	go func() { cancel(c.watchSilence(ctx, Redact(request.URL), &x.silence, limits)) }()
 	answer, err := via.RoundTrip(request.WithContext(x.trace(ctx))) //nolint:bodyclose // response.Close closes it
+	x.silence.end()
 	if err == nil {
-		return &response{Response: answer, timeout: timeout, stall: stall, cancel: cancel}, nil
+		r := &response{Response: answer, server: x.socket.server, exchange: x, cancel: cancel}
+		// A server that has timed the connection out, or has misread what came
+		// before on it, says so in place of an answer.
+		if x.reused && (r.StatusCode == http.StatusRequestTimeout || r.StatusCode == http.StatusBadRequest) {
+			return nil, errors.Join(spoilt{r.statusError()}, r.Close())
+		}
+		return r, nil
 	}
 	defer cancel(nil)
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
+	if cause := context.Cause(ctx); errors.Is(cause, errSpoilt) {
+		return nil, spoilt{cause}
+	} else if cause != nil {
+		return nil, cause
 	}
 	if failure := x.handshake.Load(); failure != nil && x.socket == nil {
 		return nil, c.explainHandshake(request.URL, *failure)
@@ -79,7 +70,10 @@ func (c *Client) roundTrip(via *http.Transport, request *http.Request, timeout t
 
 func (x *exchange) trace(ctx context.Context) context.Context {
 	return httptrace.WithClientTrace(context.WithValue(ctx, exchangeKey{}, x), &httptrace.ClientTrace{
-		GetConn: func(string) { x.started, x.socket = true, nil },
+		GetConn: func(string) {
+			x.started, x.socket, x.reused = true, nil, false
+			x.silence.reset() // dial has timeouts of its own
+		},
 		TLSHandshakeDone: func(_ tls.ConnectionState, err error) {
 			if err != nil {
 				x.handshake.Store(&err)
@@ -90,7 +84,7 @@ func (x *exchange) trace(ctx context.Context) context.Context {
 				got.Conn = secure.NetConn()
 			}
 			x.socket, x.reused = got.Conn.(*socket), got.Reused
-			x.startTimer()
+			x.silence.begin(wait{on: x.socket, reused: x.reused, forAnswer: true})
 		},
 		GotFirstResponseByte: func() { x.answered.Store(true) },
 	})
@@ -109,10 +103,10 @@ func (x *exchange) explain(err error) error {
 		return err
 	case op != nil:
 		return cut(err)
+	case x.reused && strings.Contains(message, "malformed HTTP"): // the last answer left stray bytes
+		return spoilt{errors.New("the answer is not HTTP")}
 	case x.socket.ended.Load() || !x.answered.Load() || errors.Is(cut(err), errCut):
 		return errCut
-	case x.reused: // the last answer may have left stray bytes
-		return errors.New("the answer on a kept connection is not HTTP")
 	case errs.Has[textproto.ProtocolError](err): // it quotes the header, which may hold a secret
 		return permanentf("the answer is not HTTP: it has a malformed header")
 	case strings.Contains(message, "Content-Length"):

@@ -74,10 +74,11 @@ type node struct {
 	t     *testing.T
 	err   error // of the last fetch that failed
 	lines record[string]
+	limit time.Duration // of each fetch
 }
 
 func newNode(t *testing.T) *node {
-	n := &node{t: t}
+	n := &node{t: t, limit: time.Minute}
 	n.Client = &Client{
 		Logf: func(format string, args ...any) { n.lines.add(fmt.Sprintf(format, args...)) },
 		tuning: &tuning{
@@ -92,7 +93,7 @@ func newNode(t *testing.T) *node {
 func (n *node) log() string { return strings.Join(n.lines.all(), "\n") }
 
 func (n *node) try(address string, r Request) (*payload.File, error) {
-	ctx, cancel := context.WithTimeout(n.t.Context(), time.Minute)
+	ctx, cancel := context.WithTimeout(n.t.Context(), n.limit)
 	defer cancel()
 	f, err := n.Get(ctx, parse(n.t, address), r)
 	n.t.Cleanup(func() { must(n.t, f.Close()) })

@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -11,18 +12,35 @@ import (
 	"github.com/ibboot/ibboot/internal/errs"
 )
 
+var errSettled = errors.New("the file was too new to be fetched in ranges, and no longer is")
+
 // maxDoublings limits how often a stall doubles the timeout.
 const maxDoublings = 4
 
 type httpSource struct {
 	*location
 	inOrder bool // ranges have failed here, so use one connection
+	settled bool // a young file has been started again once
 }
 
-// timeout is how long the server may be silent. It doubles with each stall, so
-// that a server which is slow to generate a file succeeds in the end.
-func (s *httpSource) timeout() time.Duration {
-	return s.client.tuned().stall << min(s.stalls, maxDoublings)
+// timeouts returns how long the server may be silent. The limit of a stall
+// doubles with each, so that a server which pauses succeeds in the end.
+func (s *httpSource) timeouts() timeouts {
+	limits := s.rangeTimeouts()
+	switch timeout := s.request.Timeout; {
+	case s.isMirror():
+	case timeout > 0: // the download enforces it, and these must not come first
+		limits.answer, limits.stall = timeout+time.Millisecond, max(limits.stall, timeout)
+	default:
+		limits.answer = cmp.Or(s.client.AnswerTimeout, DefaultAnswerTimeout)
+	}
+	return limits
+}
+
+// rangeTimeouts are for a file that exists, so that there is nothing to build.
+func (s *httpSource) rangeTimeouts() timeouts {
+	stall := s.client.tuned().stall << min(s.stalls, maxDoublings)
+	return timeouts{answer: stall, stall: stall}
 }
 
 // fill resumes the file if it can, and otherwise starts it.
@@ -35,21 +53,21 @@ func (s *httpSource) fill(ctx context.Context, to *sink) error {
 	if p == nil {
 		return nil
 	}
-	r, err := s.follow(ctx, c.rangeOf(p))
+	r, err := s.askForRest(ctx, c, p)
 	if err != nil {
 		c.release(p)
 		return err
 	}
 	end, err := c.accept(r, p)
 	if err == nil {
-		c.url, c.secure = r.url, c.secure && r.secure
+		c.url, c.secure, s.version = r.url, c.secure && r.secure, r.version()
 		return s.receiveAll(ctx, to, r, p, end)
 	}
 	c.release(p)
 	if errs.Has[*StatusError](err) && retryable(err) {
 		return errors.Join(err, r.skip())
 	}
-	s.inOrder = s.inOrder || !errors.Is(err, errChanged)
+	s.inOrder = s.inOrder || !errors.Is(err, errChanged) && !errors.Is(err, errElsewhere)
 	s.client.logf("%s: %v; starting again", Redact(s.origin), err)
 	if r.StatusCode == http.StatusOK {
 		return s.receiveWhole(ctx, to, r)
@@ -60,13 +78,30 @@ func (s *httpSource) fill(ctx context.Context, to *sink) error {
 	return s.start(ctx, to)
 }
 
+// askForRest asks for p where the first part came from, since a redirect may
+// lead somewhere else each time. If that fails, it follows the redirects again.
+func (s *httpSource) askForRest(ctx context.Context, c *content, p *piece) (*response, error) {
+	if c.url != s.url && !c.adopted {
+		if r, err := s.send(ctx, s.client.transport(), c.url, false, c.rangeOf(p), s.rangeTimeouts()); err == nil {
+			if r.secure = c.secure; r.StatusCode == http.StatusPartialContent {
+				return r, nil
+			}
+			if err := r.skip(); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return s.follow(ctx, c.rangeOf(p))
+}
+
 // start asks for no range, so that a simple server sees nothing unusual.
 func (s *httpSource) start(ctx context.Context, to *sink) error {
 	r, err := s.follow(ctx, nil)
 	if err != nil {
 		return err
 	}
-	if r.StatusCode/100 == 2 && r.StatusCode != http.StatusPartialContent {
+	// Only a script's own request may be meant to bring no file.
+	if r.StatusCode == http.StatusOK || r.StatusCode/100 == 2 && r.StatusCode != http.StatusPartialContent && !s.request.Config && !s.request.BootFile && !s.isMirror() {
 		return s.receiveWhole(ctx, to, r)
 	}
 	return errors.Join(s.redirected(r.url, r.statusError()), r.skip())
@@ -74,24 +109,39 @@ func (s *httpSource) start(ctx context.Context, to *sink) error {
 
 // receiveWhole starts the file afresh from a response that holds all of it.
 func (s *httpSource) receiveWhole(ctx context.Context, to *sink, r *response) error {
+	s.version = r.version()
 	if err := to.begin(ctx, r.ContentLength); err != nil {
 		return errors.Join(err, r.Close())
 	}
 	c, tuned := to.content, s.client.tuned()
-	c.url, c.secure = r.url, r.secure
+	c.url, c.secure, c.version = r.url, r.secure, s.version
+	if r.StatusCode != http.StatusOK {
+		c.oddStatus = r.statusError()
+	}
 	if c.size <= 0 {
 		c.unframed = r.ContentLength < 0 && r.TransferEncoding == nil
 		_, err := io.CopyBuffer(to, r, make([]byte, bufferSize/4))
 		return errors.Join(err, r.Close())
 	}
-	if !s.request.posts() {
-		c.version = r.version()
-	}
+	strength, repeatable := r.strength(), !s.request.posts() && c.oddStatus == nil
+	c.proven = strength == strong
+	c.ranged = repeatable && (c.proven || c.vouched)
 	// A cache that is still filling keeps the file only if someone reads it all.
 	cacheMiss := s.client.Proxy != nil && r.TLS == nil && r.Header.Get("Age") == ""
-	if c.size > tuned.threshold && strings.EqualFold(r.Header.Get("Accept-Ranges"), "bytes") && r.settled() &&
-		!s.request.posts() && !s.inOrder && !cacheMiss {
+	switch {
+	case c.size <= tuned.threshold || !strings.EqualFold(r.Header.Get("Accept-Ranges"), "bytes") || s.inOrder || cacheMiss:
+	case c.ranged && s.freshness == noCopy && s.client.Proxy != nil: // each range would pass the cache by
+	case c.ranged:
 		c.split(tuned.pieces(c.size, c.hashes != hashes{}), tuned.threshold/8)
+	case repeatable && strength == young && !s.settled:
+		// In two seconds the date is strong. If most of the file is missing by
+		// then, ranges and resuming are worth more than what has arrived.
+		s.settled = true
+		defer time.AfterFunc(tuned.stall/5, func() {
+			if c.held.Load() < c.size/4 {
+				r.cancel(again{errSettled})
+			}
+		}).Stop()
 	}
 	return s.receiveAll(ctx, to, r, c.claim(0), c.size)
 }

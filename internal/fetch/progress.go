@@ -10,12 +10,39 @@ import (
 )
 
 // A meter counts the bytes of a download.
-type meter struct{ held, size atomic.Int64 }
+type meter struct {
+	held, size atomic.Int64 // of the content that is being filled
+	received   atomic.Int64 // in all attempts
+	start      time.Time
+	moved      atomic.Int64 // when bytes last arrived, in nanoseconds from start
+}
 
-func (m *meter) restart(size int64) {
-	m.held.Store(0)
+// follow turns the meter to c, which may be nil.
+func (m *meter) follow(c *content) {
+	var held, size int64 = 0, -1
+	if c != nil {
+		held, size = c.held.Load(), c.size
+	}
+	m.held.Store(held)
 	m.size.Store(size)
 }
+
+func (m *meter) add(n int) {
+	if n > 0 {
+		m.held.Add(int64(n))
+		m.received.Add(int64(n))
+		m.moved.Store(int64(time.Since(m.start)))
+	}
+}
+
+// touch counts as progress. No attempt may be running.
+func (m *meter) touch() {
+	m.start = time.Now()
+	m.moved.Store(0)
+}
+
+func (m *meter) lastMoved() time.Time { return m.start.Add(time.Duration(m.moved.Load())) }
+func (m *meter) idle() time.Duration  { return time.Since(m.lastMoved()) }
 
 // report logs a line of progress now and then until stop is called. The lines
 // grow rarer, since a serial console is slow and its log is read later.

@@ -6,67 +6,40 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 	"sync"
-	"time"
 
 	"github.com/ibboot/ibboot/internal/errs"
 )
 
-var (
-	errChanged  = errors.New("the file changed on the server during the download")
-	errNoRanges = errors.New("the server does not send the ranges that it is asked for")
-)
-
-// A version is how a server tells one state of a file from another. Parts of a
-// file are put together only under the same version.
-type version struct{ etag, modified string }
-
-func (r *response) version() version {
-	return version{r.Header.Get("ETag"), r.Header.Get("Last-Modified")}
-}
-
-// validator returns what to send as If-Range, or "" if nothing will do.
-func (v version) validator() string {
-	if strings.HasPrefix(v.etag, "W/") {
-		return ""
-	}
-	return cmp.Or(v.etag, v.modified)
-}
-
-// settled reports whether the version can be relied on. A date of just now may
-// be shared by two states of a file, or by every body that a server generates.
-func (r *response) settled() bool {
-	if v := r.version(); v.etag != "" {
-		return v.validator() != ""
-	}
-	modified, known := r.time("Last-Modified")
-	now, dated := r.time("Date")
-	return known && dated && now.Sub(modified) > time.Second
-}
+var errNoRanges = errors.New("the server does not send the ranges that it is asked for")
 
 func (c *content) rangeOf(p *piece) []Param {
-	return []Param{{"Range", fmt.Sprintf("bytes=%d-%d", p.next.Load(), p.end-1)}, {"If-Range", c.version.validator()}}
+	header := []Param{{"Range", fmt.Sprintf("bytes=%d-%d", p.next.Load(), p.end-1)}}
+	if c.proven && !c.adopted {
+		header = append(header, Param{"If-Range", c.version.ifRange()})
+	}
+	return header
 }
 
 // accept checks that r continues p, and returns where in the file it ends.
 func (c *content) accept(r *response, p *piece) (end int64, err error) {
 	start, end, size, ok := r.contentRange()
+	part := r.version()
+	samePlace := c.version.samePlace(part)
 	switch {
 	case r.StatusCode != http.StatusOK && r.StatusCode != http.StatusPartialContent && r.StatusCode != http.StatusRequestedRangeNotSatisfiable:
 		return 0, r.statusError()
-	case r.StatusCode == http.StatusRequestedRangeNotSatisfiable || !c.version.matches(r.version()) || !r.settled() || ok && size != c.size:
+	case r.StatusCode == http.StatusRequestedRangeNotSatisfiable || ok && size != c.size || samePlace && !c.version.sameValidator(part):
 		return 0, errChanged
+	case !samePlace && (!c.vouched || r.StatusCode == http.StatusOK):
+		return 0, errElsewhere
 	case r.StatusCode == http.StatusOK || !ok || start != p.next.Load():
 		return 0, errNoRanges
 	}
+	if !samePlace || !c.proven {
+		c.unproven.Store(true)
+	}
 	return end, nil
-}
-
-// matches reports whether a range is of version v. With an ETag, a range may
-// leave out the date.
-func (v version) matches(part version) bool {
-	return v.etag == part.etag && (v.modified == part.modified || v.etag != "" && part.modified == "")
 }
 
 // pieces returns how many ranges a file is fetched in. Every connection gets
@@ -90,7 +63,7 @@ func (s *httpSource) receiveAll(ctx context.Context, to *sink, r *response, p *p
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { r.cancel(context.Cause(ctx)) })()
-	parallel := s.client.newTransport(true)
+	parallel := s.client.newTransport(r.server)
 	defer parallel.CloseIdleConnections()
 
 	failures := make([]error, s.client.tuned().connections)
@@ -138,7 +111,7 @@ func (s *httpSource) receiveAll(ctx context.Context, to *sink, r *response, p *p
 func (s *httpSource) receivePieces(ctx context.Context, via *http.Transport, c *content, r *response, p *piece, end int64) (err error) {
 	for ; p != nil; p, r = c.claim(-1), nil {
 		if r == nil {
-			if r, err = s.send(ctx, via, c.url, false, c.rangeOf(p)); err != nil {
+			if r, err = s.send(ctx, via, c.url, false, c.rangeOf(p), s.rangeTimeouts()); err != nil {
 				c.release(p)
 				return err
 			}

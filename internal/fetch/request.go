@@ -10,6 +10,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/ibboot/ibboot/internal/errs"
 )
 
 const (
@@ -23,14 +25,16 @@ const (
 // a script's headers on to other servers.
 func (s *httpSource) follow(ctx context.Context, header []Param) (*response, error) {
 	u, post, secure := s.url, s.request.posts(), true
+	s.cached = false
 	for range maxRedirects + 1 {
 		secure = secure && u.Scheme == "https"
-		r, err := s.send(ctx, s.client.transport(), u, post, header)
+		r, err := s.send(ctx, s.client.transport(), u, post, header, s.timeouts())
 		if err != nil {
 			return nil, s.redirected(u, err)
 		}
+		s.cached = s.cached || s.mayBeCached(r)
 		if !slices.Contains([]int{301, 302, 303, 307, 308}, r.StatusCode) {
-			r.url, r.secure = u, secure
+			r.secure = secure
 			return r, nil
 		}
 		if err := r.skip(); err != nil {
@@ -81,15 +85,27 @@ func portOf(u *url.URL) string {
 	return cmp.Or(u.Port(), "80")
 }
 
-// send makes one request. The response must be closed.
-func (s *httpSource) send(ctx context.Context, via *http.Transport, u *url.URL, post bool, header []Param) (*response, error) {
-	request, err := s.newRequest(ctx, u, post, header)
-	if err != nil {
-		return nil, err
+// send makes one request. If a kept connection turns out to be spoilt, it does
+// so again on a new one. The response must be closed.
+func (s *httpSource) send(ctx context.Context, via *http.Transport, u *url.URL, post bool, header []Param, limits timeouts) (*response, error) {
+	for retried := false; ; retried = true {
+		request, err := s.newRequest(ctx, u, post, header)
+		if err != nil {
+			return nil, err
+		}
+		r, err := s.client.authenticate(request, u.User, func(r *http.Request) (*response, error) {
+			return s.client.roundTrip(via, r, limits)
+		})
+		if err == nil {
+			r.url = u
+		}
+		if !errs.Has[spoilt](err) || retried {
+			return r, err
+		}
+		s.client.logf("%s: %v; using a new connection for each request", Redact(u), err)
+		s.client.learn(serverOf(u), func(known *lessons) { known.noKeepAlive = true })
+		via.CloseIdleConnections()
 	}
-	return s.client.authenticate(request, u.User, func(r *http.Request) (*response, error) {
-		return s.client.roundTrip(via, r, s.timeout())
-	})
 }
 
 func (s *httpSource) newRequest(ctx context.Context, u *url.URL, post bool, header []Param) (*http.Request, error) {
@@ -109,7 +125,12 @@ func (s *httpSource) newRequest(ctx context.Context, u *url.URL, post bool, head
 		r.URL.Path, r.URL.RawPath = "/"+u.Path, "/"+u.RawPath
 	}
 	r.Header.Set("User-Agent", userAgent)
-	r.Header.Set("Connection", "keep-alive") // HTTP/1.0 servers need to be asked
+	if r.Close = s.client.recall(serverOf(u)).noKeepAlive; !r.Close {
+		r.Header.Set("Connection", "keep-alive") // HTTP/1.0 servers need to be asked
+	}
+	for _, p := range s.freshness.header() {
+		r.Header.Set(p.Name, p.Value)
+	}
 	if post {
 		r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 		// This is not sent. It lets net/http repeat the form on a new

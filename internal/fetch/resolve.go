@@ -12,7 +12,12 @@ import (
 	"time"
 )
 
-const nameServerWait = 3 * time.Second
+const (
+	nameServerWait = 3 * time.Second
+
+	unknownHostAdvice = "check the name's spelling, and the name servers and domain that DHCP gives (options 6, 15 and 119); or put an address in the URL"
+	nameServerAdvice  = "check that DHCP names a name server (option 6) that is in reach of this network; or put an address in the URL"
+)
 
 // Dial connects to an address through the Client's interface and name servers.
 // It is for datagrams, and so takes a host's first address. For a network
@@ -36,19 +41,25 @@ func (c *Client) Lookup(ctx context.Context, host string) ([]netip.Addr, error) 
 	if host == "" {
 		return nil, permanentf("the URL names no host")
 	}
+	if lookup := c.tuned().lookup; lookup != nil {
+		return lookup(host), nil
+	}
 	if len(c.DNS) == 0 {
 		addrs, err := lookup(ctx, net.DefaultResolver, host)
 		if unknownName(err) {
-			return nil, permanentf("the name %q is not known", host)
+			return nil, advise(permanentf("the name %q is not known", host), unknownHostAdvice)
 		}
-		return addrs, err
+		if err != nil {
+			return nil, advise(err, nameServerAdvice)
+		}
+		return addrs, nil
 	}
 	for _, name := range c.fullNames(host) {
 		if addrs, err := c.askServers(ctx, name); !unknownName(err) {
 			return addrs, err
 		}
 	}
-	return nil, permanentf("the name %q is not known to the name servers %v", host, c.DNS)
+	return nil, advise(permanentf("the name %q is not known to the name servers %v", host, c.DNS), unknownHostAdvice)
 }
 
 // fullNames lists what host may stand for, each ending in a dot so that this
@@ -79,7 +90,7 @@ func (c *Client) askServers(ctx context.Context, name string) ([]netip.Addr, err
 			return addrs, err
 		}
 	}
-	return nil, fmt.Errorf("no answer for %q from the name servers %v", name, c.DNS)
+	return nil, advise(fmt.Errorf("no answer for %q from the name servers %v", name, c.DNS), nameServerAdvice)
 }
 
 func lookup(ctx context.Context, r *net.Resolver, name string) ([]netip.Addr, error) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"os"
 	"strconv"
@@ -41,19 +42,22 @@ func (stallError) Unwrap() error { return os.ErrDeadlineExceeded }
 // A response is an HTTP answer whose reads time out if the server falls silent.
 type response struct {
 	*http.Response
-	url    *url.URL // where the redirects led
-	secure bool     // whether every step there was HTTPS
+	url    *url.URL       // where the redirects led
+	server netip.AddrPort // who answered: the URL's host, or the proxy
+	secure bool           // whether every step there was HTTPS
 
-	timeout time.Duration
-	stall   *time.Timer // cancels the request
-	cancel  context.CancelCauseFunc
+	exchange *exchange
+	begun    bool // some of the body has been read
+	cancel   context.CancelCauseFunc
 }
 
 // Read reads the body. A large read goes from the socket straight into p.
 func (r *response) Read(p []byte) (int, error) {
-	r.stall.Reset(r.timeout)
+	// A server that does not know the length yet may still be building the body.
+	r.exchange.silence.begin(wait{on: r.exchange.socket, forAnswer: !r.begun && r.ContentLength < 0})
 	n, err := r.Body.Read(p)
-	r.stall.Stop()
+	r.exchange.silence.end()
+	r.begun = true
 	if err == nil || errors.Is(err, io.EOF) {
 		return n, err
 	}
@@ -69,7 +73,7 @@ func (r *response) Close() error {
 // skip closes a response whose body is of no use. A short body that arrives at
 // once is read first, so that the connection can be kept.
 func (r *response) skip() error {
-	r.timeout = 20 * time.Millisecond
+	defer time.AfterFunc(20*time.Millisecond, func() { r.cancel(nil) }).Stop()
 	if r.ContentLength > 0 && r.ContentLength <= 16<<10 {
 		if _, err := io.Copy(io.Discard, r); err != nil {
 			r.cancel(err) // only the connection is lost

@@ -30,18 +30,31 @@ type location struct {
 	request     Request
 	url, origin *url.URL
 	source      source // nil if the scheme is unknown
-	stalls      int    // how many attempts here have timed out
+	base        string // a mirror's base URL, or empty
+	freshness   freshness
+
+	// The source sets these, from its last answer.
+	cached  bool // it may have been a cache's copy
+	version version
+
+	partial   *content // what a failed attempt left, for the next to resume
+	gained    int64    // bytes, in the last failed attempt
+	stalls    int      // how many attempts here have timed out
+	slowRate  float64  // its bytes a second, if it was left for being slow
+	timesLeft int      // for that reason
+	refused   bool     // asking this mirror again would not help
+	unreached bool     // this mirror's last failure may have been the network's
 }
 
 func (d *download) locate(u *url.URL) *location {
-	l := &location{client: d.client, request: d.request, url: u, origin: d.origin}
+	l := &location{client: d.client, request: d.request, url: u, origin: d.origin, freshness: d.freshness()}
 	if newSource, ok := schemes[u.Scheme]; ok {
 		l.source = newSource(l)
 	}
 	return l
 }
 
-func (l *location) isMirror() bool { return l.url != l.origin }
+func (l *location) isMirror() bool { return l.base != "" }
 
 // A sink is what a source writes to in one attempt. It enforces the limits.
 type sink struct {
@@ -51,6 +64,8 @@ type sink struct {
 	peek    int64 // stop after this many bytes, if not zero
 	// admit may refuse a file by its size. It returns the hashes to compute.
 	admit func(ctx context.Context, size int64) (hashes, error)
+	// vouches reports whether a digest or signature will check a file of a size.
+	vouches func(size int64) bool
 }
 
 // errPeeked stops a source once Peek has the bytes that it asked for.
@@ -71,13 +86,15 @@ func (s *sink) begin(ctx context.Context, size int64) error {
 	if err != nil {
 		return err
 	}
-	s.content, err = newContent(size, sums, s.meter)
+	if s.content, err = newContent(size, sums, s.meter); err == nil {
+		s.content.vouched = s.vouches(size)
+	}
 	return err
 }
 
 // Write appends to a file that arrives in order.
 func (s *sink) Write(p []byte) (int, error) {
-	size := s.meter.held.Load() + int64(len(p))
+	size := s.content.held.Load() + int64(len(p))
 	if err := s.checkLimit(size, true); err != nil {
 		return 0, err
 	}

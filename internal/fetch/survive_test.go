@@ -94,7 +94,7 @@ func TestSilenceIsNoticedAtEveryStepBeforeTheBody(t *testing.T) {
 	must(t, err)
 	defer func() { must(t, listener.Close()) }()
 	n, silent := newNode(t), listener.Addr().String()
-	n.tuning.stall = 200 * time.Millisecond
+	n.tuning.stall, n.AnswerTimeout = 200*time.Millisecond, 300*time.Millisecond
 	n.fails("http://"+silent, "the server was silent for", once)
 	n.fails("https://"+silent, "the server was silent for", once)
 	n = newNode(t)
@@ -138,12 +138,6 @@ func TestTwoVersionsAreNeverMixed(t *testing.T) {
 				http.ServeContent(w, r, "", modified, strings.NewReader(string(content)))
 			}
 		}
-		without := func(field string, h handler) handler {
-			return func(n int, w http.ResponseWriter, r *http.Request) {
-				r.Header.Del(field)
-				h(n, w, r)
-			}
-		}
 		soon := time.Now().Add(time.Hour)
 		for name, versions := range map[string][2]handler{
 			"a new tag":          {static(old), static(current)},
@@ -165,10 +159,23 @@ func TestTwoVersionsAreNeverMixed(t *testing.T) {
 	}
 }
 
+// without hides a header of the request from h.
+func without(field string, h handler) handler {
+	return func(n int, w http.ResponseWriter, r *http.Request) {
+		h(n, w, changed(r, func(header http.Header) { header.Del(field) }))
+	}
+}
+
+// changed leaves r as it was, since a test may look at it later.
+func changed(r *http.Request, change func(http.Header)) *http.Request {
+	r = r.Clone(r.Context())
+	change(r.Header)
+	return r
+}
+
 func shifted(h handler) handler {
 	return rangesGet(func(n int, w http.ResponseWriter, r *http.Request) {
-		r.Header.Set("Range", "bytes=7-")
-		h(n, w, r)
+		h(n, w, changed(r, func(header http.Header) { header.Set("Range", "bytes=7-") }))
 	}, h)
 }
 

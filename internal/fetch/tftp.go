@@ -20,11 +20,14 @@ func (s tftpSource) fill(ctx context.Context, to *sink) error {
 	c := s.client
 	servers, err := c.addresses(ctx, s.url.Hostname(), cmp.Or(s.url.Port(), "69"))
 	for _, server := range servers {
+		limits := c.recall(server.String()).tftp
 		err = tftp.Get(ctx, tftp.Request{
+			Limits: &limits,
 			Server: server, Name: strings.TrimPrefix(s.url.Path, "/"),
 			Control: c.Interface.Bind, Patience: c.tuned().stall, Seed: c.Seed, Logf: c.Logf,
 			Begin: func(size int64) (io.Writer, error) { return to, to.begin(ctx, size) },
 		})
+		c.learn(server.String(), func(known *lessons) { known.tftp = limits })
 		switch refusal, refused := errors.AsType[*tftp.ServerError](err); {
 		case refused && refusal.Is(fs.ErrNotExist):
 			return notFound{hideName(refusal, s.url.Path)}

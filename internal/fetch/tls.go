@@ -21,13 +21,17 @@ func (c *Client) explainHandshake(u *url.URL, err error) error {
 	case date != nil:
 		return permanent{date}
 	case (errs.Has[x509.UnknownAuthorityError](err) || errs.Has[x509.SystemRootsError](err)) && c.Trust.Roots() == nil:
-		return permanentf("no known CA vouches for the server, and the site's CA is not built in: %w", err)
+		return advise(permanentf("no known CA vouches for the server, and the site's CA is not built in: %w", err),
+			"build the CA that signed the server's certificate into the image, with mkibboot -ca")
 	case errs.Has[x509.UnknownAuthorityError](err):
-		return permanentf("the site's CA does not vouch for the server: %w", err)
+		return advise(permanentf("the site's CA does not vouch for the server: %w", err),
+			"have the server send its intermediate certificates too, or build the CA that signed its certificate into the image, with mkibboot -ca")
+	case errs.Has[x509.HostnameError](err):
+		return advise(permanent{err}, "use a name in the URL that the certificate lists, or add this one to the certificate's subjectAltName")
 	case errs.Has[*tls.CertificateVerificationError](err):
-		return permanent{err}
+		return advise(permanent{err}, "give the server a certificate that is valid for a TLS server, under the site's CA")
 	case errs.Has[tls.RecordHeaderError](err):
-		return permanentf("the server does not speak TLS on port %s", portOf(u))
+		return advise(permanentf("the server does not speak TLS on port %s", portOf(u)), "correct the port in the URL, or use http: in place of https:")
 	}
 	return fmt.Errorf("TLS handshake: %w", cut(err))
 }

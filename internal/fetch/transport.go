@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -41,20 +43,21 @@ func (c *Client) transport() *http.Transport {
 		if c.kept != nil {
 			c.kept.CloseIdleConnections()
 		}
-		c.kept, c.keptRoute = c.newTransport(false), now
+		c.kept, c.keptRoute = c.newTransport(netip.AddrPort{}), now
 	}
 	return c.kept
 }
 
-// newTransport returns a transport for first requests, or else for the
-// parallel ranges of one file.
-func (c *Client) newTransport(parallel bool) *http.Transport {
-	idle := maxIdle
-	if parallel {
+// newTransport returns a transport for first requests, or else, given a server,
+// for the parallel ranges of one file. Those must all come from that address.
+func (c *Client) newTransport(parallelTo netip.AddrPort) *http.Transport {
+	idle, dial := maxIdle, c.dial
+	if parallelTo.IsValid() {
 		idle = c.tuned().connections
+		dial = func(ctx context.Context, _, _ string) (net.Conn, error) { return c.connect(ctx, parallelTo, fixWindow) }
 	}
 	return &http.Transport{
-		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) { return c.dial(ctx, address, parallel) },
+		DialContext: dial,
 
 		Proxy:              func(*http.Request) (*url.URL, error) { return c.Proxy, nil },
 		ProxyConnectHeader: http.Header{"User-Agent": {userAgent}},
@@ -76,32 +79,60 @@ func (c *Client) newTransport(parallel bool) *http.Transport {
 	}
 }
 
-// dial tries each of a host's addresses in turn.
-func (c *Client) dial(ctx context.Context, address string, parallel bool) (net.Conn, error) {
+// dial tries each of a host's addresses in turn. It begins with the one that
+// answered last, since a file can be resumed only there.
+func (c *Client) dial(ctx context.Context, _, address string) (net.Conn, error) {
 	host, port, err := net.SplitHostPort(address)
 	if err != nil {
 		return nil, permanent{err}
 	}
 	servers, err := c.addresses(ctx, host, port)
-	dialer := net.Dialer{Control: c.Interface.Bind, Timeout: c.tuned().stall, KeepAlive: -1}
-	if parallel {
-		dialer.Control = func(network, address string, raw syscall.RawConn) error {
-			return errors.Join(c.Interface.Bind(network, address, raw), fixWindow(raw))
-		}
+	if i := slices.Index(servers, c.recall(address).address); i > 0 {
+		servers[0], servers[i] = servers[i], servers[0]
 	}
 	for _, server := range servers {
-		conn, failure := dialer.DialContext(ctx, "tcp", server.String())
+		conn, failure := c.connect(ctx, server, func(syscall.RawConn) error { return nil })
 		if failure == nil {
-			// A proxy's tunnel and the TLS handshake are timed from here.
-			ctx.Value(exchangeKey{}).(*exchange).startTimer()
-			return &socket{Conn: conn}, nil
+			c.learn(address, func(known *lessons) { known.address = server })
+			return conn, nil
 		}
-		if timeout, ok := errors.AsType[net.Error](failure); ok && timeout.Timeout() {
-			failure = fmt.Errorf("%v: no answer in %v", server, dialer.Timeout)
-		}
-		err = errors.Join(err, withAddress(server, failure))
+		err = errors.Join(err, failure)
 	}
 	return nil, err
+}
+
+// connect opens a connection, whose socket prepare may set options on first.
+func (c *Client) connect(ctx context.Context, server netip.AddrPort, prepare func(syscall.RawConn) error) (net.Conn, error) {
+	s := &socket{server: server, segment: c.recall(server.Addr().String()).segment}
+	dialer := net.Dialer{Timeout: c.tuned().stall, KeepAliveConfig: keepAlive}
+	dialer.Control = func(network, address string, raw syscall.RawConn) error {
+		return errors.Join(c.Interface.Bind(network, address, raw), prepare(raw), limitSegment(raw, s.segment))
+	}
+	var err error
+	if connect := c.tuned().connect; connect != nil {
+		s.Conn, err = connect(ctx, server)
+	} else {
+		s.Conn, err = dialer.DialContext(ctx, "tcp", server.String())
+	}
+	switch timeout, ok := errors.AsType[net.Error](err); {
+	case ok && timeout.Timeout():
+		return nil, unreachable{fmt.Errorf("%v: no answer in %v", server, dialer.Timeout)}
+	case errors.Is(err, unix.EHOSTUNREACH) || errors.Is(err, unix.ENETUNREACH):
+		return nil, unreachable{withAddress(server, err)}
+	case err != nil:
+		return nil, withAddress(server, err)
+	}
+	// A proxy's tunnel and the TLS handshake are timed from here.
+	ctx.Value(exchangeKey{}).(*exchange).silence.beginHandshake(s)
+	return s, nil
+}
+
+// limitSegment asks the server for TCP segments of at most size, unless zero.
+func limitSegment(raw syscall.RawConn, size int) error {
+	if size == 0 {
+		return nil
+	}
+	return rawfd.Control(raw, func(fd int) error { return unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_MAXSEG, size) })
 }
 
 // fixWindow sets the receive buffer, which must be done before connecting. Only

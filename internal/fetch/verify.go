@@ -33,6 +33,12 @@ func digestIn(fragment string) ([]byte, error) {
 // verified reports whether a digest or a signature will vouch for the file.
 func (d *download) verified() bool { return d.digest != nil || d.signed }
 
+// vouches reports whether the parts of a file may be joined without proof that
+// they belong together. A small file may turn out to need no signature.
+func (d *download) vouches(size int64) bool {
+	return !d.mixed && (d.digest != nil || d.signed && size > MaxConfig)
+}
+
 // A verifier checks the file that one attempt brings.
 type verifier struct {
 	*download
@@ -48,6 +54,7 @@ func (v *verifier) admit(ctx context.Context, size int64) (sums hashes, err erro
 			return sums, permanent{err}
 		}
 	}
+	v.explainNoMirror(size)
 	if v.signed && size > MaxConfig {
 		// Learn of a missing signature before the gigabytes, not after.
 		if err := v.fetchSignature(ctx); err != nil {
@@ -65,12 +72,9 @@ func (v *verifier) admit(ctx context.Context, size int64) (sums hashes, err erro
 
 // verify checks f, which is what c has become.
 func (v *verifier) verify(ctx context.Context, f *payload.File, c *content) error {
-	if c.unframed && !v.verified() && v.peek == 0 && f.Size() > MaxConfig {
-		v.client.logf("%s: the server gives no length, so only #sha256= would show that the file is whole", Redact(v.origin))
-	}
 	if v.digest != nil {
 		if got := c.hashes.sha256.Sum(nil); !bytes.Equal(got, v.digest) {
-			return &DigestError{Got: got, Want: v.digest}
+			return v.mismatched(c, &DigestError{Got: got, Want: v.digest})
 		}
 	}
 	if !v.signed {
@@ -94,7 +98,26 @@ func (v *verifier) verify(ctx context.Context, f *payload.File, c *content) erro
 		}
 		return err
 	}
-	return v.signature.Verify(f, c.hashes.minisign.Sum(nil))
+	if err := v.signature.Verify(f, c.hashes.minisign.Sum(nil)); err != nil {
+		return v.mismatched(c, err)
+	}
+	return nil
+}
+
+// mismatched has a file that failed its check asked for again, if a cache or the
+// joining of its parts may be to blame.
+func (v *verifier) mismatched(c *content, err error) error {
+	cached, mixed := v.from.bypassCache(), c.unproven.Load()
+	if !cached && !mixed {
+		return err
+	}
+	if v.mixed = v.mixed || mixed; !v.from.isMirror() {
+		v.mismatch = err
+	}
+	if cached {
+		return again{fmt.Errorf("%w, but it may be a cache's old copy", err)}
+	}
+	return again{fmt.Errorf("%w, but its parts may be of two versions", err)}
 }
 
 // fetchSignature asks the server that the file comes from, once.
@@ -102,19 +125,24 @@ func (v *verifier) fetchSignature(ctx context.Context) error {
 	if v.signature != nil {
 		return nil
 	}
+	if v.from.keyedOnPath() {
+		return &trust.Error{Reason: "this image boots only signed files, and this one's signature was not asked for: " +
+			"the server takes the end of the path for a node's address, and might enrol a new node"}
+	}
 	const suffix = ".minisig"
 	u := *v.from.url
 	u.Path, u.RawPath = u.Path+suffix, u.EscapedPath()+suffix
-	d := &download{client: v.client, origin: &u, request: Request{Config: true}}
+	d := &download{client: v.client, origin: &u, request: Request{Config: true, Timeout: v.request.Timeout}}
 	if !v.from.isMirror() {
 		d.request.Header = v.request.Header
 	}
 	from := d.locate(&u)
-	from.stalls = v.from.stalls
-	f, err := d.attempt(ctx, from)
-	if err = errors.Join(err, d.partial.discard()); err != nil {
+	from.base, from.stalls = v.from.base, v.from.stalls
+	d.progressed()
+	f, err := d.try(ctx, from)
+	if err = errors.Join(err, from.partial.discard()); err != nil {
 		if retryable(err) {
-			return fmt.Errorf("fetching its signature: %w", err)
+			return &SignatureError{err}
 		}
 		return &trust.Error{Reason: fmt.Sprintf("this image boots only signed files, and there is no signature at %v", &Error{Redact(&u), err})}
 	}

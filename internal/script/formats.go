@@ -60,7 +60,7 @@ func (h *host) start(ctx context.Context, entry payload.Entry, node env.Node, is
 	}
 	h.depth++
 	defer func() { h.depth-- }()
-	return f.run(ctx, h.env(node), entry)
+	return h.abortIfUntrusted(f.run(ctx, h.env(node), entry))
 }
 
 func (h *host) CanBoot(file *payload.File) error {

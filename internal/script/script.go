@@ -10,6 +10,7 @@ import (
 	"net/netip"
 
 	"github.com/ibboot/ibboot/internal/errs"
+	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/fetch/download"
 	"github.com/ibboot/ibboot/internal/fetch/trust"
 	"github.com/ibboot/ibboot/internal/payload"
@@ -93,7 +94,7 @@ func (h *host) runBootFile(ctx context.Context) error {
 	}
 	file, err := h.GetBootFile(ctx, u)
 	if err != nil {
-		return err
+		return h.abortIfUntrusted(err) // a script may have led here, through an iPXE binary
 	}
 	defer h.close(file)
 	return h.start(ctx, payload.Entry{Kernel: file}, h.node(), true)
@@ -108,11 +109,29 @@ func (h *host) close(file *payload.File) {
 
 func (h *host) Fetch(ctx context.Context, r env.Request) (*payload.File, error) {
 	file, err := h.Get(ctx, r.URL, r.Request, r.Timeout)
-	if errs.Has[*trust.Error](err) {
-		// Spoiling one file must not steer a signed script into its fallback.
-		return nil, env.Abort(err)
+	return file, h.abortIfUntrusted(err)
+}
+
+// Verify is imgverify, whose failure a script may catch in an image without
+// keys, as in iPXE.
+func (h *host) Verify(ctx context.Context, file, signature *payload.File, signer string) error {
+	err := h.Downloader.Verify(ctx, file, signature, signer)
+	if err != nil && h.Locked {
+		return env.Abort(err)
 	}
-	return file, err
+	return err
+}
+
+// abortIfUntrusted keeps a config in an image with keys from catching a failed
+// signature or pin. Spoiling one file must not steer it into its fallback.
+func (h *host) abortIfUntrusted(err error) error {
+	if !h.Locked || err == nil || env.Aborted(err) {
+		return err
+	}
+	if errs.Has[*trust.Error](err) || errs.Has[*fetch.SignatureError](err) || report.Explain(err).Code == report.BadSignature {
+		return env.Abort(err)
+	}
+	return err
 }
 
 var errOtherPort = errors.New("only net0 is in use; each other port gets a turn of its own if this one fails")

@@ -33,6 +33,7 @@ func TestValuesAsPeopleTypeThem(t *testing.T) {
 		{config(ibboot.Config{ClientID: "rfc4390"}), []string{"client-id=RFC4390", "client_id=rfc4390"}},
 		{config(ibboot.Config{MAC: net.HardwareAddr{0, 2, 0xc9, 0xaa, 0, 0x11}}), []string{"mac=00:02:C9:aa:00:11", "mac=00-02-c9-aa-00-11", "mac=0002c9aa0011"}},
 		{config(ibboot.Config{URL: "http://Head/Boot?a=b"}), []string{"url=HTTP://Head/Boot?a=b"}},
+		{config(ibboot.Config{AnswerTimeout: 10 * time.Minute}), []string{"answer-timeout=600", "answer-timeout=10m"}},
 		{config(ibboot.Config{Proxy: &url.URL{Scheme: "http", Host: "cache:3128"}}), []string{"proxy=cache:3128", "proxy=http://cache:3128"}},
 		{config(ibboot.Config{Append: "quiet a=b"}), []string{"append=quiet a=b", "append=\"quiet\ta=b\"", "append=quiet\r\na=b"}},
 		{config(ibboot.Config{Syslog: "192.0.2.1:514"}), []string{"syslog=192.0.2.1", "syslog=udp://192.0.2.1:514"}},

@@ -56,6 +56,11 @@ var table = []option{
 		set: func(o *Options, v string) (err error) { o.Proxy, err = optional(v, webURL); return err }},
 	{name: "skip-denied", help: "search on for a pxelinux config when the server denies access to a name", isSwitch: true,
 		set: func(o *Options, v string) (err error) { o.SkipDenied, err = onOff(v); return err }},
+	{name: "answer-timeout", help: "`TIME` that a server may take to build an answer (default 5m)",
+		set: func(o *Options, v string) (err error) {
+			o.AnswerTimeout, err = optional(v, positiveDuration)
+			return err
+		}},
 	{name: "append", help: "extra `ARGUMENTS` for the booted kernel",
 		set: func(o *Options, v string) error { o.Append = cmdline.Normalize(v); return nil }},
 	{name: "handoff", help: "`MODE` of helping the booted system to its network: auto (default), static or off",

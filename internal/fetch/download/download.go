@@ -3,7 +3,6 @@
 package download
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,8 +28,10 @@ type Config struct {
 	Trust   *trust.Policy
 	Proxy   *url.URL
 	Mirrors []*url.URL
-	Seed    retry.Seed
-	Status  *report.Status
+	// AnswerTimeout is as in fetch.Client.
+	AnswerTimeout time.Duration
+	Seed          retry.Seed
+	Status        *report.Status
 	// Files allows file: URLs.
 	Files bool
 	// CheckSize, if set, may refuse a file by its announced size.
@@ -57,8 +58,9 @@ type Route struct {
 type Downloader struct {
 	cfg         Config
 	client      *fetch.Client
-	route       Route  // that client was made for
-	bootHost    string // of the boot file's URL
+	memory      fetch.Memory // outlives each client
+	route       Route        // that client was made for
+	bootHost    string       // of the boot file's URL
 	clockOffset time.Duration
 	fetched     int64 // bytes, in all files so far
 	lastTimeout error
@@ -87,6 +89,7 @@ func (d *Downloader) Client() *fetch.Client {
 	d.route, d.client = route, &fetch.Client{
 		Interface: route.Interface, DNS: route.DNS, Search: route.Search, BootServers: []string{route.BootServer, d.bootHost},
 		Trust: d.cfg.Trust, Files: d.cfg.Files, Proxy: d.cfg.Proxy, Mirrors: d.cfg.Mirrors, Seed: d.cfg.Seed,
+		AnswerTimeout: d.cfg.AnswerTimeout, Memory: &d.memory,
 		CheckSize: d.cfg.CheckSize, Now: d.now, Retrying: d.reportRetry, Logf: d.cfg.Status.Printf,
 	}
 	return d.client
@@ -123,13 +126,9 @@ func (d *Downloader) Get(ctx context.Context, u *url.URL, r fetch.Request, timeo
 	defer status.Enter(report.Script)
 
 	timedOut := false
-	r.SHA256 = d.cfg.Trial
+	r.SHA256, r.Timeout = d.cfg.Trial, timeout
 	r.GiveUp = func(idle time.Duration, received int64) bool {
-		limit := cmp.Or(timeout, d.patience(received))
-		if d.cfg.Trial {
-			limit = min(limit, d.patience(received))
-		}
-		timedOut = idle >= limit
+		timedOut = idle >= d.patience(received)
 		return timedOut
 	}
 	err = d.retryAfterClockSet(ctx, func() (err error) {
@@ -144,7 +143,7 @@ func (d *Downloader) Get(ctx context.Context, u *url.URL, r fetch.Request, timeo
 		d.warnOfMissingCA(u, file.URL)
 	case ctx.Err() == nil:
 		status.DropWait(report.Files)
-		if timedOut {
+		if timedOut || errors.Is(err, fetch.ErrTimedOut) {
 			d.lastTimeout = err
 		}
 	}
@@ -170,7 +169,7 @@ func (d *Downloader) warnOfMissingCA(urls ...*url.URL) {
 func (d *Downloader) GetBootFile(ctx context.Context, u *url.URL) (*payload.File, error) {
 	d.bootHost = u.Hostname() // the mirrors stand in for it
 	d.cfg.Status.Warn(d.Close())
-	file, err := d.Get(ctx, u, fetch.Request{}, 0)
+	file, err := d.Get(ctx, u, fetch.Request{BootFile: true}, 0)
 	if !errs.Has[*trust.Error](err) {
 		return file, err
 	}

@@ -113,7 +113,9 @@ func (s *session) timeout() error {
 	case !s.sock.connected:
 		return errSilent
 	case s.blocks == 0 && s.got.block > defaultBlock && silence >= s.Patience/3:
-		return unsuited{fmt.Errorf("blocks of %d bytes do not arrive", s.got.block)}
+		return unsuited{vanished(s.got.block)}
+	case s.blocks == 0 && s.ask.block > 0 && silence >= s.Patience/3:
+		return unsuited{errors.New("the server grants options, and then sends nothing")}
 	case silence >= s.Patience:
 		return fmt.Errorf("the transfer stalled for %v", silence.Round(time.Second))
 	}

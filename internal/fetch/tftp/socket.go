@@ -36,22 +36,21 @@ func familyOf(server netip.AddrPort) family {
 	return family{"udp6", unix.IPPROTO_IPV6, unix.IPV6_MTU, unix.IPV6_RECVERR, 40 + 8}
 }
 
-// route returns the server's address, and the most that the way there carries
-// in one packet. Connecting a UDP socket finds the route and sends nothing.
-func (r Request) route(ctx context.Context) (server unix.Sockaddr, block int, err error) {
+// route returns the server's address, and the MTU of the way there. Connecting a
+// UDP socket finds the route and sends nothing.
+func (r Request) route(ctx context.Context) (server unix.Sockaddr, mtu int, err error) {
 	f := familyOf(r.Server)
 	conn, err := (&net.Dialer{Control: r.Control}).DialContext(ctx, f.network, r.Server.String())
 	if err != nil {
 		return nil, 0, err
 	}
-	var mtu int
 	err = rawfd.Use(conn.(syscall.Conn), func(fd int) (err error) {
 		if server, err = unix.Getpeername(fd); err == nil {
 			mtu, err = unix.GetsockoptInt(fd, f.level, f.mtu)
 		}
 		return err
 	})
-	return server, min(max(mtu-f.headers-headerSize, defaultBlock), maxBlock), errors.Join(err, conn.Close())
+	return server, mtu, errors.Join(err, conn.Close())
 }
 
 func (r Request) open(ctx context.Context) (*socket, error) {

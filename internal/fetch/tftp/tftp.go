@@ -4,11 +4,13 @@
 package tftp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/netip"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -26,6 +28,12 @@ const (
 	safeBlock = 1408
 )
 
+// MTUAdvice is what to try when small packets arrive and large ones vanish.
+const MTUAdvice = "check that the MTU is the same on this node, the server and all between (on InfiniBand, the broadcast group's, and datagram or connected mode), or lower ibboot.mtu"
+
+// smallerBlocks are the block sizes to fall back on when larger ones vanish.
+var smallerBlocks = []int{safeBlock, 1200, defaultBlock}
+
 // ErrBadName means that a file name cannot be put in a request.
 var ErrBadName = fmt.Errorf("a TFTP file name must have 1 to %d bytes, none of them NUL", maxName)
 
@@ -39,6 +47,45 @@ type unsuited struct{ error }
 
 func (u unsuited) Unwrap() error { return u.error }
 
+// A vanished error is the size of blocks that the server granted, and of which
+// none arrived.
+type vanished int
+
+func (v vanished) Error() string { return fmt.Sprintf("blocks of %d bytes do not arrive", int(v)) }
+
+// Limits are what a server, or the path to it, has been found not to cope with.
+// The zero value has none.
+type Limits struct {
+	block, window int
+	noOptions     bool
+}
+
+// apply returns what to ask for on a route that carries blocks of a size.
+func (l Limits) apply(block int) options {
+	if l.noOptions {
+		return options{}
+	}
+	return options{block: min(block, cmp.Or(l.block, block)), window: cmp.Or(l.window, maxWindow)}
+}
+
+// after returns the next limits to try, once these have led to err.
+func (l Limits) after(err error) Limits {
+	if block, ok := errors.AsType[vanished](err); ok {
+		l.block = smallerBlocks[slices.IndexFunc(smallerBlocks, func(b int) bool { return b < int(block) })]
+		return l
+	}
+	l.block = min(cmp.Or(l.block, safeBlock), safeBlock)
+	switch l.window {
+	case 0:
+		l.window = smallWindow
+	case smallWindow:
+		l.window = 1
+	default:
+		l.noOptions = true
+	}
+	return l
+}
+
 // A Request names a file and where its bytes go.
 type Request struct {
 	Server netip.AddrPort
@@ -50,8 +97,11 @@ type Request struct {
 	Control func(network, address string, c syscall.RawConn) error
 	// Patience is how long the server may be silent.
 	Patience time.Duration
-	Seed     retry.Seed
-	Logf     func(format string, args ...any)
+	// Limits, if set, holds what earlier requests to the server have learnt, and
+	// is given what this one learns.
+	Limits *Limits
+	Seed   retry.Seed
+	Logf   func(format string, args ...any)
 
 	address unix.Sockaddr // of Server
 }
@@ -61,31 +111,44 @@ func Get(ctx context.Context, r Request) error {
 	if r.Name == "" || len(r.Name) > maxName || strings.Contains(r.Name, "\x00") {
 		return ErrBadName
 	}
-	address, block, err := r.route(ctx)
+	address, mtu, err := r.route(ctx)
 	if err != nil {
 		return err
 	}
-	r.address = address
-	safe := min(block, safeBlock)
-	asks := []options{{block: block, window: maxWindow}, {block: safe, window: smallWindow}, {block: safe, window: 1}, {}}
+	r.address, r.Limits = address, cmp.Or(r.Limits, &Limits{})
+	block := min(max(mtu-familyOf(r.Server).headers-headerSize, defaultBlock), maxBlock)
 
-	err = r.try(ctx, asks[0])
-	if errors.Is(err, errSilent) && r.answersPlainly(ctx) {
+	limits := *r.Limits
+	err = r.try(ctx, limits.apply(block))
+	if errors.Is(err, errSilent) && !limits.noOptions && r.answersPlainly(ctx) {
 		// Either the server has just come up, or it drops requests with options.
-		if err = r.try(ctx, asks[0]); errors.Is(err, errSilent) {
+		if err = r.try(ctx, limits.apply(block)); errors.Is(err, errSilent) {
+			r.logf("TFTP: %v ignores requests with options; asking without them, which is slow", r.Server.Addr())
+			r.Limits.noOptions = true
 			return r.try(ctx, options{})
 		}
 	}
-	for _, ask := range asks[1:] {
-		if !errs.Has[unsuited](err) || ctx.Err() != nil {
-			break
+	for errs.Has[unsuited](err) && !limits.noOptions && ctx.Err() == nil {
+		limits = limits.after(err)
+		ask := limits.apply(block)
+		next := fmt.Sprintf("asking for blocks of %d bytes, %d at a time", max(ask.block, defaultBlock), max(ask.window, 1))
+		if errs.Has[vanished](err) {
+			r.logf("warning: TFTP: small packets from %v arrive but %v, with an MTU of %d in use; %s; %s", r.Server.Addr(), err, mtu, next, MTUAdvice)
+		} else {
+			r.logf("TFTP: %v; %s", err, next)
 		}
-		if r.Logf != nil {
-			r.Logf("TFTP: %v; asking for blocks of %d bytes, %d at a time", err, max(ask.block, defaultBlock), max(ask.window, 1))
+		// An error that no lesser request cures says nothing about the server.
+		if err = r.try(ctx, ask); !errs.Has[unsuited](err) && !errors.Is(err, errSilent) {
+			*r.Limits = limits
 		}
-		err = r.try(ctx, ask)
 	}
 	return err
+}
+
+func (r Request) logf(format string, args ...any) {
+	if r.Logf != nil {
+		r.Logf(format, args...)
+	}
 }
 
 // answersPlainly reports whether the server answers a request without options.

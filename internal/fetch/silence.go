@@ -1,0 +1,115 @@
+package fetch
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/ibboot/ibboot/internal/retry"
+)
+
+// keepAlive makes the kernel probe a silent server. That shows within a minute
+// that the server has gone, and at once that its large packets get lost.
+var keepAlive = net.KeepAliveConfig{Enable: true, Idle: 2 * time.Second, Interval: 2 * time.Second, Count: 30}
+
+var errSpoilt = errors.New("the server does not acknowledge the request")
+
+// timeouts say how long a server may be silent.
+type timeouts struct {
+	answer time.Duration // after it has accepted a request, and before it answers
+	stall  time.Duration // at any other time
+}
+
+// A silence is the wait that a request is in, if any.
+type silence struct {
+	mu sync.Mutex
+	wait
+}
+
+type wait struct {
+	since     time.Time // zero while nothing is awaited
+	on        *socket
+	reused    bool // the connection was a kept one
+	forAnswer bool
+}
+
+func (s *silence) begin(w wait) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.wait, s.since = w, time.Now()
+}
+
+// beginHandshake does nothing if the request has meanwhile been given a kept
+// connection, and the new one is left for a later request.
+func (s *silence) beginHandshake(on *socket) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.on == nil {
+		s.wait = wait{since: time.Now(), on: on}
+	}
+}
+
+// reset is for a request that needs a connection.
+func (s *silence) reset() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.wait = wait{}
+}
+
+func (s *silence) end() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.since = time.Time{}
+}
+
+func (s *silence) current() wait {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.wait
+}
+
+// watchSilence returns an error when a request's wait should end, and otherwise
+// lasts as long as ctx. A server that has accepted a request is not asked again
+// soon: Warewulf, for one, gives the second request a half-written file.
+func (c *Client) watchSilence(ctx context.Context, name string, s *silence, limits timeouts) error {
+	tick := c.tuned().stall / 10
+	nextNotice := 5 * tick
+	for sleep := min(tick, limits.answer); retry.Sleep(ctx, sleep) == nil; {
+		w, limit := s.current(), limits.stall
+		if sleep = tick; w.since.IsZero() {
+			continue
+		}
+		if w.forAnswer {
+			limit = limits.answer
+		}
+		waited := time.Since(w.since)
+		if waited > 3*tick {
+			state, err := w.on.state()
+			switch {
+			case err != nil: // the connection has closed, and its reader says why
+			case state.unacked > 0 && w.reused:
+				return errSpoilt
+			case state.unacked > 0:
+				w.forAnswer, limit = false, min(limit, limits.stall)
+				fallthrough
+			default:
+				if err := c.checkMTU(w.on, state); err != nil {
+					return err
+				}
+			}
+		}
+		switch {
+		case waited >= limit && w.forAnswer && limit > limits.stall:
+			return advise(stallError(limit), "look in the server's log; if it needs longer to build its answer, raise ibboot.answer-timeout")
+		case waited >= limit:
+			return stallError(limit)
+		case waited >= nextNotice && w.forAnswer && limit > limits.stall:
+			c.logf("%s: waiting for the server, which has accepted the request and may be building the answer (%v of %v)", name, waited.Round(time.Second), limit)
+			nextNotice += 30 * tick
+		}
+		sleep = min(tick, limit-waited)
+	}
+	return nil
+}
