@@ -155,7 +155,7 @@ func static(content []byte) handler {
 	tag := fmt.Sprintf(`"%x"`, sha256.Sum256(content))
 	return func(_ int, w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("ETag", tag)
-		http.ServeContent(w, r, "", time.Unix(1e9, 0), bytes.NewReader(content))
+		http.ServeContent(w, r, "", longAgo, bytes.NewReader(content))
 	}
 }
 

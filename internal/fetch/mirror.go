@@ -102,10 +102,13 @@ func (d *download) tryMirror(ctx context.Context, m *location) (*payload.File, e
 	m.refused, m.unreached = !retryable(err), errs.Has[unreachable](err) || errs.Has[stallError](err)
 	then := ""
 	if !errors.Is(err, ErrNotFound) && !errs.Has[*payload.TooLargeError](err) {
-		then = "; the boot server now comes before it"
 		slow, _ := errors.AsType[slowError](err)
-		rest := max(retryAfter(err), restFactor*min(time.Since(start), d.client.tuned().stall))
+		stall := d.client.tuned().stall
+		rest := max(retryAfter(err), stall, restFactor*min(time.Since(start), stall))
 		d.client.learn(m.base, func(known *lessons) {
+			if !known.failed {
+				then = "; the boot server now comes before it"
+			}
 			known.failed, known.rate, known.notBefore = true, float64(slow), time.Now().Add(rest)
 		})
 	}

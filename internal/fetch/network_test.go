@@ -38,7 +38,7 @@ func simulate(t *testing.T, test func(*testing.T, *network)) {
 		n := &network{node: newNode(t), hosts: map[string]*host{}}
 		tuned := standard
 		tuned.threshold, tuned.connections, tuned.connect = threshold, 4, n.connect
-		n.tuning, n.limit, n.BootServers = &tuned, 24*time.Hour, []string{headHost}
+		n.tuning, n.limit, n.BootServers = &tuned, time.Hour, []string{headHost}
 		test(t, n)
 	})
 }

@@ -154,3 +154,28 @@ func TestAResumedScriptIsNoMoreSecureThanItsFirstPart(t *testing.T) {
 	n.Trust = policy(t, c)
 	n.distrusts(s.URL+"/script", "no signature")
 }
+
+func TestAskingForASignatureEnrolsNoNode(t *testing.T) {
+	sign, keyed := newSigner(t)
+	script, n := []byte("#!ipxe\n"), newNode(t)
+	n.Trust = policy(t, keyed)
+	const mac = "00-02-c9-aa-00-11"
+	dated := with(chunked(script), "Last-Modified", "Mon, 01 Jan 2001 00:00:00 GMT")
+	for path, h := range map[string]handler{
+		"/ipxe/" + mac + "?assetkey=&uuid=":                 chunked(script),
+		"/ipxe/00:02:c9:03:00:aa:00:11":                     chunked(script),
+		"/provision/00%3A02%3Ac9%3Aaa%3A00%3A11?stage=ipxe": chunked(script),
+		"/ww/kernel/" + mac:                                 dated,
+	} {
+		s := serve(t, h)
+		if n.distrusts(s.URL+path, "might enrol a new node"); len(s.requests.all()) != 1 {
+			t.Errorf("%s took %d requests", path, len(s.requests.all()))
+		}
+	}
+	for path, h := range map[string]handler{
+		"/ipxe/" + mac: static(script), "/old/ipxe/" + mac: dated, "/ipxe/" + mac + ".ipxe": chunked(script),
+		"/nodes/" + mac: chunked(script), "/pxelinux.cfg/01-" + mac: chunked(script),
+	} {
+		n.gets(serve(t, inTurn(h, files(map[string][]byte{path + ".minisig": sign(script)}))).URL+path, script)
+	}
+}

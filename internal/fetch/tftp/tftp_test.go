@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"os"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -258,4 +259,37 @@ func FuzzPackets(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestWhatAServerCannotDoIsLearntOnce(t *testing.T) {
+	t.Parallel()
+	for name, refusal := range map[string][]byte{"silence": {}, "an error": errorPacket(codeOptions, "no")} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var withOptions atomic.Int32
+			s := server{file: noise(t, 2000), answer: func(asked map[string]int) []byte {
+				if len(asked) == 0 {
+					return nil
+				}
+				withOptions.Add(1)
+				return refusal
+			}}
+			r := Request{
+				Server: s.start(t), Name: "file", Patience: time.Second, Limits: &Limits{},
+				Begin: func(int64) (io.Writer, error) { return io.Discard, nil },
+			}
+			must(t, Get(t.Context(), r))
+			withOptions.Store(0)
+			if must(t, Get(t.Context(), r)); withOptions.Load() > 0 {
+				t.Error("options were asked for again")
+			}
+		})
+	}
+}
+
+func TestOneFilesErrorTeachesNothing(t *testing.T) {
+	s, limits := server{answer: func(map[string]int) []byte { return errorPacket(codeOther, "is a directory") }}, Limits{}
+	if err := Get(t.Context(), Request{Server: s.start(t), Name: "file", Patience: time.Minute, Limits: &limits}); err == nil || limits != (Limits{}) {
+		t.Errorf("learnt %+v from %v", limits, err)
+	}
 }
