@@ -29,7 +29,7 @@ func TestAServerThatIsBuildingItsAnswerIsAskedOnce(t *testing.T) {
 }
 
 func TestTheWaitForAnAnswerEnds(t *testing.T) {
-	for option, want := range map[time.Duration]time.Duration{0: 5 * time.Minute, time.Second / 2: time.Second / 2, time.Hour: time.Hour} {
+	for option, want := range map[time.Duration]time.Duration{0: 5 * time.Minute, time.Second / 2: time.Second / 2, 20 * time.Minute: 20 * time.Minute} {
 		simulate(t, func(_ *testing.T, n *network) {
 			n.serve(headHost, silent)
 			n.AnswerTimeout = option

@@ -133,7 +133,7 @@ func Get(ctx context.Context, r Request) error {
 		ask := limits.apply(block)
 		next := fmt.Sprintf("asking for blocks of %d bytes, %d at a time", max(ask.block, defaultBlock), max(ask.window, 1))
 		if errs.Has[vanished](err) {
-			r.logf("warning: TFTP: small packets from %v arrive but %v, with an MTU of %d in use; %s; %s", r.Server.Addr(), err, mtu, next, MTUAdvice)
+			r.logf("warning: TFTP: small packets pass between this node and %v but %v, with an MTU of %d in use; %s; %s", r.Server.Addr(), err, mtu, next, MTUAdvice)
 		} else {
 			r.logf("TFTP: %v; %s", err, next)
 		}

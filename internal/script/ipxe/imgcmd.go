@@ -154,6 +154,9 @@ func (m *machine) imgextract(c call) error {
 	if err = m.freeCopy(img.source); err == nil {
 		img.file, err = payload.Unpack(m.ctx, packed.file)
 	}
+	if errors.Is(err, payload.ErrScriptOnly) {
+		err = env.Abort(err) // as for any missing signature
+	}
 	if err == nil {
 		img.file.URL = packed.url
 		err = m.register(img)

@@ -32,7 +32,7 @@ func TestNoWayRoundTheKeys(t *testing.T) {
 
 	signed := ours.Sign(stock)
 	script := func(text string) fixture.Files { return ours.Sign(fixture.Files{"boot.ipxe": "#!ipxe\n" + text}) }
-	unsigned := fixture.Files{"other": stock["boot.ipxe"], "extra": "data", "other-kernel": stock["kernel"]}
+	unsigned := fixture.Files{"other": stock["boot.ipxe"], "extra": "data", "busy": "data", "other-kernel": stock["kernel"]}
 	for name, c := range map[string]struct {
 		settings image.Config
 		server   *fixture.Site
@@ -41,16 +41,24 @@ func TestNoWayRoundTheKeys(t *testing.T) {
 		options  string
 		want     string // empty if it boots
 	}{
-		"all signed":           {},
-		"a bit of the script":  {files: fixture.Files{"boot.ipxe": fixture.Flip(stock["boot.ipxe"])}, want: "bad-signature: .*/boot.ipxe"},
-		"a bit of the kernel":  {files: fixture.Files{"kernel": fixture.Flip(stock["kernel"])}, want: "bad-signature: .*/kernel"},
-		"a bit of the initrd":  {files: fixture.Files{"initrd": fixture.Flip(stock["initrd"])}, want: "bad-signature: .*/initrd"},
-		"another site's key":   {files: theirs.Sign(stock), want: "bad-signature: .*trusts only"},
-		"url to a script":      {options: "-url " + headURL + "/other", want: "bad-signature: .*/other"},
-		"url to a kernel":      {options: "-url " + headURL + "/other-kernel", want: "bad-signature: .*/other-kernel"},
-		"url with a digest":    {options: "-url " + headURL + "/other#sha256=" + fixture.Hash(unsigned["other"]), want: "bad-signature: .*/other"},
-		"append":               {options: "-append init=/bin/sh", want: "bad-signature: .*append"},
-		"a chained script":     {files: script("chain other || boot kernel"), want: "bad-signature: .*/other"},
+		"all signed":          {},
+		"a bit of the script": {files: fixture.Files{"boot.ipxe": fixture.Flip(stock["boot.ipxe"])}, want: "bad-signature: .*/boot.ipxe"},
+		"a bit of the kernel": {files: fixture.Files{"kernel": fixture.Flip(stock["kernel"])}, want: "bad-signature: .*/kernel"},
+		"a bit of the initrd": {files: fixture.Files{"initrd": fixture.Flip(stock["initrd"])}, want: "bad-signature: .*/initrd"},
+		"another site's key":  {files: theirs.Sign(stock), want: "bad-signature: .*trusts only"},
+		"url to a script":     {options: "-url " + headURL + "/other", want: "bad-signature: .*/other"},
+		"url to a kernel":     {options: "-url " + headURL + "/other-kernel", want: "bad-signature: .*/other-kernel"},
+		"url with a digest":   {options: "-url " + headURL + "/other#sha256=" + fixture.Hash(unsigned["other"]), want: "bad-signature: .*/other"},
+		"append":              {options: "-append init=/bin/sh", want: "bad-signature: .*append"},
+		"a chained script":    {files: script("chain other || boot kernel"), want: "bad-signature: .*/other"},
+		"a caught pin":        {files: script("boot kernel#sha256=" + fixture.Hash("x") + " || boot kernel"), want: "bad-signature: .*SHA-256"},
+		"a caught pin, nested": {files: ours.Sign(fixture.Files{
+			"boot.ipxe": "#!ipxe\nchain config.ipxe || boot kernel", "config.ipxe": "#!ipxe\nboot kernel#sha256=" + fixture.Hash("x"),
+		}), want: "bad-signature: .*SHA-256"},
+		"a caught imgverify":   {files: script("kernel kernel\nimgverify kernel initrd || boot kernel"), want: "bad-signature: "},
+		"a signature withheld": {files: script("chain --timeout 500 busy || boot kernel"), want: "/busy.*its signature"},
+		"a caught text initrd": {settings: lenient, files: script("kernel kernel\ninitrd " + httpsURL + "/extra\nboot || imgfree\nboot kernel"), want: "bad-signature: "},
+		"a caught imgextract":  {settings: lenient, files: script("imgextract " + httpsURL + "/extra || boot kernel"), want: "bad-signature: "},
 		"a wrapped file":       {files: script("kernel kernel\ninitrd extra /init\nboot"), want: "bad-signature: .*/extra"},
 		"imgtrust --allow":     {files: script("imgtrust --allow ||\nboot other-kernel"), want: "bad-signature: .*/other-kernel"},
 		"DHCP's own argument":  {files: script("boot kernel root=${root-path}"), dnsmasq: `dhcp-option=17,"x init=/bin/sh"`, want: "bad-s"},
@@ -70,7 +78,7 @@ func TestNoWayRoundTheKeys(t *testing.T) {
 			pem := cmp.Or(c.server, ours).Server
 			head, node := netns.Pair(t)
 			head.Nginx(publish(t, signed, unsigned, c.files), "listen 443 ssl; ssl_certificate "+pem+"; ssl_certificate_key "+pem+";",
-				"location = /moved { return 302 "+headURL+"/other; }")
+				"location = /moved { return 302 "+headURL+"/other; } location = /busy.minisig { return 503; }")
 			head.Dnsmasq(pool, bootFile, c.dnsmasq)
 			command := builtIn(t, c.settings, dryRun(t, strings.Fields(c.options)...))
 			if c.want == "" {

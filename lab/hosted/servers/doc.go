@@ -1,3 +1,3 @@
-// Package servers tests downloads against real nginx, atftpd and dnsmasq, in
-// network namespaces. It holds only tests.
+// Package servers tests downloads against real nginx, squid, atftpd and dnsmasq,
+// in network namespaces. It holds only tests.
 package servers

@@ -46,27 +46,52 @@ func must(t *testing.T, err error) {
 type room struct {
 	*testing.T
 	fetch.Client
-	request fetch.Request
-	head    *netns.Namespace
-	dir     string
+	request    fetch.Request
+	head, node *netns.Namespace
+	dir        string
+
+	logging sync.Mutex
+	lines   []string
 }
 
 func newRoom(t *testing.T) *room {
-	r := &room{T: t, head: netns.New(t), dir: t.TempDir()}
-	node := netns.Own(t)
-	r.head.Cable(netns.Interface, node, netns.Interface)
+	r := &room{T: t, head: netns.New(t), node: netns.Own(t), dir: t.TempDir()}
+	r.head.Cable(netns.Interface, r.node, netns.Interface)
 	r.head.AddAddr(netns.Interface, netns.HeadAddr+"/24", netns.HeadAddr6+"/64", "fe80::1/64")
-	node.AddAddr(netns.Interface, "192.0.2.2/24", "2001:db8::2/64", "fe80::2/64")
-	r.Interface.Name, r.Logf = netns.Interface, t.Logf
+	r.node.AddAddr(netns.Interface, "192.0.2.2/24", "2001:db8::2/64", "fe80::2/64")
+	r.Interface.Name, r.Logf = netns.Interface, r.logf
 	t.Cleanup(func() { must(t, r.Close()) })
 	return r
+}
+
+func (r *room) logf(format string, args ...any) {
+	r.logging.Lock()
+	defer r.logging.Unlock()
+	r.lines = append(r.lines, fmt.Sprintf(format, args...))
+	r.T.Logf(format, args...)
+}
+
+func (r *room) log() string {
+	r.logging.Lock()
+	defer r.logging.Unlock()
+	return strings.Join(r.lines, "\n")
 }
 
 func (r *room) put(name string, size int) []byte {
 	content := make([]byte, size)
 	_, err := rand.NewChaCha8([32]byte{byte(size)}).Read(content)
-	path := filepath.Join(r.dir, name)
-	must(r.T, errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, content, 0o644)))
+	must(r.T, err)
+	return r.write(name, content)
+}
+
+// write publishes a file as of a day ago, so that its date is a strong validator
+// and a cache keeps it. A file that is written again gets a later date.
+func (r *room) write(name string, content []byte) []byte {
+	path, date := filepath.Join(r.dir, name), time.Now().Add(-24*time.Hour)
+	if old, err := os.Stat(path); err == nil {
+		date = old.ModTime().Add(time.Minute)
+	}
+	must(r.T, errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, content, 0o644), os.Chtimes(path, date, date)))
 	return content
 }
 
@@ -140,12 +165,8 @@ func TestNginxRestartsDuringADownload(t *testing.T) {
 	ended := make(chan struct{})
 	moved, moving := context.WithCancel(t.Context())
 	defer moving()
-	var log strings.Builder
-	var logging sync.Mutex
 	r.Logf = func(format string, args ...any) {
-		logging.Lock()
-		defer logging.Unlock()
-		if fmt.Fprintf(&log, format+"\n", args...); strings.Contains(log.String(), "s left") {
+		if r.logf(format, args...); strings.Contains(r.log(), "s left") {
 			moving()
 		}
 	}
@@ -164,8 +185,8 @@ func TestNginxRestartsDuringADownload(t *testing.T) {
 	if <-ended; err != nil || !bytes.Equal(got, file) {
 		t.Fatalf("got %d other bytes: %v", len(got), err)
 	}
-	if !strings.Contains(log.String(), "MiB kept") || strings.Contains(log.String(), "starting again") {
-		t.Errorf("the download was not resumed:\n%s", &log)
+	if !strings.Contains(r.log(), "MiB kept") || strings.Contains(r.log(), "starting again") {
+		t.Error("the download was not resumed")
 	}
 }
 
