@@ -86,16 +86,15 @@ func (c *Client) watchSilence(ctx context.Context, name string, s *silence, limi
 		}
 		waited := time.Since(w.since)
 		if waited > 3*tick {
-			state, err := w.on.state()
-			switch {
-			case err != nil: // the connection has closed, and its reader says why
-			case state.unacked > 0 && w.reused:
-				return errSpoilt
-			case state.unacked > 0:
-				w.forAnswer, limit = false, min(limit, limits.stall)
-				fallthrough
-			default:
-				if err := c.checkMTU(w.on, state); err != nil {
+			// An error here means that the connection has closed; its reader says why.
+			if state, err := w.on.state(); err == nil {
+				if state.unacked > 0 && w.reused {
+					return errSpoilt
+				}
+				if state.unacked > 0 { // so the request has not been accepted
+					w.forAnswer, limit = false, min(limit, limits.stall)
+				}
+				if err := c.checkMTU(w.on, state, waited >= limit); err != nil {
 					return err
 				}
 			}

@@ -47,6 +47,7 @@ func (s *socket) Read(p []byte) (int, error) {
 // A tcpState is what the kernel knows of a connection that has fallen silent.
 type tcpState struct {
 	unacked int  // bytes that we sent, and the server has not acknowledged
+	sacked  bool // it has acknowledged later ones
 	gap     bool // the server has sent bytes that have not arrived
 	// untried means that no segment of the full size has arrived yet.
 	untried      bool
@@ -65,7 +66,7 @@ func (s *socket) state() (state tcpState, err error) {
 		}
 		const optionRoom = 40
 		state.segment, state.mtu = int(min(info.Advmss, info.Snd_mss)), int(info.Pmtu)
-		state.untried = int(info.Rcv_mss) < state.segment-optionRoom
+		state.sacked, state.untried = info.Sacked > 0, int(info.Rcv_mss) < state.segment-optionRoom
 		if state.unacked, err = unix.IoctlGetInt(fd, unix.SIOCOUTQ); err != nil || !state.untried {
 			return err
 		}
@@ -101,8 +102,10 @@ func (s *socket) serverIsAhead(fd int) (bool, error) {
 
 // checkMTU returns an error if the path to s's server passes only small packets.
 // Later connections to that server then ask for smaller segments.
-func (c *Client) checkMTU(s *socket, state tcpState) error {
-	if !state.untried || !state.gap && state.unacked <= smallerSegments[len(smallerSegments)-1] {
+func (c *Client) checkMTU(s *socket, state tcpState, overdue bool) error {
+	// A server whose backlog is full acknowledges nothing either, for a while.
+	requestLost := state.unacked > smallerSegments[len(smallerSegments)-1] && (state.sacked || overdue)
+	if !state.untried || !state.gap && !requestLost {
 		return nil
 	}
 	path := s.server.Addr().String()
