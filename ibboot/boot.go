@@ -54,7 +54,7 @@ func (p leasedMachinePort) attempt(ctx context.Context, t turn) (o outcome, err 
 		node:      env.ThisMachine(t.others),
 		network:   p,
 		checkSize: func(size int64) error { return kexec.CheckSize("the file", size) },
-		steps:     []step{refuseOwnImage(p.cfg.URL), checkInitrds(p.status), appendArgs(p.cfg.Append), p.handOver},
+		handOver:  p.handOver,
 		load:      p.load,
 	}
 	stopSyslog := func() {}
@@ -86,7 +86,7 @@ type boot struct {
 	network    network
 	localFiles bool                   // allow file: URLs
 	checkSize  func(size int64) error // may refuse a file before its download
-	steps      []step                 // turn the config's entry into the one to load
+	handOver   step                   // gives the booted system this network
 	load       func(context.Context, payload.Entry) error
 }
 
@@ -124,7 +124,7 @@ func (b boot) run(ctx context.Context) (outcome, error) {
 func (b boot) finish(ctx context.Context, entry payload.Entry) (*Result, error) {
 	b.status.Enter(report.Kexec)
 	defer b.status.Enter(report.Script) // for a config that catches a failure
-	for _, step := range b.steps {
+	for _, step := range []step{refuseOwnImage(b.cfg.URL), checkInitrds(b.status), appendArgs(b.cfg.Append), b.handOver} {
 		next, err := step(ctx, entry)
 		// The files that a step adds are closed here. The config closes its own.
 		defer func(from payload.Entry) { b.status.Warn(next.CloseExcept(from)) }(entry)

@@ -62,16 +62,16 @@ func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 	}
 
 	defer payload.LimitToHalf()()
-	status := s.log.Status("")
 	var saveErr error // kept apart, so that no script can catch it
 	b := boot{
-		cfg: s, status: status, seed: retry.Seed(q.GUID), turn: onlyTurn, node: node, network: network,
+		cfg: s, status: s.log.Status(""), seed: retry.Seed(q.GUID), turn: onlyTurn, node: node, network: network,
 		// A server's script has no business with this machine's files.
 		localFiles: strings.HasPrefix(strings.ToLower(network.bootFile), "file:"),
 		checkSize: func(size int64) error {
 			return cmp.Or(kexec.CheckSizeFor(node.Arch, "the file", size), payload.CheckMemory("the file", size))
 		},
-		steps: []step{refuseOwnImage(s.URL), checkInitrds(status), appendArgs(s.Append)},
+		// Without a port there is nothing to hand over.
+		handOver: func(_ context.Context, entry payload.Entry) (payload.Entry, error) { return entry, nil },
 		load: func(_ context.Context, entry payload.Entry) error {
 			err := kexec.CheckFor(node.Arch, entry)
 			if err == nil && q.SaveDir != "" {
