@@ -175,6 +175,8 @@ func (s *site) build() string {
 		return func(n int, w http.ResponseWriter, r *http.Request) {
 			if redirects && r.URL.Path == "/f" {
 				status(302, "Location", []string{"/a", "/b"}[s.draw(2)])(n, w, r)
+			} else if redirects && r.Header.Get("Range") != "" && s.draw(3) == 0 {
+				status(403)(n, w, r) // as when a signed URL lapses
 			} else {
 				h(n, w, r)
 			}
@@ -194,7 +196,7 @@ func (s *site) build() string {
 	s.BootServers = []string{"head"}
 	s.tuning.lookup = func(string) []netip.Addr {
 		i := s.draw(len(addresses))
-		return slices.Concat(addresses[i:], addresses[:i])
+		return slices.Concat(addresses[i:], addresses[:i])[:1+s.draw(len(addresses))]
 	}
 	s.hosts[headHost].awayUntil = time.Now().Add(time.Duration(s.draw(2)*s.draw(20)) * time.Second)
 
