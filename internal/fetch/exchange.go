@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ibboot/ibboot/internal/errs"
+	"github.com/ibboot/ibboot/internal/text"
 )
 
 // An exchange follows one request through net/http. Most of net/http's errors
@@ -112,5 +113,5 @@ func (x *exchange) explain(err error) error {
 	case strings.Contains(message, "Content-Length"):
 		return permanentf("the server gives the length as %.40s", message[max(strings.IndexAny(message, `["`), 0):])
 	}
-	return permanentf("the answer is not HTTP: %.80s", message)
+	return permanentf("the answer is not HTTP: %.80s", text.HideWords(message)) // it may echo the request
 }
