@@ -59,8 +59,11 @@ func TestSilenceFillsTheWindowAndThenTheCap(t *testing.T) {
 			time.Sleep(step.at - time.Since(begin))
 			synctest.Wait()
 			want := Counters{Sent: 4 + step.rateBased, SentRateBased: step.rateBased, Outstanding: 1500, OnWire: 4, RateBased: step.rateBased}
-			if got := s.Counters(); got != want || len(w.flights) != want.Sent {
-				t.Errorf("at %v: %d on the wire and %+v, want %+v", step.at, len(w.flights), got, want)
+			w.mu.Lock()
+			sent := len(w.flights)
+			w.mu.Unlock()
+			if got := s.Counters(); got != want || sent != want.Sent {
+				t.Errorf("at %v: %d on the wire and %+v, want %+v", step.at, sent, got, want)
 			}
 		}
 		wg.Wait()
