@@ -174,6 +174,7 @@ func TestRedact(t *testing.T) {
 		"http://root:hunter2@head/a#sha256=00":                           "http://***@head/a",
 		"http://head/a?token=hunter2&arch=arm64&hunter2":                 "http://head/a?token=***&arch=arm64&***",
 		"http://head/0123456789abcdef0123456789abcdef/a":                 "http://head/***/a",
+		"http://head/hunter2/a":                                          "", // a short token looks like a name
 		"http://head/a%0a%1b":                                            `http://head/a\n\x1b`,
 		"root:hunter2@head/a":                                            "root:***",
 	} {

@@ -122,6 +122,14 @@ func TestAMirrorWithBadBytesIsPassedOver(t *testing.T) {
 	n.gets(serve(t, files(map[string][]byte{"/f": good, "/f.minisig": sign(good)})).URL+"/f", good)
 }
 
+func TestOnlyADigestShowsThatAMirrorIsStale(t *testing.T) {
+	old, current, n := noise(t, 1000, 1), noise(t, 1000, 2), newNode(t)
+	mirror, origin := serve(t, files(map[string][]byte{"/f": old})), serve(t, files(map[string][]byte{"/f": current}))
+	n.BootServers, n.Mirrors = []string{"127.0.0.1"}, []*url.URL{parse(t, mirror.URL)}
+	n.gets(origin.URL+"/f", old)
+	n.gets(origin.URL+"/f"+digest(current), current)
+}
+
 func TestScriptsOverHTTPS(t *testing.T) {
 	script, n := []byte("#!ipxe\nboot\n"), newNode(t)
 	folder := files(map[string][]byte{"/script": script, "/text": []byte("text"), "/kernel": []byte("MZ\x00")})

@@ -43,7 +43,7 @@ var table = []option{
 		}},
 	{name: "mac", help: "the six-byte `ADDRESS` that servers know the node by (default: from the port GUID)",
 		set: func(o *Options, v string) (err error) { o.MAC, err = optional(v, dhcp.ParseMAC); return err }},
-	{name: "user-class", help: "DHCP user `CLASS` (default: iPXE, then xNBA and grendel if that brings a loader)",
+	{name: "user-class", help: "DHCP user `CLASS` (default: iPXE, then those of other iPXE builds if that brings a loader)",
 		set: func(o *Options, v string) (err error) { o.UserClass, err = dhcpText(v); return err }},
 	{name: "vendor-class", help: "DHCP vendor `CLASS` (default: a PXE client's)",
 		set: func(o *Options, v string) (err error) { o.VendorClass, err = dhcpText(v); return err }},

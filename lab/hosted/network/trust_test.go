@@ -33,6 +33,10 @@ func TestNoWayRoundTheKeys(t *testing.T) {
 	signed := ours.Sign(stock)
 	script := func(text string) fixture.Files { return ours.Sign(fixture.Files{"boot.ipxe": "#!ipxe\n" + text}) }
 	unsigned := fixture.Files{"other": stock["boot.ipxe"], "extra": "data", "busy": "data", "other-kernel": stock["kernel"]}
+	// ipxe.lkrn has a kernel's header, so it would load if it were ever run.
+	unsigned["ipxe.lkrn"], unsigned["pxelinux.0"] = fixture.ReadFile(t, "/boot/ipxe.lkrn"), fixture.ReadFile(t, "/usr/lib/PXELINUX/pxelinux.0")
+	menu := fixture.Files{"menu": "DEFAULT kernel initrd=initrd"}
+	const toMenu = "dhcp-option=209,menu"
 	for name, c := range map[string]struct {
 		settings image.Config
 		server   *fixture.Site
@@ -63,6 +67,9 @@ func TestNoWayRoundTheKeys(t *testing.T) {
 		"imgtrust --allow":     {files: script("imgtrust --allow ||\nboot other-kernel"), want: "bad-signature: .*/other-kernel"},
 		"DHCP's own argument":  {files: script("boot kernel root=${root-path}"), dnsmasq: `dhcp-option=17,"x init=/bin/sh"`, want: "bad-s"},
 		"DHCP's own command":   {files: script("${root-path} kernel"), dnsmasq: "dhcp-option=17,boot", want: "bad-s"},
+		"an unsigned loader":   {files: ours.Sign(menu), dnsmasq: toMenu, options: "-url " + headURL + "/pxelinux.0"},
+		"its unsigned config":  {files: menu, dnsmasq: toMenu, options: "-url " + headURL + "/pxelinux.0", want: "bad-signature: .*/menu"},
+		"a loader is not run":  {options: "-url " + headURL + "/ipxe.lkrn", want: "not-a-kernel: .*only firmware can start"},
 		"HTTPS alone":          {options: "-url " + httpsURL + "/other", want: "bad-signature: .*/other"},
 		"HTTPS scripts":        {settings: lenient, options: "-url " + httpsURL + "/other"},
 		"HTTPS scripts, HTTP":  {settings: lenient, options: "-url " + headURL + "/other", want: "bad-signature: .*/other"},

@@ -233,6 +233,7 @@ func TestTheManualsCacheSparesTheBootServer(t *testing.T) {
 	}
 	r.Mirrors, r.Proxy = nil, cache
 	r.gets(web+"/script", script)
+	r.gets(web+"/script", r.put("script", 101)) // which the cache must not have kept
 	r.gets(web+"/images/initrd", file)
 
 	var sent int
