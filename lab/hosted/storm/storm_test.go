@@ -2,6 +2,7 @@ package storm
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -24,7 +25,7 @@ import (
 	"github.com/ibboot/ibboot/lab/netns"
 )
 
-var nodeCount = flag.Int("nodes", 1000, "how many nodes start at once; a bridge has 1023 ports")
+var nodeCount = flag.Int("nodes", 0, "how many nodes start at once, in place of the usual number; a bridge has 1023 ports")
 
 const (
 	headAddr = "198.18.0.1"
@@ -44,11 +45,11 @@ var files = map[string]string{
 	"initrd":    fixture.Noise(519317),
 }
 
-func TestStorm(t *testing.T)      { t.Log(storm(t)) }
-func BenchmarkStorm(b *testing.B) { fmt.Println(storm(b)) }
+func TestStorm(t *testing.T)      { t.Log(storm(t, cmp.Or(*nodeCount, 250))) }
+func BenchmarkStorm(b *testing.B) { fmt.Println(storm(b, cmp.Or(*nodeCount, 1000))) }
 
 // storm runs the nodes, checks what each would boot, and says how it went.
-func storm(t testing.TB) string {
+func storm(t testing.TB, nodes int) string {
 	root := t.TempDir()
 	for name, content := range files {
 		check(t, os.WriteFile(filepath.Join(root, name), []byte(content), 0o644))
@@ -65,8 +66,8 @@ func storm(t testing.TB) string {
 
 	power, button, err := os.Pipe()
 	check(t, err)
-	done := make(chan *node, *nodeCount)
-	for range *nodeCount {
+	done := make(chan *node, nodes)
+	for range nodes {
 		startNode(t, head, power, done)
 	}
 	check(t, power.Close())
@@ -74,8 +75,8 @@ func storm(t testing.TB) string {
 	began := time.Now()
 
 	addresses, heldUp := map[string]bool{}, 0
-	for i := range *nodeCount {
-		if i == *nodeCount/10 {
+	for i := range nodes {
+		if i == nodes/10 {
 			web.Stop()
 			time.Sleep(outage)
 			web.Start()
@@ -87,8 +88,8 @@ func storm(t testing.TB) string {
 		}
 	}
 	took := time.Since(began)
-	if len(addresses) != *nodeCount || heldUp == 0 {
-		t.Errorf("%d nodes had %d addresses, and %d met the outage", *nodeCount, len(addresses), heldUp)
+	if len(addresses) != nodes || heldUp == 0 {
+		t.Errorf("%d nodes had %d addresses, and %d met the outage", nodes, len(addresses), heldUp)
 	}
 
 	web.Stop()
@@ -96,7 +97,7 @@ func storm(t testing.TB) string {
 	requests, resumed, peak := countRequests(t, web)
 	return fmt.Sprintf("%d nodes booted in %.1f s; %d of %d DHCP packets were lost; %d nodes met the web server's %v outage; "+
 		"it served %d requests, %d of them resumptions, and at its peak %d a second",
-		*nodeCount, took.Seconds(), lost, packets, heldUp, outage, requests, resumed, peak)
+		nodes, took.Seconds(), lost, packets, heldUp, outage, requests, resumed, peak)
 }
 
 type node struct {
