@@ -15,6 +15,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ibboot/ibboot/internal/lease/dhcp"
 	"github.com/ibboot/ibboot/internal/linux/netif"
 	"github.com/ibboot/ibboot/internal/port"
@@ -253,7 +255,10 @@ func (h *Held) Close(used bool) error {
 	h.stopRenewal()
 	err := h.unapply()
 	if !used && h.ownsLease() {
-		err = errors.Join(err, dhcp.Release(h.request, h.lease))
+		// An interface that is gone can send nothing, and its lease simply runs out.
+		if releaseErr := dhcp.Release(h.request, h.lease); !errors.Is(releaseErr, unix.ENODEV) {
+			err = errors.Join(err, releaseErr)
+		}
 	}
 	return errors.Join(err, h.Link.Close())
 }

@@ -138,11 +138,13 @@ func (l *Link) watchCarrier(ctx context.Context) error {
 			return err
 		}
 		if !state.Carrier {
-			l.Port.Status.Wait(report.Link, report.NewFault(report.NoCarrier, state.Name+" lost its carrier", "if this lasts, check the cable and the subnet manager"))
+			l.Port.Status.Wait(report.Link, report.NewFault(report.NoCarrier, state.Name+" lost its carrier", "wait: if this lasts, the next message names the cause"))
 		}
-		// With carrier too, since the parent may have joined and lowered the MTU.
-		if err := l.waitCarrier(ctx); err != nil {
-			return err
+		// A child's parent may have joined since, which lowers the child's MTU.
+		if !state.Carrier || l.ipoib != nil && l.ipoib.MaxMTU() != 0 {
+			if err := l.waitCarrier(ctx); err != nil {
+				return err
+			}
 		}
 		if !state.Carrier {
 			if err := l.refresh(ctx); err != nil {
