@@ -43,6 +43,7 @@ type content struct {
 
 	hashes  hashes
 	arrived []chan struct{} // wakes each hash's goroutine
+	hashed  [2]atomic.Int64 // how far each has got
 	hashing errgroup.Group
 	dropped atomic.Bool
 }
@@ -76,9 +77,9 @@ func newContent(size int64, sums hashes, m *meter) (*content, error) {
 		if h == nil {
 			continue
 		}
-		arrived := make(chan struct{}, 1)
+		arrived, hashed := make(chan struct{}, 1), &c.hashed[len(c.arrived)]
 		c.arrived = append(c.arrived, arrived)
-		c.hashing.Go(func() error { return c.hash(h, arrived) })
+		c.hashing.Go(func() error { return c.hash(h, arrived, hashed) })
 	}
 	return c, nil
 }
@@ -173,7 +174,7 @@ func (c *content) receive(p *piece, r io.Reader, end int64) error {
 	return nil
 }
 
-func (c *content) hash(h hash.Hash, arrived <-chan struct{}) error {
+func (c *content) hash(h hash.Hash, arrived <-chan struct{}, hashed *atomic.Int64) error {
 	var buf []byte
 	if c.size < 0 {
 		buf = make([]byte, bufferSize)
@@ -190,9 +191,18 @@ func (c *content) hash(h hash.Hash, arrived <-chan struct{}) error {
 			}
 			h.Write(buf[:n])
 			done += n
+			hashed.Store(done)
 		}
 	}
 	return nil
+}
+
+// hashBacklog returns how many bytes are waiting for the slowest hash.
+func (c *content) hashBacklog() (backlog int64) {
+	for i := range c.arrived {
+		backlog = max(backlog, c.prefix()-c.hashed[i].Load())
+	}
+	return backlog
 }
 
 func (c *content) endHashes() error {

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"net/http"
 	"sync"
+	"time"
 
 	"github.com/ibboot/ibboot/internal/errs"
+	"github.com/ibboot/ibboot/internal/retry"
 )
 
 var errNoRanges = errors.New("the server does not send the ranges that it is asked for")
@@ -68,7 +70,7 @@ func (s *httpSource) receiveAll(ctx context.Context, to *sink, r *response, p *p
 
 	failures := make([]error, s.client.tuned().connections)
 	work := func(i int, r *response, p *piece) {
-		if failures[i] = s.receivePieces(ctx, parallel, c, r, p, end); errors.Is(failures[i], errChanged) {
+		if failures[i] = s.receivePieces(ctx, parallel, c, r, p, end, i > 0); errors.Is(failures[i], errChanged) {
 			cancel()
 		}
 	}
@@ -108,8 +110,19 @@ func (s *httpSource) receiveAll(ctx context.Context, to *sink, r *response, p *p
 
 // receivePieces fills p and then further pieces, until none is left or it
 // fails. It starts with r, whose body runs to end, if r is not nil.
-func (s *httpSource) receivePieces(ctx context.Context, via *http.Transport, c *content, r *response, p *piece, end int64) (err error) {
-	for ; p != nil; p, r = c.claim(-1), nil {
+//
+// A spare connection rests while a hash has plenty to do. The hash then sets the
+// pace, and more connections would only take the processor from it.
+func (s *httpSource) receivePieces(ctx context.Context, via *http.Transport, c *content, r *response, p *piece, end int64, spare bool) (err error) {
+	next := func() *piece {
+		for spare && c.hashBacklog() > 2*s.client.tuned().threshold {
+			if retry.Sleep(ctx, 10*time.Millisecond) != nil {
+				return nil
+			}
+		}
+		return c.claim(-1)
+	}
+	for ; p != nil; p, r = next(), nil {
 		if r == nil {
 			if r, err = s.send(ctx, via, c.url, false, c.rangeOf(p), s.rangeTimeouts()); err != nil {
 				c.release(p)
