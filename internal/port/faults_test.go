@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/ibboot/ibboot/internal/report"
+	"github.com/ibboot/ibboot/internal/report/reporttest"
 	"github.com/ibboot/ibboot/smc"
 )
 
@@ -19,34 +20,19 @@ func port(state smc.State, keys ...smc.PKey) smc.Info {
 	return info
 }
 
-// expect checks a fault's code, that it has a next step, and that its words hold
-// each of facts.
-func expect(t *testing.T, f *report.Fault, code string, facts ...string) {
-	t.Helper()
-	if f == nil || f.Code != code || len(f.Next) == 0 {
-		t.Fatalf("got %#v, want %s with a next step", f, code)
-	}
-	words := f.Cause + "\n" + strings.Join(f.Next, "\n")
-	for _, fact := range facts {
-		if !strings.Contains(words, fact) {
-			t.Errorf("%s lacks %q:\n%s", code, fact, words)
-		}
-	}
-}
-
 func TestTheLowestFaultIsNamed(t *testing.T) {
 	leaf := &smc.Neighbour{Type: smc.Switch, GUID: 0xbb01, Description: "leaf-3", Port: 7}
 	slow := port(smc.Active, 0xffff)
 	slow.Rate, slow.SupportedRate = smc.Rate{Width: 1, Speed: "SDR", Gbps: 2.5}, smc.Rate{Width: 4, Speed: "QDR", Gbps: 40}
 
-	expect(t, Diagnose(Facts{Port: port(smc.Down), Want: 0x10, GroupErr: smc.ErrNoGroup}), report.NoLink, "Polling")
-	expect(t, Diagnose(Facts{Port: port(smc.Init), Want: 0x10, Neighbour: leaf}), report.NoSM, "port 7 of switch", "leaf-3")
-	expect(t, Diagnose(Facts{Port: port(smc.Armed)}), report.NoSM, "Armed")
-	expect(t, Diagnose(Facts{Port: port(smc.Active, 0xffff), GroupErr: smc.ErrNoAnswer}), report.NoSM, "LID 1")
-	expect(t, Diagnose(Facts{Port: port(smc.Active, 0xffff, 0x0020), Want: 0x10, GroupErr: smc.ErrNoGroup}), report.PKeyMissing, "0x0010", "0xffff 0x0020")
-	expect(t, Diagnose(Facts{Port: port(smc.Active)}), report.PKeyMissing, "index 0")
-	expect(t, Diagnose(Facts{Port: port(smc.Active, 0xffff, 0x8010), Want: 0x10, GroupErr: smc.ErrNoGroup}), report.NoGroup, "0x0010,ipoib")
-	expect(t, Diagnose(Facts{Port: slow, Group: &smc.Group{Gbps: 10, MTU: 2048, PortGbps: 2.5, PortMTU: 4096}}),
+	reporttest.Expect(t, Diagnose(Facts{Port: port(smc.Down), Want: 0x10, GroupErr: smc.ErrNoGroup}), report.NoLink, "Polling")
+	reporttest.Expect(t, Diagnose(Facts{Port: port(smc.Init), Want: 0x10, Neighbour: leaf}), report.NoSM, "port 7 of switch", "leaf-3")
+	reporttest.Expect(t, Diagnose(Facts{Port: port(smc.Armed)}), report.NoSM, "Armed")
+	reporttest.Expect(t, Diagnose(Facts{Port: port(smc.Active, 0xffff), GroupErr: smc.ErrNoAnswer}), report.NoSM, "LID 1")
+	reporttest.Expect(t, Diagnose(Facts{Port: port(smc.Active, 0xffff, 0x0020), Want: 0x10, GroupErr: smc.ErrNoGroup}), report.PKeyMissing, "0x0010", "0xffff 0x0020")
+	reporttest.Expect(t, Diagnose(Facts{Port: port(smc.Active)}), report.PKeyMissing, "index 0")
+	reporttest.Expect(t, Diagnose(Facts{Port: port(smc.Active, 0xffff, 0x8010), Want: 0x10, GroupErr: smc.ErrNoGroup}), report.NoGroup, "0x0010,ipoib")
+	reporttest.Expect(t, Diagnose(Facts{Port: slow, Group: &smc.Group{Gbps: 10, MTU: 2048, PortGbps: 2.5, PortMTU: 4096}}),
 		report.GroupMismatch, "10 Gb/s", "2.5 Gb/s", "cable")
 
 	healthy := Facts{Port: port(smc.Active, 0xffff, 0x0010), Want: 0x8010, Group: &smc.Group{Gbps: 10, MTU: 2048, PortGbps: 40, PortMTU: 4096}}
@@ -57,19 +43,19 @@ func TestTheLowestFaultIsNamed(t *testing.T) {
 
 func TestAdapter(t *testing.T) {
 	present := []smc.Port{{Device: "mlx5_0", Number: 1, LinkLayer: smc.InfiniBand, GUID: guid}}
-	expect(t, NoAdapter(nil, nil, nil), report.NoAdapter, "no RDMA port")
-	expect(t, NoAdapter([]string{"mlx5_1"}, present, nil), report.NoAdapter, "mlx5_1", "mlx5_0/1", "port option")
-	expect(t, NoAdapter(nil, nil, []*report.Fault{report.NewFault("", "0000:3b:00.0 needs hfi1", "use -drivers")}), report.NoAdapter, "needs hfi1", "-drivers")
+	reporttest.Expect(t, NoAdapter(nil, nil, nil), report.NoAdapter, "no RDMA port")
+	reporttest.Expect(t, NoAdapter([]string{"mlx5_1"}, present, nil), report.NoAdapter, "mlx5_1", "mlx5_0/1", "port option")
+	reporttest.Expect(t, NoAdapter(nil, nil, []*report.Fault{report.NewFault("", "0000:3b:00.0 needs hfi1", "use -drivers")}), report.NoAdapter, "needs hfi1", "-drivers")
 }
 
 func TestHealthyHardwareIsNotToldToCheckItsCable(t *testing.T) {
 	down, disabled := port(smc.Down), port(smc.Down)
 	disabled.Physical = smc.Disabled
 	for _, p := range []smc.Info{down, disabled} {
-		expect(t, Diagnose(Facts{Port: p}), report.NoLink, "check the cable")
+		reporttest.Expect(t, Diagnose(Facts{Port: p}), report.NoLink, "check the cable")
 		for want, f := range map[string]Facts{"to train": {Port: p, Training: true}, "mlx5_1/1 has a link": {Port: p, Beside: "mlx5_1/1"}} {
 			for _, fault := range []*report.Fault{Diagnose(f), noCarrier("eth0", f)} {
-				if expect(t, fault, report.NoLink, want); strings.Contains(fmt.Sprint(fault.Next), "cable") {
+				if reporttest.Expect(t, fault, report.NoLink, want); strings.Contains(fmt.Sprint(fault.Next), "cable") {
 					t.Errorf("a healthy port is told %q", fault.Next)
 				}
 			}
