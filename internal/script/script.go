@@ -4,6 +4,7 @@
 package script
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -72,6 +73,7 @@ type host struct {
 // whichever port it is, since that is what most scripts assume.
 func (h *host) node() env.Node {
 	node := h.Node
+	node.Platform = cmp.Or(node.Platform, env.DefaultPlatform(node.Arch))
 	node.Links = append([]env.Link{h.Network.Describe()}, node.Links...)
 	return node
 }

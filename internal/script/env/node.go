@@ -23,6 +23,9 @@ type Node struct {
 	Boot int
 	// Arch is spelt as GOARCH is.
 	Arch string
+	// Platform is the firmware that configs are told of, BIOS or EFI. It need not
+	// be the machine's.
+	Platform string
 	// Sys is /sys, for SMBIOS, PCI, ACPI and EFI settings. It is nil in a plan.
 	Sys fs.FS
 	// UUID is the machine's, in the order in which it is printed, or zero.
@@ -36,10 +39,23 @@ func ThisMachine(links []Link) Node {
 	return Node{Links: links, Arch: runtime.GOARCH, Sys: os.DirFS(string(sysfs.Root)), UUID: MachineUUID()}
 }
 
-// UEFI reports whether configs are told that the firmware is UEFI. An x86 node
-// passes for BIOS, as it does in DHCP, because scripts then choose a plain kernel
-// and initrd.
-func (n Node) UEFI() bool { return n.Arch != "amd64" }
+// The platforms, as iPXE spells them.
+const (
+	BIOS = "pcbios"
+	EFI  = "efi"
+)
+
+// DefaultPlatform returns what a node passes for at first. On x86 that is BIOS,
+// because scripts then choose a plain kernel and initrd.
+func DefaultPlatform(arch string) string {
+	if arch == "amd64" {
+		return BIOS
+	}
+	return EFI
+}
+
+// UEFI reports whether configs are told that the firmware is UEFI.
+func (n Node) UEFI() bool { return n.Platform == EFI }
 
 // Setting returns the last value in Settings for a setting of the first link.
 func (n Node) Setting(name string) (string, bool) {
