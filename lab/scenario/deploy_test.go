@@ -111,18 +111,17 @@ func TestUEFIHTTPBoot(t *testing.T) {
 }
 
 // chainRecipe returns the script that docs/deployment.md gives for a chain from
-// Ethernet PXE, with the lab's kernel arguments added.
-func chainRecipe(t *testing.T) string {
-	recipe := regexp.MustCompile(`(?m)^    #!ipxe\n(    .+\n)+`).FindString(fixture.ReadFile(t, fixture.Root(t, "docs/deployment.md")))
+// iPXE, with args added for ibboot's kernel.
+func chainRecipe(t *testing.T, args string) string {
+	recipe := fixture.Example(t, "docs/deployment.md", "goto system")
 	contains(t, recipe, " panic=")
-	recipe = strings.ReplaceAll(recipe, "    ", "")
-	return regexp.MustCompile(`(?m)^kernel .*`).ReplaceAllString(recipe, "$0 "+deployArgs)
+	return regexp.MustCompile(`(?m)^kernel .*`).ReplaceAllString(recipe, "$0 "+args)
 }
 
 // Both Debian's iPXE and ibboot are sent to the same script.
 func TestChainFromEthernetPXE(t *testing.T) {
 	t.Parallel()
-	recipe := chainRecipe(t)
+	recipe := chainRecipe(t, deployArgs)
 	f := vm.New(t)
 	head := f.Head(vm.Servers{Machine: vm.Machine{NIC: vm.E1000, Ports: 1}, Publish: vm.Files{
 		"ibboot/vmlinuz":       fixture.ReadFile(t, vm.Debian(t).Image),
