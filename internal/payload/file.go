@@ -62,11 +62,15 @@ type File struct {
 
 	size   int64
 	sha256 []byte // nil unless it was computed as the file was written
-	store  *store // nil once closed
+	store  *store // nil once closed or sliced
 	offset int64
+
+	pieces []*File // hold the bytes of a sliced file, in order
+	whole  *File   // the file that this one is a slice of
+	name   string  // of a slice
 }
 
-// layout guards every File's store and offset, and every store's views.
+// layout guards every File's store, offset and pieces, and every store's views.
 var layout sync.RWMutex
 
 // FromBytes returns a File that holds a copy of b. The name is for messages.
@@ -96,6 +100,13 @@ func (f *File) Reader() *io.SectionReader { return io.NewSectionReader(f, 0, f.s
 func (f *File) ReadAt(p []byte, off int64) (int, error) {
 	layout.RLock()
 	defer layout.RUnlock()
+	if f.pieces != nil {
+		return f.readPieces(p, off)
+	}
+	return f.readStore(p, off)
+}
+
+func (f *File) readStore(p []byte, off int64) (int, error) {
 	if f.store == nil {
 		return 0, os.ErrClosed
 	}
@@ -105,6 +116,9 @@ func (f *File) ReadAt(p []byte, off int64) (int, error) {
 // View calls use with all of f's bytes, mapped rather than copied, for checks
 // that cannot stream. It must not keep or change them, nor call into a File.
 func (f *File) View(use func([]byte) error) error {
+	if err := f.reunite(); err != nil {
+		return err
+	}
 	layout.RLock()
 	defer layout.RUnlock()
 	if f.store == nil {
@@ -142,18 +156,20 @@ func (f *File) OSFile() (*os.File, error) {
 	return s.file, nil
 }
 
-// Close frees the memory. Closing again, or closing nil, does nothing.
+// Close frees the memory. Closing again, or closing nil or a slice, does nothing.
 func (f *File) Close() error {
-	if f == nil {
+	if f == nil || f.whole != nil {
 		return nil
 	}
 	layout.Lock()
 	defer layout.Unlock()
-	return f.detach()
+	return errors.Join(f.dropPieces(), f.detach())
 }
 
 func (f *File) bootable() error {
 	switch {
+	case f.pieces != nil:
+		return errSliced
 	case f.store == nil:
 		return os.ErrClosed
 	case f.ScriptOnly:

@@ -37,6 +37,24 @@ func EFI(machine uint16, section, body string) []byte {
 	return b
 }
 
+// Unified returns a unified kernel image with these sections, each given as a
+// name and then its content.
+func Unified(sections ...string) []byte {
+	const count, table, headerSize, alignment = 0x46, 0xf8, 40, 512
+	b := EFI(AMD64, ".text", "")
+	le.PutUint16(b[count:], uint16(1+len(sections)/2))
+	for i := 0; i < len(sections); i += 2 {
+		header, size := b[table+headerSize*(1+i/2):], len(sections[i+1])
+		padding := -size & (alignment - 1)
+		copy(header, sections[i])
+		le.PutUint32(header[8:], uint32(size))
+		le.PutUint32(header[16:], uint32(size+padding))
+		le.PutUint32(header[20:], uint32(len(b)))
+		b = append(append(b, sections[i+1]...), make([]byte, padding)...)
+	}
+	return b
+}
+
 // Signed returns a sample with 64 more bytes, where a signature goes.
 func Signed(b []byte) []byte {
 	const entry, size = 0xe8, 64
