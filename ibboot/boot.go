@@ -56,6 +56,8 @@ func (p leasedMachinePort) attempt(ctx context.Context, t turn) (o outcome, err 
 		checkSize: func(size int64) error { return kexec.CheckSize("the file", size) },
 		handOver:  p.handOver,
 		load:      p.load,
+
+		secureBoot: p.secureBoot,
 	}
 	stopSyslog := func() {}
 	err = p.WhileAlive(ctx, func(ctx context.Context) (err error) {
@@ -88,6 +90,7 @@ type boot struct {
 	checkSize  func(size int64) error // may refuse a file before its download
 	handOver   step                   // gives the booted system this network
 	load       func(context.Context, payload.Entry) error
+	secureBoot func(context.Context) bool
 }
 
 // run follows the site's config, to a kernel or to whatever else it asks for.
@@ -124,7 +127,7 @@ func (b boot) run(ctx context.Context) (outcome, error) {
 func (b boot) finish(ctx context.Context, entry payload.Entry) (*Result, error) {
 	b.status.Enter(report.Kexec)
 	defer b.status.Enter(report.Script) // for a config that catches a failure
-	for _, step := range []step{refuseOwnImage(b.cfg.URL), checkInitrds(b.status), appendArgs(b.cfg.Append), b.handOver} {
+	for _, step := range b.steps() {
 		next, err := step(ctx, entry)
 		// The files that a step adds are closed here. The config closes its own.
 		defer func(from payload.Entry) { b.status.Warn(next.CloseExcept(from)) }(entry)
@@ -137,7 +140,7 @@ func (b boot) finish(ctx context.Context, entry payload.Entry) (*Result, error) 
 	if err != nil {
 		return nil, err
 	}
-	return result, b.load(ctx, entry)
+	return result, blameInnerKernel(entry, b.load(ctx, entry))
 }
 
 // actionFor turns a config's wish for something other than a kernel into an

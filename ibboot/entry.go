@@ -3,6 +3,7 @@ package ibboot
 import (
 	"context"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -20,6 +21,11 @@ import (
 // A step turns one boot entry into another. It closes none of the files that it
 // is given, and its caller closes those that it adds.
 type step func(context.Context, payload.Entry) (payload.Entry, error)
+
+// steps lists what is done to an entry, in order.
+func (b boot) steps() []step {
+	return []step{b.openUnified, refuseOwnImage(b.cfg.URL), checkInitrds(b.status), appendArgs(b.cfg.Append), b.handOver}
+}
 
 var errOwnImage = report.NewFault(report.NoBootFile, "the server handed ibboot its own image, which would loop",
 	"give ibboot's image only to the firmware, and the node's real config to ibboot (docs/deployment.md), or set ibboot.url")
@@ -98,24 +104,26 @@ func (p leasedMachinePort) load(ctx context.Context, entry payload.Entry) error 
 	return kexec.Load(ctx, entry, p.status.Printf)
 }
 
-func describeEntry(entry payload.Entry, withDigests bool) (*Result, error) {
-	var files []File
-	for _, f := range entry.Files() {
-		file := File{Size: f.Size()}
+func describeEntry(entry payload.Entry, withDigests bool) (_ *Result, err error) {
+	result := &Result{Action: Boot, Initrds: make([]File, len(entry.Initrds)), Cmdline: entry.Cmdline}
+	describe := func(f *payload.File) File {
+		file := File{Size: f.Size(), Section: f.SliceName()}
 		if f.URL != nil {
 			file.URL = fetch.Redact(f.URL)
 		}
 		if withDigests {
-			sum, err := f.SHA256()
-			if err != nil {
-				return nil, err
-			}
-			file.SHA256 = hex.EncodeToString(sum)
+			sum, sumErr := f.SHA256()
+			file.SHA256, err = hex.EncodeToString(sum), errors.Join(err, sumErr)
 		}
-		files = append(files, file)
+		return file
+	}
+	result.Kernel = describe(entry.Kernel)
+	if whole := entry.Kernel.Whole(); whole != nil {
+		result.Unified = describe(whole)
 	}
 	for i, part := range entry.Initrds {
-		files[1+i].Path = part.Path
+		result.Initrds[i] = describe(part.File)
+		result.Initrds[i].Path = part.Path
 	}
-	return &Result{Action: Boot, Kernel: files[0], Initrds: files[1:], Cmdline: entry.Cmdline}, nil
+	return result, err
 }

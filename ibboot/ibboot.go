@@ -107,6 +107,9 @@ type Result struct {
 	Kernel  File   `json:"kernel,omitzero"`
 	Initrds []File `json:"initrds"`
 	Cmdline string `json:"cmdline"`
+
+	// Unified is the whole file, if the kernel came in a unified kernel image.
+	Unified File `json:"unified,omitzero"`
 }
 
 // A File is a kernel, or one part of its initrd.
@@ -115,4 +118,7 @@ type File struct {
 	Size   int64  `json:"size"`
 	SHA256 string `json:"sha256,omitempty"` // only in a plan or a dry run
 	Path   string `json:"path,omitempty"`   // where in the initrd a wrapped file goes
+
+	// Section is set if the file is one section of the unified kernel image at URL.
+	Section string `json:"section,omitempty"`
 }

@@ -70,6 +70,7 @@ func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 		checkSize: func(size int64) error {
 			return cmp.Or(kexec.CheckSizeFor(node.Arch, "the file", size), payload.CheckMemory("the file", size))
 		},
+		secureBoot: func(context.Context) bool { return false },
 		// Without a port there is nothing to hand over.
 		handOver: func(_ context.Context, entry payload.Entry) (payload.Entry, error) { return entry, nil },
 		load: func(_ context.Context, entry payload.Entry) error {

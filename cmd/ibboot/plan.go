@@ -61,6 +61,9 @@ func (c *call) printResult(r *ibboot.Result, asJSON bool) error {
 	row := func(name, value string) { fmt.Fprintf(&b, "%-8s %s\n", name, text.Escape(value)) }
 	file := func(name string, f ibboot.File) {
 		source := cmp.Or(f.URL, "(made by ibboot)")
+		if f.Section != "" {
+			source += " section " + f.Section
+		}
 		if f.Path != "" {
 			source += " as " + f.Path
 		}
@@ -69,6 +72,9 @@ func (c *call) printResult(r *ibboot.Result, asJSON bool) error {
 	}
 	row("action", string(r.Action))
 	if r.Action == ibboot.Boot {
+		if r.Unified.Size > 0 {
+			file("unified", r.Unified)
+		}
 		file("kernel", r.Kernel)
 		for _, initrd := range r.Initrds {
 			file("initrd", initrd)

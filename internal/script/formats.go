@@ -34,6 +34,8 @@ func (h *host) formats() map[sniff.Kind]format {
 		sniff.Text:       {run: pxelinux.RunConfig, bootFileOnly: true},
 		sniff.GRUB:       {run: runBesideGRUB},
 		sniff.Shim:       {run: runBesideGRUB},
+
+		sniff.UnifiedKernel: {run: h.runKernel},
 	}
 }
 

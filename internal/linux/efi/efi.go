@@ -1,4 +1,5 @@
-// Package efi passes the boot on to the firmware's next boot entry.
+// Package efi passes the boot on to the firmware's next boot entry, and tells
+// whether Secure Boot is on.
 package efi
 
 import (
@@ -40,10 +41,17 @@ func Present() bool { return sysfs.Root.Has("firmware/efi") }
 // It passes over network entries. When BootNext fails, the firmware starts again
 // from the top of the order, and so would never reach a disk behind them.
 func BootNext() (entry string, err error) {
-	if err := unix.Mount("efivarfs", variablesDir, "efivarfs", 0, ""); err != nil && !errors.Is(err, unix.EBUSY) {
-		return "", fmt.Errorf("mounting efivarfs: %w", err)
+	if err := mountVariables(); err != nil {
+		return "", err
 	}
 	return variables(variablesDir).bootNext()
+}
+
+func mountVariables() error {
+	if err := unix.Mount("efivarfs", variablesDir, "efivarfs", 0, ""); err != nil && !errors.Is(err, unix.EBUSY) {
+		return fmt.Errorf("mounting efivarfs: %w", err)
+	}
+	return nil
 }
 
 // variables is a directory of UEFI variables.

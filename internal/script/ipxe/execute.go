@@ -50,7 +50,7 @@ func (m *machine) executeOne(img *image) (next *image, err error) {
 	case sniff.IPXEScript:
 		m.Pacer.Fruitless()
 		return m.runScript(img)
-	case sniff.Kernel:
+	case sniff.Kernel, sniff.UnifiedKernel:
 		return nil, m.boot(img)
 	}
 	node, err := m.nodeForLoader()

@@ -1,0 +1,62 @@
+package ibboot
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/ibboot/ibboot/internal/errs"
+	"github.com/ibboot/ibboot/internal/fetch"
+	"github.com/ibboot/ibboot/internal/linux/efi"
+	"github.com/ibboot/ibboot/internal/linux/kexec"
+	"github.com/ibboot/ibboot/internal/linux/kmod"
+	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/payload/sniff"
+	"github.com/ibboot/ibboot/internal/payload/unified"
+)
+
+// openUnified puts the parts of a unified kernel image in its place, and says
+// what differs from a start by the firmware.
+func (b boot) openUnified(ctx context.Context, entry payload.Entry) (payload.Entry, error) {
+	if sniff.Identify(entry.Kernel, entry.Kernel.Size()) != sniff.UnifiedKernel {
+		return entry, nil
+	}
+	secureBoot := b.secureBoot(ctx)
+	image, err := unified.Open(entry, secureBoot)
+	if err != nil {
+		return entry, fmt.Errorf("%s: %w", fetch.Redact(entry.Kernel.URL), err)
+	}
+	say := func(when bool, message string) {
+		if when {
+			b.status.Printf("unified kernel image: %s", message)
+		}
+	}
+	say(true, fmt.Sprintf("taking the kernel from profile @%d; the image's stub does not run", image.Profile))
+	say(image.BothCmdlines && secureBoot, "Secure Boot is on, so the image's own command line stands, and the config's arguments are dropped")
+	say(image.BothCmdlines && !secureBoot, "the config's arguments replace the image's own command line; under Secure Boot they would be dropped")
+	say(secureBoot, "Secure Boot does not check the image's signature, only that of the kernel inside; "+
+		"it covers neither the initrd nor the command line (docs/security.md)")
+	say(image.PCRPolicy, "nothing is measured into the TPM, so secrets that are sealed to the image stay locked")
+	say(image.DeviceTree, "the image's device tree is not used; the kernel gets this machine's")
+	return image.Entry, nil
+}
+
+// blameInnerKernel points out that a refusal is not of the file that the config
+// named, whose own signature or architecture may well be right.
+func blameInnerKernel(entry payload.Entry, err error) error {
+	if entry.Kernel.Whole() != nil && (errs.Has[*kexec.RefusedError](err) || errs.Has[*kexec.NotKernelError](err)) {
+		return fmt.Errorf("the kernel inside the unified kernel image is refused: %w", err)
+	}
+	return err
+}
+
+// secureBoot reports whether this machine's firmware enforces Secure Boot.
+func (p leasedMachinePort) secureBoot(ctx context.Context) bool {
+	if p.cfg.LoadModules && efi.Present() {
+		p.status.Warn(kmod.NewLoader(p.cfg.KernelArgs, p.status.Printf).Probe(ctx, "efivarfs"))
+	}
+	on, err := efi.SecureBoot()
+	if err != nil {
+		p.status.Warn(fmt.Errorf("taking Secure Boot to be off: %w", err))
+	}
+	return on
+}
