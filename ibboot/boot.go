@@ -97,6 +97,7 @@ type boot struct {
 func (b boot) run(ctx context.Context) (outcome, error) {
 	b.status.Enter(report.Script)
 	cfg := b.cfg
+	b.node.Build = cfg.build.id
 	downloads := download.New(download.Config{
 		Route: b.network.Route, Trust: cfg.trust, Proxy: cfg.Proxy, Mirrors: cfg.Mirrors, Seed: b.seed, Status: b.status,
 		Files: b.localFiles, CheckSize: b.checkSize, Trial: cfg.DryRun, OtherPortReady: b.turn.otherReady, AnswerTimeout: cfg.AnswerTimeout,

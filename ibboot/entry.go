@@ -9,7 +9,6 @@ import (
 
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/handoff"
-	"github.com/ibboot/ibboot/internal/image"
 	"github.com/ibboot/ibboot/internal/linux/cmdline"
 	"github.com/ibboot/ibboot/internal/linux/kexec"
 	"github.com/ibboot/ibboot/internal/payload"
@@ -24,26 +23,7 @@ type step func(context.Context, payload.Entry) (payload.Entry, error)
 
 // steps lists what is done to an entry, in order.
 func (b boot) steps() []step {
-	return []step{b.openUnified, refuseOwnImage(b.cfg.URL), checkInitrds(b.status), appendArgs(b.cfg.Append), b.handOver}
-}
-
-var errOwnImage = report.NewFault(report.NoBootFile, "the server handed ibboot its own image, which would loop",
-	"give ibboot's image only to the firmware, and the node's real config to ibboot (docs/deployment.md), or set ibboot.url")
-
-// refuseOwnImage stops ibboot from starting itself only to ask the same question
-// again. An image that is pointed at another URL is an upgrade, and passes.
-func refuseOwnImage(ownURL string) step {
-	return func(_ context.Context, entry payload.Entry) (payload.Entry, error) {
-		isOwn := slices.ContainsFunc(entry.Initrds, func(part payload.Initrd) bool { return part.Path == "" && image.HasMarker(part.File) })
-		pointedElsewhere := slices.ContainsFunc(cmdline.Split(entry.Cmdline), func(arg cmdline.Arg) bool {
-			name, value := arg.Cut()
-			return name == "ibboot.url" && value != ownURL
-		})
-		if isOwn && !pointedElsewhere {
-			return entry, errOwnImage
-		}
-		return entry, nil
-	}
+	return []step{b.openUnified, b.upgrade, checkInitrds(b.status), unlessLoader(appendArgs(b.cfg.Append)), unlessLoader(b.handOver)}
 }
 
 // checkInitrds refuses a web page as an initrd, and warns of other text. Scripts

@@ -61,6 +61,9 @@ func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 		return nil, asFault(report.AsBadOption(err))
 	}
 
+	nodeBuild, _ := node.Setting("ibboot-build")
+	s.build = loaderBuild{id: nodeBuild} // the node's, not this machine's
+
 	defer payload.LimitToHalf()()
 	var saveErr error // kept apart, so that no script can catch it
 	b := boot{

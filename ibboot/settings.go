@@ -18,6 +18,7 @@ type settings struct {
 	handoff handoff.Mode
 	log     *report.Log
 	backlog *syslog.Log
+	build   loaderBuild
 }
 
 func newSettings(cfg Config, builtIn image.Config) (*settings, error) {
@@ -39,6 +40,7 @@ func newSettings(cfg Config, builtIn image.Config) (*settings, error) {
 	backlog := syslog.New()
 	return &settings{
 		Config: cfg, trust: policy, handoff: mode, backlog: backlog, log: newLog(cfg.Events, backlog),
+		build: runningBuild(cfg.KernelArgs),
 		lease: lease.Config{
 			Method: method, MAC: cfg.MAC, UserClass: cfg.UserClass, VendorClass: cfg.VendorClass, BootFile: cfg.URL, Gentle: cfg.DryRun,
 		},

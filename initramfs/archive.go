@@ -78,7 +78,7 @@ func (p *part) encode(last bool) ([]byte, error) {
 	return out.Bytes(), err
 }
 
-func markerMember() ([]byte, error) {
-	p := part{records: []cpio.Record{cpio.StaticFile(image.Marker, "", 0o444)}}
+func markerMember(build string) ([]byte, error) {
+	p := part{records: []cpio.Record{cpio.StaticFile(image.Marker, build+"\n", 0o444)}}
 	return p.encode(false)
 }

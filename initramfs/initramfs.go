@@ -8,11 +8,14 @@ package initramfs
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"io"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/ibboot/ibboot/internal/image"
 )
 
 // Spec says what goes into an image. Program and Modules are required.
@@ -69,6 +72,7 @@ type Report struct {
 	Parts    []Part
 	Size     int64 // of the whole image
 	Warnings []string
+	Build    string // the id that scripts see, which changes with the content
 }
 
 // Part is a group of files that are compressed together.
@@ -127,12 +131,9 @@ func Build(ctx context.Context, w io.Writer, spec Spec) (*Report, error) {
 // Each part has its own stream, so parts are compressed in parallel, with their
 // own settings, and the report can give each one's size.
 func (b *builder) pack(ctx context.Context) ([][]byte, error) {
-	head, err := markerMember()
-	if err != nil {
-		return nil, err
-	}
 	parts := slices.DeleteFunc(b.parts, func(p *part) bool { return len(p.records) == 0 })
 	streams := make([][]byte, len(parts))
+	digests := make([][sha256.Size]byte, len(parts))
 	b.report.Parts = make([]Part, len(parts))
 	group, ctx := errgroup.WithContext(ctx)
 	for i, p := range parts {
@@ -141,12 +142,17 @@ func (b *builder) pack(ctx context.Context) ([][]byte, error) {
 			if err != nil {
 				return err
 			}
+			digests[i] = sha256.Sum256(plain)
 			streams[i], err = b.format.compress(ctx, plain, p.linked && b.report.Arch == "amd64")
 			b.report.Parts[i] = p.Part
 			b.report.Parts[i].Packed = int64(len(streams[i]))
 			return err
 		})
 	}
-	err = group.Wait()
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	b.report.Build = image.BuildID(digests)
+	head, err := markerMember(b.report.Build)
 	return slices.Insert(streams, 0, b.format.store(head)), err
 }

@@ -18,7 +18,6 @@ import (
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/retry"
 	"github.com/ibboot/ibboot/internal/text"
-	"github.com/ibboot/ibboot/internal/version"
 )
 
 // errNextDevice ends a uinit, so that u-root's init goes on to what is next.
@@ -43,7 +42,7 @@ func runInit(ctx context.Context, c *call, flagged []string) error {
 	if os.Getenv(supervised) != "" || tty.IsSystemConsole(unix.Stderr) {
 		c.console.useAll()
 	}
-	c.console.printf("ibboot %s", version.String())
+	c.console.printf("ibboot %s", versionAndBuild())
 	l := newInitLoop(c, flagged)
 	if l.terminal.noShell == nil {
 		go l.loadKeyboard(ctx)

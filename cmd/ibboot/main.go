@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ibboot/ibboot/cmd/internal/ipconfig"
+	"github.com/ibboot/ibboot/internal/image"
 	"github.com/ibboot/ibboot/internal/text"
 	"github.com/ibboot/ibboot/internal/version"
 )
@@ -112,5 +113,13 @@ func runVersion(_ context.Context, c *call) error {
 	if _, err := c.parse(0); err != nil {
 		return err
 	}
-	return c.print("ibboot " + version.String() + "\n")
+	return c.print("ibboot " + versionAndBuild() + "\n")
+}
+
+// versionAndBuild adds the build id of the image that ibboot runs in, if any.
+func versionAndBuild() string {
+	if build := image.Build(os.DirFS("/")); build != "" {
+		return version.String() + ", build " + build
+	}
+	return version.String()
 }

@@ -41,6 +41,9 @@ func (s *summary) describe(j *job, size int) string {
 			}
 		}
 	}
+	if s.Build != "" {
+		line("  build: %s", s.Build)
+	}
 	if s.cmdline != "" {
 		line("  kernel arguments: %s", text.HideSecrets(s.cmdline))
 	}

@@ -30,6 +30,8 @@ type Node struct {
 	Sys fs.FS
 	// UUID is the machine's, in the order in which it is printed, or zero.
 	UUID [16]byte
+	// Build is the running image's build id, or empty.
+	Build string
 	// Settings are NAME=VALUE in iPXE's names, and override all of the above.
 	Settings []string
 }

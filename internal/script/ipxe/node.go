@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/internal/version"
 )
 
 func always(setting) bool { return true }
@@ -75,6 +76,10 @@ func (m *machine) builtin(key setting) (value, bool) {
 		return constant(strings.Replace(m.Node.Arch, "amd64", "x86_64", 1))
 	case "version":
 		return constant("ibboot")
+	case "ibboot-version":
+		return constant(version.Release)
+	case "ibboot-build":
+		return constant(m.Node.Build)
 	case "errno":
 		return value{word: env.Mark(string(bigEndian(uint64(m.settings.errno), 4)), m.Unsigned())}, true
 	case "unixtime":

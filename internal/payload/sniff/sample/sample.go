@@ -76,6 +76,15 @@ func BzImage() []byte {
 	return b
 }
 
+// Versioned returns a BzImage whose header holds a version, such as
+// "6.1.0 (user@host) #1 SMP".
+func Versioned(version string) []byte {
+	b := BzImage()
+	le.PutUint16(b[0x20e:], 0x100)
+	copy(b[0x300:], version)
+	return b
+}
+
 // Image returns an arm64 kernel that takes up 32 MiB once loaded.
 func Image() []byte {
 	b := EFI(ARM64, ".text", "")
