@@ -208,7 +208,8 @@ func TestNAKStartsAgain(t *testing.T) {
 		cfg.Logf = func(_ string, args ...any) { log = append(log, args[0].(string)) }
 		mustAcquire(t, cfg)
 		const want = `192.0.2.1 offered 192.0.2.17 and then refused it (in use\x1b[2J)`
-		if all := strings.Join(log, "\n"); strings.Count(all, want) != 1 || len(n.sent) > 32 {
+		// With the shortest pauses, a minute holds ten attempts of up to four messages.
+		if all := strings.Join(log, "\n"); strings.Count(all, want) != 1 || len(n.sent) > 10*4 {
 			t.Errorf("after %d messages the log is:\n%s", len(n.sent), all)
 		}
 	})
