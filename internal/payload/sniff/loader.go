@@ -49,6 +49,7 @@ func efiProgram(f *io.SectionReader, pe program) Kind {
 type program struct {
 	machine      int64
 	sections     []string
+	table        head  // of the sections
 	signatureEnd int64 // 0 if it is not signed
 	end          int64 // of the sections and the signature
 }
@@ -79,6 +80,7 @@ func parsePE(file head) (pe program, ok bool) {
 	if count*sectionHeader > int64(len(section)) {
 		return program{}, false
 	}
+	pe.table = section[:count*sectionHeader]
 	for range count {
 		pe.sections = append(pe.sections, section.name(0, 8))
 		if size := section.number(16, 4); size > 0 {
