@@ -59,6 +59,7 @@ func (p leasedMachinePort) attempt(ctx context.Context, t turn) (o outcome, err 
 
 		secureBoot: p.secureBoot,
 	}
+	b.node.Platform = p.cfg.lease.Platform
 	stopSyslog := func() {}
 	err = p.WhileAlive(ctx, func(ctx context.Context) (err error) {
 		if err := p.Apply(ctx); err != nil {
@@ -108,6 +109,7 @@ func (b boot) run(ctx context.Context) (outcome, error) {
 	err := script.Run(ctx, script.Config{
 		Node: b.node, Network: b.network, Downloads: downloads, Terminal: cfg.Terminal,
 		Locked: cfg.trust.Locked(), AskAgain: cfg.mayAskAgain(), SkipDenied: cfg.SkipDenied,
+		MayAskAsUEFI: cfg.mayAskAsUEFI(), OthersFirst: b.turn.firstOfSeveral,
 		Pacing: env.PacerConfig{
 			Seed: b.seed, Logf: b.status.Printf, NoWait: cfg.DryRun,
 			OtherPortReady: b.turn.otherReady, ShouldYield: b.turn.shouldYield,

@@ -66,6 +66,8 @@ type turn struct {
 	// shouldYield reports whether a script that has looped in vain for so long
 	// should end its attempt with env.ErrYield.
 	shouldYield func(wasted time.Duration) bool
+	// firstOfSeveral marks a port's first turn, if another port may boot too.
+	firstOfSeveral bool
 }
 
 // onlyTurn is the turn of a node that has no other port.
@@ -305,6 +307,7 @@ func (f *failover) startTurn(ctx context.Context, c *candidate) {
 	for _, other := range f.candidates {
 		if other != c && other.present {
 			t.others = append(t.others, other.Describe())
+			t.firstOfSeveral = t.firstOfSeveral || c.turns == 0 && other.mayLease()
 		}
 	}
 	f.current = c

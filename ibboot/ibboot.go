@@ -44,6 +44,7 @@ type Config struct {
 	MAC         net.HardwareAddr // nil for the one made from the port GUID
 	UserClass   string
 	VendorClass string
+	Platform    string // "auto" (or empty), "pcbios" or "efi"
 
 	URL           string     // overrides the lease's boot file
 	Mirrors       []*url.URL // hold the same paths as the boot server

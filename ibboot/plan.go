@@ -12,6 +12,7 @@ import (
 
 	"github.com/ibboot/ibboot/internal/fetch/download"
 	"github.com/ibboot/ibboot/internal/image"
+	"github.com/ibboot/ibboot/internal/lease"
 	"github.com/ibboot/ibboot/internal/lease/dhcp"
 	"github.com/ibboot/ibboot/internal/linux/kexec"
 	"github.com/ibboot/ibboot/internal/payload"
@@ -41,14 +42,17 @@ type Question struct {
 // Plan follows a site's config as a node would, up to the hand-over. It needs no
 // adapter and no privilege, and menus and prompts take their default at once.
 // It takes at most half of the memory that is free.
-// Of cfg it uses PKey, MAC, Mirrors, Proxy, AnswerTimeout, Append, SkipDenied
-// and Events. An error is a [*Fault].
+// Of cfg it uses PKey, MAC, Platform, Mirrors, Proxy, AnswerTimeout, Append,
+// SkipDenied and Events. An error is a [*Fault].
 func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 	builtIn, err := image.Load(os.DirFS("/"))
 	if err != nil {
 		return nil, asFault(report.AsBadOption(err))
 	}
 	node := env.Node{Arch: cmp.Or(q.Arch, runtime.GOARCH), Settings: q.Settings}
+	if node.Platform, err = lease.ParsePlatform(cfg.Platform, node.Arch); err != nil {
+		return nil, asFault(report.AsBadOption(err))
+	}
 	network, err := q.network(cfg, node)
 	if err != nil {
 		return nil, asFault(report.AsBadOption(err))

@@ -1,6 +1,8 @@
 package ibboot
 
 import (
+	"runtime"
+
 	"github.com/ibboot/ibboot/internal/fetch/trust"
 	"github.com/ibboot/ibboot/internal/handoff"
 	"github.com/ibboot/ibboot/internal/image"
@@ -30,6 +32,10 @@ func newSettings(cfg Config, builtIn image.Config) (*settings, error) {
 	if err != nil {
 		return nil, err
 	}
+	platform, err := lease.ParsePlatform(cfg.Platform, runtime.GOARCH)
+	if err != nil {
+		return nil, err
+	}
 	mode, err := handoff.ParseMode(cfg.Handoff)
 	if err != nil {
 		return nil, err
@@ -43,6 +49,7 @@ func newSettings(cfg Config, builtIn image.Config) (*settings, error) {
 		build: runningBuild(cfg.KernelArgs),
 		lease: lease.Config{
 			Method: method, MAC: cfg.MAC, UserClass: cfg.UserClass, VendorClass: cfg.VendorClass, BootFile: cfg.URL, Gentle: cfg.DryRun,
+			Platform: platform,
 		},
 	}, nil
 }
@@ -50,6 +57,11 @@ func newSettings(cfg Config, builtIn image.Config) (*settings, error) {
 // mayAskAgain reports whether DHCP might name another boot file for another
 // user class.
 func (s *settings) mayAskAgain() bool { return s.URL == "" && s.UserClass == "" && !s.lease.Static() }
+
+// mayAskAsUEFI reports whether DHCP might name another boot file for UEFI.
+func (s *settings) mayAskAsUEFI() bool {
+	return s.URL == "" && s.lease.Platform == "" && !s.lease.Static()
+}
 
 // lockedAppend returns the append option for an image that boots only signed
 // files. Nobody has signed the option, so it must be the image's own.

@@ -11,6 +11,9 @@ import (
 
 // BootFile returns the name of the file to boot, which may hold settings.
 func (h *Held) BootFile() (string, error) {
+	if h.noProxy != nil {
+		return "", h.noProxy
+	}
 	file, _ := h.Lease().Boot()
 	if file = cmp.Or(h.cfg.BootFile, file); file == "" {
 		return "", noBootFile(h.request, h.Lease())
@@ -21,7 +24,7 @@ func (h *Held) BootFile() (string, error) {
 // Describe returns the link as a config sees it.
 func (h *Held) Describe() env.Link {
 	link, lease := h.Link.Describe(), h.Lease()
-	link.MAC = h.request.Identity.MAC
+	link.MAC, link.Platform = h.request.Identity.MAC, platformOf(h.request.Arch)
 	link.Address = env.Address{Prefix: lease.Addr, Gateway: lease.Gateway(), DNS: lease.DNS}
 	link.DHCP = describeReply(&lease.Reply)
 	if h.request.IPv6 {

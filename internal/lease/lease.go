@@ -30,6 +30,8 @@ type Config struct {
 	Method
 	MAC                    net.HardwareAddr // nil for the port's own
 	UserClass, VendorClass string
+	// Platform is as ParsePlatform returns it.
+	Platform string
 	// BootFile, if set, takes the place of the lease's.
 	BootFile string
 	// Gentle is for a machine in service; see netif.Options.
@@ -70,6 +72,7 @@ type Held struct {
 	status      *report.Status
 	request     dhcp.Config // what the lease was asked for with
 	stopRenewal func()
+	noProxy     error // why the ProxyDHCP server has named no boot file
 
 	mu       sync.Mutex
 	lease    *dhcp.Lease
@@ -87,9 +90,14 @@ func Acquire(ctx context.Context, link *port.Link, cfg Config) (*Held, error) {
 		link.EnableIPv6()
 	}
 	if !cfg.Static() {
-		if err := link.WhileAlive(ctx, func(ctx context.Context) error { return h.acquire(ctx, h.request) }); err != nil {
+		first := h.request
+		if cfg.Platform == "" {
+			first.OtherArch = archFor(env.EFI)
+		}
+		if err := link.WhileAlive(ctx, func(ctx context.Context) error { return h.acquire(ctx, first) }); err != nil {
 			return nil, errors.Join(err, link.Close())
 		}
+		h.request.Arch = h.lease.Arch
 	}
 	h.startRenewal(ctx, h.renewUnapplied)
 	return h, nil
@@ -107,7 +115,7 @@ func newRequest(link *port.Link, cfg Config) dhcp.Config {
 	}
 	return dhcp.Config{
 		Interface: link.Interface, Identity: identity, IPv6: cfg.ipv6,
-		UserClass: cfg.UserClass, VendorClass: cfg.VendorClass, Arch: dhcp.NativeArch(), UUID: env.MachineUUID(),
+		UserClass: cfg.UserClass, VendorClass: cfg.VendorClass, Arch: archFor(cfg.Platform), UUID: env.MachineUUID(),
 		AnyOffer: cfg.BootFile != "", Failures: dhcp.Failures{}, Logf: link.Port.Status.Printf,
 	}
 }
@@ -149,20 +157,18 @@ func (h *Held) Lease() *dhcp.Lease {
 }
 
 // Apply gives the interface the lease's address and routes, and asks a
-// ProxyDHCP server for the boot file if there is one. The lease is then renewed
-// until ctx ends.
+// ProxyDHCP server for the boot file if there is one. BootFile tells if that does
+// not answer. The lease is then renewed until ctx ends.
 func (h *Held) Apply(ctx context.Context) error {
 	h.stopRenewal()
 	h.status.DropWait(report.Lease) // of a renewal that was under way
 	if err := h.apply(h.Lease()); err != nil {
 		return err
 	}
-	if h.cfg.BootFile == "" {
-		answered, err := dhcp.AskProxy(ctx, h.request, h.Lease())
-		if err != nil {
-			return report.NewFault(report.NoBootFile, err.Error(), "check the ProxyDHCP server and any firewall before it, or set ibboot.url")
-		}
-		if err := h.apply(answered); err != nil {
+	if h.noProxy = nil; h.cfg.BootFile == "" {
+		if answered, err := dhcp.AskProxy(ctx, h.request, h.Lease()); err != nil {
+			h.noProxy = report.NewFault(report.NoBootFile, err.Error(), "check the ProxyDHCP server and any firewall before it, or set ibboot.url")
+		} else if err := h.apply(answered); err != nil {
 			return err
 		}
 	}
@@ -205,7 +211,10 @@ func (h *Held) DHCP(ctx context.Context, r env.DHCPRequest) error {
 	old, request := h.request, h.request
 	request.UserClass, request.VendorClass = cmp.Or(r.UserClass, old.UserClass), cmp.Or(r.VendorClass, old.VendorClass)
 	request.IPv6, request.Prefer = old.IPv6 || r.IPv6, h.Lease().Addr.Addr()
-	same := request.UserClass == old.UserClass && request.VendorClass == old.VendorClass && request.IPv6 == old.IPv6
+	if r.Platform != "" {
+		request.UserClass, request.VendorClass, request.Arch = h.cfg.UserClass, h.cfg.VendorClass, archFor(r.Platform)
+	}
+	same := r.Platform == "" && request.UserClass == old.UserClass && request.VendorClass == old.VendorClass && request.IPv6 == old.IPv6
 	// The operator's static address outranks a script's habit of asking.
 	if h.cfg.Static() || same && h.age() < fresh {
 		return nil
@@ -222,7 +231,10 @@ func (h *Held) DHCP(ctx context.Context, r env.DHCPRequest) error {
 		return err
 	}
 	h.request = request
-	return h.Apply(ctx)
+	if err := h.Apply(ctx); err != nil || r.Platform != "" {
+		return err
+	}
+	return h.noProxy // a script's command fails by it
 }
 
 func (h *Held) age() time.Duration {

@@ -30,7 +30,7 @@ func (h *host) formats() map[sniff.Kind]format {
 		sniff.Kernel:     {run: h.runKernel},
 		sniff.IPXEScript: {run: ipxe.Run},
 		sniff.IPXE:       {run: h.runIPXEBinary},
-		sniff.PXELINUX:   {run: pxelinux.Run},
+		sniff.PXELINUX:   {run: runPXELINUX},
 		sniff.Text:       {run: pxelinux.RunConfig, bootFileOnly: true},
 		sniff.GRUB:       {run: runBesideGRUB},
 		sniff.Shim:       {run: runBesideGRUB},

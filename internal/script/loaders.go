@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/linux/cmdline"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
@@ -20,10 +21,18 @@ import (
 
 var errUnsupportedLoader = report.NewFault(report.NotAKernel, "which only firmware can start",
 	"have the server give a script to clients of user class iPXE, or set ibboot.user-class to the class that it tests",
-	"or set ibboot.url to the script or kernel")
+	"or set ibboot.url to the script or kernel; for a build with a script of its own, to what that chains to (docs/provisioners.md)")
 
 func unsupportedLoader(file *payload.File) error {
-	return withURL(file, fmt.Errorf("the file is %v, %w", sniff.Identify(file, file.Size()), errUnsupportedLoader))
+	return deadEnd{withURL(file, fmt.Errorf("the file is %v, %w", sniff.Identify(file, file.Size()), errUnsupportedLoader))}
+}
+
+func runPXELINUX(ctx context.Context, e env.Env, entry payload.Entry) error {
+	err := pxelinux.Run(ctx, e, entry)
+	if pxelinux.FoundNone(err) {
+		return deadEnd{err}
+	}
+	return err
 }
 
 // otherClasses are the user classes that xCAT, Grendel, Tinkerbell and Pixiecore
@@ -32,7 +41,8 @@ var otherClasses = []string{"xNBA", "grendel", "Tinkerbell", "pixiecore"}
 
 // runIPXEBinary does what an iPXE binary would. It runs a script that it is given
 // as its initrd or its arguments, which is how Foreman reaches iPXE from
-// pxelinux. Otherwise it asks DHCP again, under the user class of its build.
+// pxelinux. Otherwise it runs the script that is built into it, or else asks DHCP
+// again, under the user class of its build.
 func (h *host) runIPXEBinary(ctx context.Context, e env.Env, entry payload.Entry) error {
 	var commands []string
 	for _, arg := range cmdline.Split(entry.Cmdline) {
@@ -41,7 +51,7 @@ func (h *host) runIPXEBinary(ctx context.Context, e env.Env, entry payload.Entry
 		}
 	}
 	if len(commands) == 0 && len(entry.Initrds) == 0 {
-		return h.askAsOtherClasses(ctx, entry.Kernel)
+		return h.runBareIPXE(ctx, e, entry.Kernel)
 	}
 	if h.inGivenScript { // a script that leads back here would never end
 		return unsupportedLoader(entry.Kernel)
@@ -52,20 +62,46 @@ func (h *host) runIPXEBinary(ctx context.Context, e env.Env, entry payload.Entry
 	if len(entry.Initrds) > 0 {
 		return h.Boot(ctx, payload.Entry{Kernel: entry.Initrds[0].File}, e.Node)
 	}
-	script, err := payload.FromBytes("iPXE's arguments", []byte("#!ipxe\n"+strings.Join(commands, " ")))
+	return h.runIPXEText(ctx, e.Node, "#!ipxe\n"+strings.Join(commands, " "))
+}
+
+func (h *host) runIPXEText(ctx context.Context, node env.Node, source string) error {
+	script, err := payload.FromBytes("iPXE's script", []byte(source))
 	if err != nil {
 		return err
 	}
 	defer h.close(script)
-	return h.Boot(ctx, payload.Entry{Kernel: script}, e.Node)
+	return h.Boot(ctx, payload.Entry{Kernel: script}, node)
+}
+
+var errUnsignedScript = report.NewFault(report.BadSignature, "the script that is built into it has no signature",
+	"sign the binary (docs/security.md), or set ibboot.url to what its script chains to")
+
+// runBareIPXE stands in for an iPXE binary that is given nothing.
+func (h *host) runBareIPXE(ctx context.Context, e env.Env, binary *payload.File) error {
+	source := sniff.ReadIPXEScript(binary, binary.Size())
+	if source == "" || h.inOwnScript { // a script that leads back here would never end
+		return h.askAsOtherClasses(ctx, binary)
+	}
+	if binary.ScriptOnly { // it came without a signature
+		err := h.askAsOtherClasses(ctx, binary)
+		if isDeadEnd(err) {
+			return withURL(binary, fmt.Errorf("the file is %v, and %w", sniff.IPXE, errUnsignedScript))
+		}
+		return err
+	}
+	h.inOwnScript = true
+	defer func() { h.inOwnScript = false }()
+	e.Logf("%s is %v; running the script that is built into it", fetch.Redact(binary.URL), sniff.IPXE)
+	return h.runIPXEText(ctx, h.forLoader(e.Node, binary), source)
 }
 
 func (h *host) askAsOtherClasses(ctx context.Context, binary *payload.File) error {
 	first, err := h.Network.BootFile()
-	if err != nil || !h.AskAgain {
-		return errors.Join(unsupportedLoader(binary), err)
+	if err != nil || !h.AskAgain || h.askedAsOthers {
+		return deadEnd{errors.Join(unsupportedLoader(binary), err)}
 	}
-	h.AskAgain = false // the next file may be an iPXE binary too
+	h.askedAsOthers = true // the next file may be an iPXE binary too
 	err = unsupportedLoader(binary)
 	for _, class := range otherClasses {
 		h.Pacing.Logf("the boot file is %v; asking again as %s", sniff.IPXE, class)
@@ -91,7 +127,7 @@ func runBesideGRUB(ctx context.Context, e env.Env, entry payload.Entry) error {
 	}
 	e.Logf("the boot file is %v; looking for a pxelinux config instead", sniff.Identify(grub, grub.Size()))
 	err := pxelinux.RunIn(ctx, e, &url.URL{Scheme: "tftp", Host: grub.URL.Host, Path: "/"})
-	if errors.Is(err, pxelinux.ErrNoConfig) {
+	if pxelinux.FoundNone(err) {
 		return unsupportedLoader(grub)
 	}
 	return err

@@ -17,12 +17,12 @@ import (
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/script/env"
-	"github.com/ibboot/ibboot/internal/script/ipxe"
 )
 
 // Config is what one attempt gives to the site's config.
 type Config struct {
-	// Node lacks its first link, which Network describes.
+	// Node lacks its first link, which Network describes. It has a platform only
+	// if that is fixed.
 	Node      env.Node
 	Network   Network
 	Downloads *download.Downloader
@@ -33,6 +33,11 @@ type Config struct {
 	Locked   bool
 	// AskAgain lets DHCP be asked under other user classes.
 	AskAgain bool
+	// MayAskAsUEFI lets DHCP be asked as UEFI, if BIOS has nothing to boot.
+	MayAskAsUEFI bool
+	// OthersFirst makes the port yield rather than boot as UEFI, since another
+	// port may have something to boot as BIOS.
+	OthersFirst bool
 	// SkipDenied lets a search for a config go on past "access denied".
 	SkipDenied bool
 }
@@ -57,6 +62,9 @@ type Terminal interface {
 // *env.StopError.
 func Run(ctx context.Context, cfg Config) error {
 	h := &host{Config: cfg, Downloader: cfg.Downloads, pacer: env.NewPacer(cfg.Pacing)}
+	if cfg.MayAskAsUEFI && !h.node().UEFI() {
+		return h.runEitherPlatform(ctx)
+	}
 	return h.runBootFile(ctx)
 }
 
@@ -66,6 +74,8 @@ type host struct {
 	*download.Downloader
 	pacer         *env.Pacer
 	inGivenScript bool // one that an iPXE binary was given is running
+	inOwnScript   bool // one that is built into an iPXE binary is running
+	askedAsOthers bool // DHCP has been asked under the other user classes
 	depth         int  // of boot loaders that have started one another
 }
 
@@ -73,8 +83,8 @@ type host struct {
 // whichever port it is, since that is what most scripts assume.
 func (h *host) node() env.Node {
 	node := h.Node
-	node.Platform = cmp.Or(node.Platform, env.DefaultPlatform(node.Arch))
 	node.Links = append([]env.Link{h.Network.Describe()}, node.Links...)
+	node.Platform = cmp.Or(node.Platform, node.Links[0].Platform, env.DefaultPlatform(node.Arch))
 	return node
 }
 
@@ -83,23 +93,6 @@ func (h *host) env(node env.Node) env.Env {
 		Node: node, Host: h, Console: h.Terminal, Logf: h.Pacing.Logf, Pacer: h.pacer, NoWait: h.Pacing.NoWait, Locked: h.Locked,
 		SkipDenied: h.SkipDenied,
 	}
-}
-
-func (h *host) runBootFile(ctx context.Context) error {
-	name, err := h.Network.BootFile()
-	if err != nil {
-		return err
-	}
-	u, err := ipxe.BootURL(h.node(), name)
-	if err != nil {
-		return report.NewFault(report.NoBootFile, err.Error(), "correct the name on the DHCP server, or in ibboot.url")
-	}
-	file, err := h.GetBootFile(ctx, u)
-	if err != nil {
-		return h.abortIfUntrusted(err) // a script may have led here, through an iPXE binary
-	}
-	defer h.close(file)
-	return h.start(ctx, payload.Entry{Kernel: file}, h.node(), true)
 }
 
 // close only warns, since a kernel may be loaded by now.

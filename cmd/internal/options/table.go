@@ -47,6 +47,11 @@ var table = []option{
 		set: func(o *Options, v string) (err error) { o.UserClass, err = dhcpText(v); return err }},
 	{name: "vendor-class", help: "DHCP vendor `CLASS` (default: a PXE client's)",
 		set: func(o *Options, v string) (err error) { o.VendorClass, err = dhcpText(v); return err }},
+	{name: "platform", help: "the `FIRMWARE` that DHCP and scripts see: auto (default: BIOS, then UEFI if that has nothing to boot), pcbios or efi",
+		set: func(o *Options, v string) (err error) {
+			o.Platform, err = oneOf(v, "auto", "pcbios", "efi")
+			return err
+		}},
 
 	{name: "url", help: "boot this `URL` instead of the lease's boot file",
 		set: func(o *Options, v string) (err error) { o.URL, err = bootURL(v); return err }},
@@ -54,7 +59,7 @@ var table = []option{
 		set: func(o *Options, v string) (err error) { o.Mirrors, err = webURLs(v); return err }},
 	{name: "proxy", help: "`URL` of an HTTP proxy or cache",
 		set: func(o *Options, v string) (err error) { o.Proxy, err = optional(v, webURL); return err }},
-	{name: "skip-denied", help: "search on for a pxelinux config when the server denies access to a name", isSwitch: true,
+	{name: "skip-denied", help: "search on for a pxelinux or GRUB config when the server denies access to a name", isSwitch: true,
 		set: func(o *Options, v string) (err error) { o.SkipDenied, err = onOff(v); return err }},
 	{name: "answer-timeout", help: "`TIME` that a server may take to build an answer (default 5m)",
 		set: func(o *Options, v string) (err error) {

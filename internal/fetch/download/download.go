@@ -165,7 +165,7 @@ func (d *Downloader) warnOfMissingCA(urls ...*url.URL) {
 }
 
 // GetBootFile fetches the file that DHCP or the operator named. Another boot
-// loader needs no signature, since it is only recognised and never run.
+// loader needs no signature, since it is only read and never run.
 func (d *Downloader) GetBootFile(ctx context.Context, u *url.URL) (*payload.File, error) {
 	d.bootHost = u.Hostname() // the mirrors stand in for it
 	d.cfg.Status.Warn(d.Close())
@@ -174,7 +174,7 @@ func (d *Downloader) GetBootFile(ctx context.Context, u *url.URL) (*payload.File
 		return file, err
 	}
 	giveUp := func(idle time.Duration, received int64) bool { return idle >= d.patience(received) }
-	head, peekErr := d.Client().Peek(ctx, u, fetch.MaxConfig, fetch.Request{GiveUp: giveUp})
+	head, peekErr := d.Client().Peek(ctx, u, sniff.MaxLoader, fetch.Request{GiveUp: giveUp})
 	if peekErr != nil {
 		return nil, errors.Join(err, peekErr)
 	}

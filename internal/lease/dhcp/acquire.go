@@ -2,6 +2,7 @@ package dhcp
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/ibboot/ibboot/internal/retry"
@@ -21,6 +22,13 @@ func Acquire(ctx context.Context, cfg Config) (*Lease, error) {
 			lease, err = t.acquire()
 			return err
 		})
+		if errors.Is(err, errProbeAnswered) {
+			if lease, err = c.afterProbe(ctx); lease != nil {
+				return lease, nil
+			} else if err == nil {
+				continue
+			}
+		}
 		if err == nil && lease != nil && cfg.IPv6 {
 			err = c.findRouter(ctx, lease)
 		}
@@ -76,6 +84,7 @@ func (t *transaction) acquire() (*Lease, error) {
 		return nil, err
 	}
 
+	t.OtherArch = 0 // a server answers this one
 	offer, asked := best.address, time.Now()
 	if result.verdict != granted { // BOOTP and rapid commit need no request
 		t.giveUp = asked.Add(requestFor)
@@ -108,6 +117,6 @@ func (t *transaction) acquire() (*Lease, error) {
 	if lease.File == "" && offer.File != "" {
 		lease.File, lease.NextServer = offer.File, offer.NextServer
 	}
-	lease.Proxy, lease.start = best.proxy, asked
+	lease.Proxy, lease.Arch, lease.start = best.proxy, t.Arch, asked
 	return lease, nil
 }

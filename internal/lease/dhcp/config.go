@@ -47,6 +47,9 @@ type Config struct {
 	UserClass   string // "iPXE" if empty
 	VendorClass string // a PXE client's if empty
 	Arch        uint16 // usually NativeArch()
+	// OtherArch, if set, is a UEFI architecture that Acquire turns to if servers
+	// prove to answer only that.
+	OtherArch uint16
 	// UUID is the machine's, in the order in which it is printed. Without one,
 	// zeros and the MAC are sent, since some servers insist on the option.
 	UUID [16]byte

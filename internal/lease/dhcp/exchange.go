@@ -69,6 +69,8 @@ type client struct {
 	began  time.Time
 	status Status
 	told   map[string]bool
+
+	probesAnswered int
 }
 
 func newClient(cfg Config) *client {
@@ -109,6 +111,8 @@ type transaction struct {
 	// holding means that a server which has failed is kept waiting. Each repeat
 	// would only bring its offer again.
 	holding bool
+	// sinceProbe counts the messages that have been sent since probing began.
+	sinceProbe int
 }
 
 // transact runs f in a new transaction.
@@ -155,6 +159,7 @@ func (t *transaction) exchange(message func() ([]byte, netip.AddrPort), settles 
 		switch err := t.socket.send(message()); {
 		case err == nil:
 			t.status.Sent++
+			t.sendProbe()
 			wait = pace.Next()
 		case errors.Is(err, unix.ENODEV), errors.Is(err, unix.ENXIO), errors.Is(err, os.ErrClosed):
 			return false, fmt.Errorf("sending on %s: %w", t.Interface, err)
@@ -197,6 +202,8 @@ func (t *transaction) await(until time.Time, settles func(answer) bool) (bool, e
 			t.problem("malformed DHCP reply from %s: %v", from, err)
 		} else if a.verdict != 0 && settles(a) {
 			return true, nil
+		} else if t.answersProbe(t.buffer[:n], from) {
+			return false, errProbeAnswered
 		}
 	}
 }

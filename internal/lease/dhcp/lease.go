@@ -27,6 +27,8 @@ type Lease struct {
 	NTP, Syslog      []netip.Addr
 	BootParams       []string // DHCPv6's arguments for the boot file
 
+	Arch uint16 // that the client gave
+
 	Reply        // the address server's; empty for a static address
 	Proxy *Reply // the ProxyDHCP or PXE boot server's, if one answered
 

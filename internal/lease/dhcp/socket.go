@@ -53,6 +53,7 @@ func listen(e endpoint) (socket, error) {
 	if e.ipv6 {
 		family, local, at, mask = unix.AF_INET6, &unix.SockaddrInet6{Port: clientPort6}, udpHeader, xidMask6&^xidFlip6
 	}
+	mask &^= xidProbe
 	filter := []unix.SockFilter{
 		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: at},
 		{Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: mask},

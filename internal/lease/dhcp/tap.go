@@ -38,14 +38,15 @@ func withTap(s kernelSocket, e endpoint) (socket, error) {
 	const fragmentAt, protocolAt, portAt, xidAt = 6, 9, 2, udpHeader + 4
 	filter := []unix.SockFilter{
 		{Code: unix.BPF_LD | unix.BPF_B | unix.BPF_ABS, K: protocolAt},
-		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: unix.IPPROTO_UDP, Jf: 8},
+		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: unix.IPPROTO_UDP, Jf: 9},
 		{Code: unix.BPF_LD | unix.BPF_H | unix.BPF_ABS, K: fragmentAt},
-		{Code: unix.BPF_JMP | unix.BPF_JSET | unix.BPF_K, K: 0x3fff, Jt: 6},
+		{Code: unix.BPF_JMP | unix.BPF_JSET | unix.BPF_K, K: 0x3fff, Jt: 7},
 		{Code: unix.BPF_LDX | unix.BPF_B | unix.BPF_MSH},
 		{Code: unix.BPF_LD | unix.BPF_H | unix.BPF_IND, K: portAt},
-		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: clientPort4, Jf: 3},
+		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: clientPort4, Jf: 4},
 		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_IND, K: xidAt},
-		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: e.xid, Jf: 1},
+		{Code: unix.BPF_ALU | unix.BPF_OR | unix.BPF_K, K: xidProbe},
+		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: e.xid | xidProbe, Jf: 1},
 		keepPacket,
 		dropPacket,
 	}

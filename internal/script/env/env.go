@@ -87,6 +87,8 @@ type DHCPRequest struct {
 	Timeout time.Duration
 	// UserClass and VendorClass are empty unless the script has set them.
 	UserClass, VendorClass string
+	// Platform, if set, asks afresh as that firmware, under the operator's classes.
+	Platform string
 }
 
 // A Console is a terminal in raw mode.

@@ -112,6 +112,8 @@ type Link struct {
 
 	// Address is what the link has now, whether leased or static.
 	Address Address
+	// Platform is what DHCP was asked as.
+	Platform string
 	// DHCP and Proxy are the DHCP and the ProxyDHCP server's answers.
 	DHCP, Proxy Reply
 }

@@ -4,9 +4,11 @@ package pxelinux
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
 
+	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/report"
@@ -21,6 +23,10 @@ const (
 
 // ErrNoConfig means that the server has none of the names that were tried.
 var ErrNoConfig error = report.NewFault(report.FetchFailed, "no pxelinux config", fetch.NotFoundAdvice)
+
+// FoundNone reports whether err is the ErrNoConfig of the first search, as
+// against one that a config has led to.
+func FoundNone(err error) bool { return errors.Is(err, ErrNoConfig) && !errs.Has[*env.Error](err) }
 
 // Run stands in for the PXELINUX binary in entry.Kernel. Like RunConfig and
 // RunIn, it returns nil once a kernel is loaded.

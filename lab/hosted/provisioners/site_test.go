@@ -41,6 +41,7 @@ func TestMain(m *testing.M) {
 type site struct {
 	t          *testing.T
 	head, node *netns.Namespace
+	flags      []string // for the node's ibboot
 
 	mu sync.Mutex
 	// asked holds each HTTP request's path and query, and classes the user
@@ -204,7 +205,8 @@ type result struct {
 }
 
 func (s *site) run() (stdout, stderr string, err error) {
-	return s.node.Exec(fixture.Program(s.t, "./cmd/ibboot"), "boot", "-dry-run", "-json", "-port", netns.Interface, "-timeout", "90")
+	args := []string{"boot", "-dry-run", "-json", "-port", netns.Interface, "-timeout", "90"}
+	return s.node.Exec(fixture.Program(s.t, "./cmd/ibboot"), append(args, s.flags...)...)
 }
 
 func (s *site) ends(action string) (r result) {

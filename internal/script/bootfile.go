@@ -1,0 +1,74 @@
+package script
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/ibboot/ibboot/internal/fetch"
+	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/payload/sniff"
+	"github.com/ibboot/ibboot/internal/report"
+	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/internal/script/ipxe"
+)
+
+// runBootFile follows the file that the network names now.
+func (h *host) runBootFile(ctx context.Context) error {
+	file, err := h.getBootFile(ctx)
+	if err != nil {
+		return err
+	}
+	defer h.close(file)
+	return h.startBootFile(ctx, file)
+}
+
+func (h *host) bootURL() (*url.URL, error) {
+	name, err := h.Network.BootFile()
+	if err != nil {
+		return nil, deadEnd{err}
+	}
+	u, err := ipxe.BootURL(h.node(), name)
+	if err != nil {
+		return nil, report.NewFault(report.NoBootFile, err.Error(), "correct the name on the DHCP server, or in ibboot.url")
+	}
+	return u, nil
+}
+
+func (h *host) getBootFile(ctx context.Context) (*payload.File, error) {
+	u, err := h.bootURL()
+	if err != nil {
+		return nil, err
+	}
+	file, err := h.GetBootFile(ctx, u)
+	switch err = h.abortIfUntrusted(err); { // a script may have led here, through an iPXE binary
+	case env.Aborted(err) || !errors.Is(err, fetch.ErrNotFound):
+		return file, err
+	case isXCATLink(u):
+		return nil, fmt.Errorf("%s is missing, which is how xCAT sends a node to its disk: %w", fetch.Redact(u), env.ErrLocalDisk)
+	}
+	return nil, deadEnd{err}
+}
+
+// isXCATLink reports whether u is the link to GRUB that xCAT makes for one node.
+// xCAT deletes it for "nodeset boot", and the firmware then goes on to the disk.
+func isXCATLink(u *url.URL) bool {
+	folder, name := path.Split(path.Clean(u.Path))
+	return u.Scheme == "tftp" && folder == "/boot/grub2/" && strings.HasPrefix(name, "grub2-")
+}
+
+// firmwareOnly are the kinds of boot file that firmware may start, or pass over,
+// and ibboot cannot follow.
+var firmwareOnly = []sniff.Kind{sniff.Unknown, sniff.Empty, sniff.OtherBzImage, sniff.EFI}
+
+func (h *host) startBootFile(ctx context.Context, file *payload.File) error {
+	err := h.start(ctx, payload.Entry{Kernel: file}, h.node(), true)
+	if err != nil && slices.Contains(firmwareOnly, sniff.Identify(file, file.Size())) {
+		return deadEnd{err}
+	}
+	return err
+}

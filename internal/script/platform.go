@@ -1,0 +1,111 @@
+package script
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/payload/sniff"
+	"github.com/ibboot/ibboot/internal/report"
+	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/internal/text"
+)
+
+// This file asks again as a UEFI client, where a BIOS one has nothing to boot.
+
+// A deadEnd is a server's clear answer that leads to no config: no boot file, a
+// missing one, or a loader that cannot be followed. A server that is away or
+// refuses the node is none, and nor is any fault in a config.
+type deadEnd struct{ error }
+
+func (d deadEnd) Unwrap() error { return d.error }
+
+// isDeadEnd does not look inside err. A config that has met a dead end did start,
+// so the site has a set-up for this platform.
+func isDeadEnd(err error) bool {
+	_, is := err.(deadEnd) //nolint:errorlint // see above
+	return is
+}
+
+// A yield ends a port's turn as a looping script does, but for another reason.
+type yield struct{ error }
+
+func (y yield) Unwrap() error      { return y.error }
+func (yield) Is(target error) bool { return target == env.ErrYield }
+
+// runEitherPlatform follows the boot file that BIOS is given, or else UEFI's.
+func (h *host) runEitherPlatform(ctx context.Context) error {
+	biosSource := h.bootSource()
+	biosErr := h.runBootFile(ctx)
+	if !isDeadEnd(biosErr) || ctx.Err() != nil {
+		return biosErr
+	}
+	h.Pacing.Logf("as BIOS, %s; asking as UEFI", text.OneLine(biosErr))
+	if err := h.askAs(ctx, env.EFI); err != nil {
+		return fmt.Errorf("%w; as UEFI, %s", biosErr, text.OneLine(err))
+	}
+	if h.bootSource() == biosSource {
+		return biosErr
+	}
+	file, err := h.getBootFile(ctx)
+	if err != nil {
+		return eitherError(biosErr, err)
+	}
+	defer h.close(file)
+	if h.OthersFirst {
+		return yield{fmt.Errorf("%w; the other ports have their turn before this one boots as UEFI", biosErr)}
+	}
+
+	// A server that was still starting may have had nothing for anyone a moment
+	// ago. Now that it has something, BIOS has another try.
+	h.Pacing.Logf("UEFI has a boot file; making sure that BIOS still has nothing to boot")
+	if err := h.askAs(ctx, env.BIOS); err != nil {
+		return err
+	}
+	if biosErr = h.runBootFile(ctx); !isDeadEnd(biosErr) {
+		return biosErr
+	}
+	h.Pacing.Logf("booting as UEFI, which ibboot.platform=efi does at once")
+	if err := h.askAs(ctx, env.EFI); err != nil {
+		return err
+	}
+	return eitherError(biosErr, h.startBootFile(ctx, file))
+}
+
+// eitherError returns how UEFI's attempt ended, unless that is a dead end too.
+// Then it tells of both, with the advice for BIOS if that had a boot file.
+func eitherError(biosErr, uefiErr error) error {
+	switch {
+	case !isDeadEnd(uefiErr):
+		return uefiErr
+	case report.Explain(biosErr).Code == report.NoBootFile:
+		return fmt.Errorf("BIOS has no boot file; as UEFI, %w", uefiErr)
+	}
+	return fmt.Errorf("%w; as UEFI, %s", biosErr, text.OneLine(uefiErr))
+}
+
+// askAs starts afresh, as the firmware of a platform would.
+func (h *host) askAs(ctx context.Context, platform string) error {
+	// A server has just answered, but an offer with no boot file is held for 4 s.
+	const timeout = 8 * time.Second
+	h.askedAsOthers = false
+	return h.Network.DHCP(ctx, env.DHCPRequest{Platform: platform, Timeout: timeout})
+}
+
+// bootSource returns the boot file's URL, or "" if there is none.
+func (h *host) bootSource() string {
+	if u, err := h.bootURL(); err == nil {
+		return u.String()
+	}
+	return ""
+}
+
+// forLoader returns the node as a boot loader's configs see it. Those of a UEFI
+// program were written for UEFI, whatever DHCP was asked as.
+func (h *host) forLoader(node env.Node, loader *payload.File) env.Node {
+	if h.Node.Platform == "" && sniff.IsUEFI(loader) {
+		node.Platform = env.EFI
+	}
+	return node
+}
