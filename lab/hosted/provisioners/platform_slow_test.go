@@ -2,7 +2,11 @@
 
 package provisioners
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/ibboot/ibboot/lab/netns"
+)
 
 // It takes some 20 s to be sure of silence.
 func TestAServerThatIgnoresBIOS(t *testing.T) {
@@ -18,10 +22,16 @@ func TestAServerThatIgnoresBIOS(t *testing.T) {
 	}
 }
 
-// dnsmasq tells every client to ask on port 4011, but answers there only those
-// that it has a service for.
-func TestAPXEServiceForUEFIOnly(t *testing.T) {
-	s := newSite(t)
-	s.dnsmasq(`pxe-service=X86-64_EFI,"Boot",boot.ipxe`, s.tftp(platformFiles))
+// As a proxy, dnsmasq answers every PXE client, whether or not it has a service for it.
+func TestAProxyWithAServiceForUEFIOnly(t *testing.T) {
+	t.Parallel()
+	s, proxy := &site{t: t, head: netns.New(t), node: netns.New(t)}, netns.New(t)
+	s.head.Bridge("br0")
+	s.head.AddAddr("br0", netns.HeadAddr+"/24")
+	s.head.Plug("br0", s.node, netns.Interface)
+	s.head.Plug("br0", proxy, netns.Interface)
+	proxy.AddAddr(netns.Interface, "192.0.2.2/24")
+	s.head.Dnsmasq("dhcp-range=192.0.2.100,192.0.2.199")
+	proxy.Dnsmasq("dhcp-range=192.0.2.0,proxy", `pxe-service=X86-64_EFI,"Boot",boot.ipxe`, s.tftp(platformFiles))
 	s.boots("as=efi")
 }
