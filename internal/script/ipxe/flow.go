@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/internal/script/keyboard"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
@@ -91,24 +92,9 @@ func (m *machine) sleep(c call) error {
 	if err != nil || seconds == 0 || m.NoWait {
 		return err
 	}
-	deadline := time.Now().Add(time.Duration(seconds) * time.Second)
-	for left := time.Until(deadline); left > 0; left = time.Until(deadline) {
-		// Warewulf answers a port that it does not know with "sleep 60" and
-		// "reboot". The node's other ports need not wait for that.
-		if m.script.leavesNext() {
-			if left = min(left, time.Second); m.Pacer.OtherPortReady() {
-				return nil
-			}
-		}
-		switch k, err := m.readKey(left); {
-		case errors.Is(err, errNo):
-		case err != nil:
-			return err
-		case k == keyInterrupt:
-			return errCancelled
-		}
-	}
-	return nil
+	m.flush()
+	interrupts := func(k keyboard.Key) bool { return k == keyboard.Interrupt }
+	return asNo(m.keyboard.Sleep(m.ctx, time.Duration(seconds)*time.Second, m.script.leavesNext(), interrupts))
 }
 
 func (m *machine) time(c call) error {

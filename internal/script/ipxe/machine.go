@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
-	"strings"
 
 	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/internal/script/keyboard"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
@@ -34,6 +34,7 @@ type machine struct {
 	env.Env
 	ctx      context.Context
 	settings *settings
+	keyboard *keyboard.Keyboard
 	// applied is each link's address as the host last knew it.
 	applied []env.Address
 
@@ -50,13 +51,12 @@ type machine struct {
 	last     *script    // the script that ended most recently
 	caught   *env.Error // the latest failure that a script handled
 	partLine string     // what echo -n has left unfinished
-	afterCR  bool       // the latest key was a carriage return
 }
 
 func newMachine(ctx context.Context, e env.Env) (*machine, error) {
 	e.Node.Links = slices.Clone(e.Node.Links)
 	m := &machine{Env: e, ctx: ctx}
-	m.settings = newSettings(m)
+	m.settings, m.keyboard = newSettings(m), keyboard.New(&m.Env, m.printf)
 	for _, assignment := range e.Node.Settings {
 		if err := m.settings.override(assignment); err != nil {
 			return nil, fmt.Errorf("setting %s: %w", text.Brief(assignment), err)
@@ -117,7 +117,7 @@ func (m *machine) printf(format string, args ...any) {
 	if m.script != nil && len(m.script.jumps) > 0 {
 		m.Pacer.Work(printCost)
 	}
-	m.Logf("%s", printable(fmt.Sprintf(format, args...)))
+	m.Logf("%s", keyboard.Printable(fmt.Sprintf(format, args...)))
 }
 
 // flush logs what echo -n has left.
@@ -126,18 +126,4 @@ func (m *machine) flush() {
 		m.partLine = ""
 		m.printf("%s", line)
 	}
-}
-
-// printable drops the colour codes that menus are fond of, and escapes any
-// other control character.
-func printable(s string) string {
-	parts := strings.Split(s, "\x1b[")
-	for i := 1; i < len(parts); i++ {
-		if rest, ok := strings.CutPrefix(strings.TrimLeft(parts[i], "0123456789;"), "m"); ok {
-			parts[i] = rest
-		} else {
-			parts[i] = "\x1b[" + parts[i]
-		}
-	}
-	return text.Escape(strings.Join(parts, ""))
 }

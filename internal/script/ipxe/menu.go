@@ -3,17 +3,16 @@ package ipxe
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"time"
 
 	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/internal/script/keyboard"
 )
 
 // An item is a line of a menu or a form. One without a name is a gap.
 type item struct {
 	name              word
 	text              string
-	key               key
+	key               keyboard.Key
 	preferred, secret bool
 }
 
@@ -45,8 +44,6 @@ func (m *machine) takeMenu(c call, kind string) (*list[item], error) {
 	return menu, err
 }
 
-// choose prints a numbered list rather than drawing a screen, which suits a
-// serial console and its log.
 func (m *machine) choose(c call) error {
 	r, err := m.destination(c.args[0])
 	if err != nil {
@@ -61,28 +58,23 @@ func (m *machine) choose(c call) error {
 		return err
 	}
 	m.Pacer.Work(menu.size)
-	choices, chosen := m.showMenu(menu, c)
+	choices, names, chosen := m.showMenu(menu, c)
 	if len(choices) == 0 {
 		return errors.New("the menu has no item to choose")
 	}
-	if m.attended() {
-		countdown := ""
-		if c.timeout > 0 {
-			countdown = fmt.Sprintf("; %d is taken in %v", chosen+1, c.timeout)
-		}
-		m.printf("type a number or use the arrow keys, then Enter%s", countdown)
-		if chosen, err = m.pick(choices, chosen, c.timeout, retimeout); err != nil {
-			return err
+	if m.keyboard.Attended() {
+		if chosen, err = m.keyboard.Pick(m.ctx, choices, chosen, c.timeout, retimeout); err != nil && !errors.Is(err, keyboard.ErrTimeout) {
+			return asNo(err)
 		}
 	}
-	m.printf("chose %s", choices[chosen])
-	return m.settings.assign(r, choices[chosen].name)
+	m.printf("chose %s", choices[chosen].Text)
+	return m.settings.assign(r, names[chosen])
 }
 
 func (it item) String() string { return cmp.Or(it.text, it.name.Text) }
 
-// showMenu returns the items that can be chosen, and the default's index.
-func (m *machine) showMenu(menu *list[item], c call) (choices []item, chosen int) {
+// showMenu returns the items that can be chosen, their names, and the default's index.
+func (m *machine) showMenu(menu *list[item], c call) (choices []keyboard.Choice, names []word, chosen int) {
 	if menu.heading != "" {
 		m.printf("%s", menu.heading)
 	}
@@ -94,55 +86,11 @@ func (m *machine) showMenu(menu *list[item], c call) (choices []item, chosen int
 		if c.has("default") && it.name.Text == c.options["default"] || !c.has("default") && it.preferred {
 			chosen = len(choices)
 		}
-		choices = append(choices, it)
-		shortcut := ""
-		if ' ' < it.key && it.key < 0x7f {
-			shortcut = fmt.Sprintf(" [%c]", rune(it.key))
-		}
-		m.printf("%3d) %s%s", len(choices), it, shortcut)
+		choice := keyboard.Choice{Text: it.String(), Key: it.key}
+		m.printf("%s", choice.Line(len(choices)))
+		choices, names = append(choices, choice), append(names, it.name)
 	}
-	return choices, chosen
-}
-
-// pick reads keys until one of the choices is made. The first key replaces the
-// timeout with retimeout.
-func (m *machine) pick(choices []item, chosen int, timeout, retimeout time.Duration) (int, error) {
-	for typed := 0; ; timeout = retimeout {
-		k, err := m.readKey(timeout)
-		if errors.Is(err, errTimeout) {
-			return chosen, nil
-		}
-		if err != nil {
-			return 0, err
-		}
-		for i, it := range choices {
-			if it.key != 0 && it.key == k {
-				chosen, k = i, keyEnter
-				break
-			}
-		}
-		switch {
-		case k == keyEnter:
-			m.Pacer.Reset()
-			return chosen, nil
-		case k == keyEscape || k == keyInterrupt:
-			return 0, errCancelled
-		case k == keyUp:
-			chosen, typed = max(chosen-1, 0), 0
-		case k == keyDown:
-			chosen, typed = min(chosen+1, len(choices)-1), 0
-		case '0' <= k && k <= '9':
-			if typed = 10*typed + int(k-'0'); typed > len(choices) {
-				typed = int(k - '0')
-			}
-			if 1 <= typed && typed <= len(choices) {
-				chosen = typed - 1
-			}
-		default:
-			typed = 0
-		}
-		m.printf("> %d) %s", chosen+1, choices[chosen])
-	}
+	return choices, names, chosen
 }
 
 // present asks for each of a form's settings in turn.

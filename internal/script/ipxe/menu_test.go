@@ -2,34 +2,13 @@ package ipxe
 
 import (
 	"context"
-	"io"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/ibboot/ibboot/internal/script/env/envtest"
 )
-
-// A keyboard has had its keys typed already, and then stays silent or breaks.
-type keyboard struct {
-	keys   string
-	broken bool
-	echoed string
-}
-
-func (k *keyboard) ReadKey(ctx context.Context) (byte, error) {
-	switch {
-	case k.keys != "":
-		c := k.keys[0]
-		k.keys = k.keys[1:]
-		return c, nil
-	case k.broken:
-		return 0, io.EOF
-	}
-	<-ctx.Done()
-	return 0, ctx.Err()
-}
-
-func (k *keyboard) Echo(s string) { k.echoed += s }
 
 const menu = `menu Method
 item --gap Disks
@@ -54,7 +33,7 @@ func TestKeyboard(t *testing.T) {
 		{"arrows", choose, "\x1b[A\x1b[A\x1bOB\x1b[B\x1b[B\r", "rescue", 0},
 		{"shortcut", choose, "r", "rescue", 0},
 		{"Ctrl-C", choose, "\x03", "cancelled", 0},
-		{"Escape", choose, "\x1b", "cancelled", sequenceGap},
+		{"Escape", choose, "\x1b", "cancelled", 200 * time.Millisecond},
 		{"--default", menu + "choose -d disk -t 100 x", "", "disk", 100 * time.Millisecond},
 		{"unknown default", menu + "choose -d gone -t 100 x", "\r", "disk", 0},
 		{"--retimeout", menu + "choose -t 100 -r 9000 x", "3", "rescue", 9 * time.Second},
@@ -72,7 +51,7 @@ func TestKeyboard(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			r, start := newRig(nil), time.Now()
-			r.NoWait, r.Console = false, &keyboard{keys: c.keys}
+			r.NoWait, r.Console = false, &envtest.Keyboard{Keys: c.keys}
 			r.boot(t, c.script+"\nchain vmlinuz ${x}")
 			equal(t, c.name, r.cmdline, c.want)
 			equal(t, c.name, time.Since(start), c.takes)
@@ -83,7 +62,7 @@ func TestKeyboard(t *testing.T) {
 func TestAKeyStopsTheCountdown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(nil)
-		r.NoWait, r.Console = false, &keyboard{keys: " "}
+		r.NoWait, r.Console = false, &envtest.Keyboard{Keys: " "}
 		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()
 		failsWith(t, "menu", r.runFile(ctx, t, "#!ipxe\n"+menu+"choose -t 100 x ||\nchain vmlinuz"), "line 8: choose: context deadline exceeded")
@@ -93,7 +72,7 @@ func TestAKeyStopsTheCountdown(t *testing.T) {
 func TestABrokenKeyboardDoesNotStopTheBoot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(nil)
-		r.NoWait, r.Console = false, &keyboard{broken: true}
+		r.NoWait, r.Console = false, &envtest.Keyboard{Broken: true}
 		r.boot(t, menu+"choose x\nchain vmlinuz ${x}")
 		equal(t, "choice", r.cmdline, "ram")
 	})
@@ -109,9 +88,9 @@ func TestAPlanShowsTheMenuAndNeverWaits(t *testing.T) {
 }
 
 func TestLoginHidesThePassword(t *testing.T) {
-	r, k := newRig(nil), &keyboard{keys: "me\rs/cret\r"}
+	r, k := newRig(nil), &envtest.Keyboard{Keys: "me\rs/cret\r"}
 	r.NoWait, r.Console = false, k
 	r.boot(t, "login\nchain http://${username}:${password:uristring}@h/vmlinuz")
 	equal(t, "URL", r.urls(), "http://me:s%2Fcret@h/vmlinuz")
-	equal(t, "console", k.echoed+strings.Join(r.log, ""), "Username: me\r\nPassword: ******\r\n")
+	equal(t, "console", k.Echoed+strings.Join(r.log, ""), "Username: me\r\nPassword: ******\r\n")
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/internal/script/keyboard"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
@@ -38,15 +39,15 @@ func (c call) milliseconds(option string) (time.Duration, error) {
 }
 
 // key returns the --key option: a character, or a key's code.
-func (c call) key() (key, error) {
+func (c call) key() (keyboard.Key, error) {
 	if s := c.options["key"]; len(s) == 1 {
-		return key(s[0]), nil
+		return keyboard.Key(s[0]), nil
 	}
 	n, err := c.number("key", 0)
-	if n >= 0x80 && n < uint32(keySpecial) {
-		n += uint32(keySpecial)
+	if n >= 0x80 && n < uint32(keyboard.Special) {
+		n += uint32(keyboard.Special)
 	}
-	return key(n), err
+	return keyboard.Key(n), err
 }
 
 // parseCall takes options up to the first word that is not one, so that later

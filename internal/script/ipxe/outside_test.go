@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/internal/script/env/envtest"
 )
 
 const hostname, rootPath = 12, 17
@@ -75,7 +76,7 @@ func TestALockedScriptCannotBeSteered(t *testing.T) {
 	failsWith(t, "imgtrust", locked("").run(t, "imgtrust --allow"), "always needs signatures")
 
 	r := locked("")
-	r.NoWait, r.Console = false, &keyboard{keys: " rd.break\r"}
+	r.NoWait, r.Console = false, &envtest.Keyboard{Keys: " rd.break\r"}
 	if err := r.run(t, "set args quiet\nread args\nchain vmlinuz ${args}"); !errors.Is(err, env.ErrOutsideValue) {
 		t.Errorf("typed arguments: %v", err)
 	}

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"io/fs"
 	"strings"
+
+	"github.com/ibboot/ibboot/internal/script/smbios"
 )
 
 // smbiosFiles are the kernel's copies of the named settings. Unlike the table,
@@ -24,11 +26,12 @@ func smbiosSetting(sys fs.FS, key setting) (value, bool) {
 	if key.family != "smbios" {
 		return value{}, false
 	}
-	table := readSys(sys, "firmware/dmi/tables/DMI")
+	table := readSys(sys, smbios.TableFile)
 	if len(table) == 0 {
 		return smbiosFile(sys, key)
 	}
-	fields, texts := smbiosStructure(table, uint8(key.tag>>16), uint8(key.tag>>24))
+	s, _ := smbios.Find(table, int(uint8(key.tag>>24)), func(s smbios.Structure) bool { return s.Type() == uint8(key.tag>>16) })
+	fields := s.Fields
 	offset, length := int(uint8(key.tag>>8)), int(uint8(key.tag))
 	switch {
 	case key.tag == 0 || offset >= len(fields):
@@ -39,10 +42,7 @@ func smbiosSetting(sys fs.FS, key setting) (value, bool) {
 		if length == 0 {
 			length = int(fields[offset])
 		}
-		if length == 0 || length > len(texts) {
-			return value{}, false
-		}
-		return provided(key, texts[length-1], stringType)
+		return provided(key, s.Text(length), stringType)
 	}
 	raw := fields[offset:min(offset+length, len(fields))]
 	if len(raw) == 16 && (key.typ == uuidType || key.typ == guidType) && littleEndianUUID(sys) {
@@ -65,23 +65,6 @@ func smbiosFile(sys fs.FS, key setting) (value, bool) {
 		return value{}, false
 	}
 	return provided(key, raw, uuidType)
-}
-
-// smbiosStructure returns a structure's formatted part and its strings.
-func smbiosStructure(table []byte, kind, instance uint8) (fields []byte, texts [][]byte) {
-	const header = 4
-	for len(table) >= header && table[1] >= header && int(table[1]) <= len(table) {
-		fields = table[:table[1]]
-		var tail []byte
-		tail, table, _ = bytes.Cut(table[len(fields):], []byte{0, 0})
-		if fields[0] == kind {
-			if instance == 0 {
-				return fields, bytes.Split(tail, []byte{0})
-			}
-			instance--
-		}
-	}
-	return nil, nil
 }
 
 // littleEndianUUID reports SMBIOS 2.6 or later.
