@@ -64,6 +64,14 @@ func (e *Env) CommandLine(w Word) (string, error) {
 	return out.String(), nil
 }
 
+// Argument is CommandLine for a format that has split the arguments itself.
+func (e *Env) Argument(w Word) (string, error) {
+	if !e.Locked {
+		w = adoptArguments(w)
+	}
+	return e.argument(w)
+}
+
 // adoptArguments treats a given value as the script's own where it starts a word,
 // as in "kernel vmlinuz ${129:string}". That is how a script asks DHCP for
 // arguments, and DHCP could as well have named another script.
@@ -98,7 +106,7 @@ func (e *Env) argument(w Word) (string, error) {
 	var out strings.Builder
 	for i := range len(w.Text) {
 		switch c := w.Text[i]; {
-		case w.Origins[i] == Own || isPlain(c):
+		case w.Origins[i] == Own || IsPlain(c):
 			out.WriteByte(c)
 		case e.Locked:
 			return "", Refuse("bring characters other than letters, digits and ._:- to the kernel argument "+text.Brief(name)+" in an image with signing keys", w)
@@ -118,7 +126,9 @@ func (e *Env) argument(w Word) (string, error) {
 // IsLetter reports whether c is an ASCII letter.
 func IsLetter(c byte) bool { return 'a' <= c|0x20 && c|0x20 <= 'z' }
 
-func isPlain(c byte) bool {
+// IsPlain reports whether c is a letter, a digit or one of ._:-, which have no
+// meaning of their own in an argument.
+func IsPlain(c byte) bool {
 	return IsLetter(c) || '0' <= c && c <= '9' || strings.IndexByte("._:-", c) >= 0
 }
 

@@ -1,0 +1,175 @@
+package grub
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/internal/script/keyboard"
+)
+
+// A command is one of GRUB's.
+type command struct {
+	run func(*machine, call) error
+	// options are as the type option describes. Without any, a dash means nothing.
+	options string
+	// allowsDash takes an unknown option for an argument, and optionsFirst any
+	// that follows an argument.
+	allowsDash, optionsFirst bool
+	takesBlock               bool
+}
+
+var commands = map[string]command{}
+
+// The table is filled here because some of its commands run others.
+func init() {
+	for names, cmd := range map[string]command{
+		"set":       {run: (*machine).setCommand},
+		"unset":     {run: (*machine).unsetCommand},
+		"export":    {run: (*machine).exportCommand},
+		"load_env":  {run: (*machine).loadEnv, options: "f:file= s:skip-sig"},
+		"tr":        {run: (*machine).tr, options: "s:set= U:upcase D:downcase"},
+		"smbios":    {run: (*machine).smbios, options: smbiosOptions},
+		"test [":    {run: (*machine).test},
+		"regexp":    {run: (*machine).regexp, options: "s:set="},
+		"cpuid":     {run: (*machine).cpuid},
+		"eval":      {run: (*machine).eval},
+		"return":    {run: (*machine).returnStatus},
+		"shift":     {run: (*machine).shift},
+		"setparams": {run: (*machine).setParams},
+		"echo":      {run: (*machine).echo, options: "n:n e:e", allowsDash: true, optionsFirst: true},
+		"read":      {run: (*machine).read, options: "s:silent"},
+		"sleep":     {run: (*machine).sleep, options: "v:verbose i:interruptible"},
+		"boot":      {run: (*machine).bootCommand},
+
+		"break continue":             {run: (*machine).breakLoop},
+		"configfile source . normal": {run: (*machine).include},
+		"linux linuxefi linux16":     {run: (*machine).linux},
+		"initrd initrdefi initrd16":  {run: (*machine).initrd},
+		"net_get_dhcp_option":        {run: (*machine).dhcpOption},
+		"chainloader exit":           {run: (*machine).leave},
+		"reboot halt":                {run: (*machine).leave},
+		"menuentry submenu": {
+			run: (*machine).addEntry, options: ":class= :users= :hotkey= :id= :unrestricted", allowsDash: true, takesBlock: true,
+		},
+
+		// There are no disks to search.
+		"search search.file search.fs_label search.fs_uuid blscfg bls_import cryptomount": {run: (*machine).searchDisks},
+		// These concern the screen, GRUB's modules and disks, or a lease that ibboot has already.
+		"true insmod rmmod clear terminal_input terminal_output terminfo serial play keymap ls lsmod connectefi drivemap " +
+			"save_env password password_pbkdf2 net_bootp net_bootp6 net_dhcp net_ipv6_autoconf net_ls_addr net_ls_cards " +
+			"net_ls_dns net_ls_routes": {run: func(*machine, call) error { return nil }},
+		// Configs ask these whether there is a screen, a key held down or a setup program.
+		"false loadfont background_image background_color keystatus hwmatch cmostest fwsetup probe": {
+			run: func(*machine, call) error { return isFalse },
+		},
+		// These must fail, whereas an unknown command counts as a success.
+		"verify_detached trust distrust hashsum md5sum sha1sum sha256sum sha512sum": unsupported("ibboot checks files in its own way (docs/security.md)"),
+		"multiboot multiboot2 module module2 xen_hypervisor xen_module kfreebsd knetbsd kopenbsd ntldr freedos pxechainloader": unsupported(
+			"ibboot starts only Linux"),
+		"devicetree":   unsupported("the kernel gets the device tree that ibboot was started with"),
+		"loopback":     unsupported("ibboot does not open disk images"),
+		"authenticate": unsupported("ibboot asks for no passwords"),
+		"net_add_addr net_del_addr net_add_route net_del_route net_add_dns net_del_dns net_set_vlan net_nslookup": unsupported(
+			"ibboot's options set up the network"),
+	} {
+		for name := range strings.FieldsSeq(names) {
+			commands[name] = cmd
+		}
+	}
+}
+
+func unsupported(why string) command {
+	return command{run: func(*machine, call) error { return fmt.Errorf("%w: %s", errors.ErrUnsupported, why) }}
+}
+
+// The escapes of echo -e that shape lines. A log has no use for the others.
+var echoEscapes = strings.NewReplacer(`\\`, `\`, `\n`, "\n", `\t`, " ", `\a`, "", `\c`, "", `\f`, "", `\r`, "", `\v`, "")
+
+func (m *machine) echo(c call) error {
+	for i, arg := range c.args {
+		if c.has("e") && !arg.Outside() {
+			c.args[i] = own(echoEscapes.Replace(arg.Text))
+		}
+	}
+	rest := env.Join(c.args)
+	for i := 0; i < len(rest.Text); i++ {
+		if rest.Text[i] == '\n' && rest.Origins[i] == env.Own {
+			m.partLine += rest.Text[:i]
+			m.flush()
+			rest, i = rest.From(i+1), -1
+		}
+	}
+	if m.partLine += rest.Text; !c.has("n") || len(m.partLine) >= env.MaxLine {
+		m.flush()
+	}
+	return nil
+}
+
+func (m *machine) read(c call) error {
+	question := m.partLine
+	m.partLine = ""
+	line, err := "", keyboard.ErrTimeout
+	if m.keyboard.Attended() {
+		m.printf("waiting for a line to be typed (%s line %d)", m.at.file, m.at.line)
+		line, err = m.keyboard.ReadLine(m.ctx, question, "", c.has("silent"), 0)
+	}
+	switch {
+	case errors.Is(err, keyboard.ErrTimeout):
+		m.giveUp(errNoReader)
+		return isFalse
+	case err != nil || len(c.args) == 0:
+		return err
+	}
+	return m.setNamed(c.args[0], env.Mark(line, m.Unsigned()))
+}
+
+func (m *machine) sleep(c call) error {
+	if len(c.args) != 1 {
+		return errors.New("it takes one number")
+	}
+	if m.wantsDisk { // the wait is for a message that no disk was found
+		return nil
+	}
+	m.flush()
+	seconds, _, _ := cutNumber(c.args[0].Text, 10)
+	ends := func(k keyboard.Key) bool { return c.has("interruptible") && k == keyboard.Escape }
+	err := m.keyboard.Sleep(m.ctx, duration(seconds), c.leavesNext, ends)
+	if errors.Is(err, keyboard.ErrCancelled) {
+		return isFalse
+	}
+	return err
+}
+
+func duration(seconds uint64) time.Duration { return time.Duration(min(seconds, 1<<31)) * time.Second }
+
+func (m *machine) searchDisks(call) error {
+	m.noteDisk()
+	return notFound
+}
+
+// noteDisk records that the config has asked for a local disk. If it then gives up,
+// that is for want of the disk, which the firmware may well have.
+func (m *machine) noteDisk() {
+	if !m.wantsDisk {
+		m.printf("%v", m.at.wrap(errors.New("ibboot reads no local disk")))
+	}
+	m.wantsDisk = true
+}
+
+// leave ends the run with something other than a kernel.
+func (m *machine) leave(c call) error {
+	switch {
+	case c.name == "chainloader" || m.wantsDisk:
+		m.end(fmt.Errorf("%s: %w", c.name, env.ErrLocalDisk))
+	case c.name == "exit":
+		m.giveUp(fmt.Errorf("exit: %w", env.ErrLocalBoot))
+	case c.name == "halt":
+		m.giveUp(&env.StopError{Command: "poweroff"})
+	default:
+		m.giveUp(&env.StopError{Command: "reboot"})
+	}
+	return nil
+}

@@ -1,0 +1,129 @@
+package grub
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/ibboot/ibboot/internal/fetch"
+	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/payload/sniff"
+	"github.com/ibboot/ibboot/internal/script/env"
+)
+
+func (m *machine) readConfig(f *payload.File, u *url.URL) (s script, err error) {
+	s.file, s.line = "the config", 1
+	if u != nil {
+		s.file = fetch.Redact(u)
+	}
+	if s.source, err = env.ReadConfig(s.file, f); err != nil {
+		return script{}, err
+	}
+	// An iPXE script's set, initrd and boot would all run, with other meanings.
+	if info := sniff.Inspect(f, f.Size()); info.Kind == sniff.IPXEScript || strings.Contains(s.source, "\x00") {
+		return script{}, fmt.Errorf("%s is %v, not a GRUB config", s.file, info)
+	}
+	m.files, m.bytes = m.files+1, m.bytes+len(s.source)
+	if m.files > env.MaxFiles || m.bytes > maxRead {
+		return script{}, env.Abortf("more than the limit of %d configs or %d MiB have been read", env.MaxFiles, maxRead>>20)
+	}
+	return s, nil
+}
+
+func (m *machine) fetchConfig(path word) (_ script, err error) {
+	f, u, err := m.open(path, fetch.Request{Config: true})
+	if err != nil {
+		return script{}, err
+	}
+	defer func() { err = errors.Join(err, f.Close()) }()
+	m.Pacer.Fruitless()
+	return m.readConfig(f, u)
+}
+
+// runConfig runs a config's commands. The path is the one that it was read by.
+func (m *machine) runConfig(s script, path word) {
+	if m.depth == env.MaxDepth {
+		m.giveUp(fmt.Errorf("configs are nested deeper than the limit of %d", env.MaxDepth))
+		return
+	}
+	m.depth++
+	defer func() { m.depth-- }()
+	if !strings.HasPrefix(path.Text, "(") {
+		path = concat(concat(own("("), m.get("root")), concat(own(")"), path))
+	}
+	defer m.restore("config_file")()
+	defer m.restore("config_directory")()
+	m.setExported("config_file", path)
+	m.setExported("config_directory", folderOf(path))
+	m.runScript(s)
+}
+
+// include is configfile, source and normal. As in GRUB, it succeeds even if the
+// file is missing: configs try one name after another in this way.
+func (m *machine) include(c call) error {
+	if c.name == "normal" && len(c.args) == 0 {
+		c.args = []word{concat(m.get("prefix"), own("/grub.cfg"))}
+	}
+	if len(c.args) != 1 {
+		return errors.New("it takes one file's name")
+	}
+	s, err := m.fetchConfig(c.args[0])
+	switch {
+	case errors.Is(err, errOnDisk):
+	case err != nil:
+		m.settle(loadError{fmt.Errorf("%s: %w", c.name, err)})
+	case c.name == "configfile":
+		m.inNewScope(func() {
+			m.runConfig(s, c.args[0])
+			m.showMenu(menuMode{nested: true})
+		})
+	case c.name == "normal": // it ends at GRUB's prompt, and so never returns
+		m.runToEnd(s, c.args[0])
+	default:
+		m.runConfig(s, c.args[0])
+	}
+	return nil
+}
+
+// runToEnd runs a config and its menu, and ends the run.
+func (m *machine) runToEnd(s script, path word) {
+	m.runConfig(s, path)
+	m.showMenu(menuMode{})
+	ends := &env.Error{File: s.file, Err: errors.New("the config ends with no menuentry and no boot command")}
+	switch {
+	case m.wantsDisk:
+		m.end(&env.Error{File: s.file, Err: fmt.Errorf("the config looks for a local disk, so %w", env.ErrLocalDisk)})
+	case m.kernel.Kernel != nil && m.kernel.initrdErr == nil && !errors.Is(m.whyNothing(ends), errSyntax):
+		m.end(m.kernel.at.wrap(errors.New("the config ends without booting this kernel; add a boot command")))
+	default:
+		m.end(m.whyNothing(ends))
+	}
+}
+
+// loadEnv sets variables from a file that grub-editenv has written.
+func (m *machine) loadEnv(c call) error {
+	path := c.option("file")
+	if !c.has("file") {
+		path = concat(m.get("prefix"), own("/grubenv"))
+	}
+	s, err := m.fetchConfig(path)
+	if err != nil {
+		return err
+	}
+	rest, ok := strings.CutPrefix(s.source, "# GRUB Environment Block\n")
+	if !ok {
+		return fmt.Errorf("%s is not an environment block", s.file)
+	}
+	// A backslash protects a newline, or another backslash. No config holds a NUL.
+	rest = strings.NewReplacer(`\\`, `\`, "\\\n", "\x00").Replace(rest)
+	for line := range strings.SplitSeq(rest, "\n") {
+		name, value, ok := strings.Cut(line, "=")
+		m.Pacer.Work(len(c.args))
+		if ok && line[0] != '#' && (len(c.args) == 0 || slices.ContainsFunc(c.args, func(w word) bool { return w.Text == name })) {
+			m.set(name, own(strings.ReplaceAll(value, "\x00", "\n")))
+		}
+	}
+	return nil
+}

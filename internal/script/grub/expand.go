@@ -1,0 +1,116 @@
+package grub
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/ibboot/ibboot/internal/script/env"
+)
+
+// A word is text that remembers which of its bytes came from outside the config.
+type word = env.Word
+
+func own(text string) word { return env.Mark(text, env.Own) }
+
+func concat(a, b word) word { return word{Text: a.Text + b.Text, Origins: a.Origins + b.Origins} }
+
+var errLongCommand = fmt.Errorf("the command is longer than the limit of %d KiB", env.MaxLine>>10)
+
+// An expansion turns words as they were written into arguments.
+type expansion struct {
+	args []word
+	size int
+	// text and origins hold the argument that has been started, which may be empty.
+	text, origins []byte
+	started       bool
+}
+
+func (e *expansion) add(w word) {
+	if e.size += len(w.Text); e.size <= env.MaxLine {
+		e.text, e.origins, e.started = append(e.text, w.Text...), append(e.origins, w.Origins...), true
+	}
+}
+
+func (e *expansion) endArgument() {
+	if e.started {
+		e.args = append(e.args, word{Text: string(e.text), Origins: string(e.origins)})
+		e.text, e.origins, e.started, e.size = e.text[:0], e.origins[:0], false, e.size+1
+	}
+}
+
+// split adds an unquoted value. As in GRUB, blanks at its ends do not part it from
+// the text around it. Blanks from outside split nothing, unless a value that may
+// hold arguments starts the word.
+func (e *expansion) split(w word, locked bool) {
+	trusted := env.Own
+	if !locked && !e.started && w.Text != "" && w.Origins[0] == env.Given {
+		trusted = env.Given
+	}
+	start, fields := 0, 0
+	for i := 0; i <= len(w.Text); i++ {
+		if i < len(w.Text) && (!env.IsBlank(w.Text[i]) || w.Origins[i] > trusted) {
+			continue
+		}
+		if i > start {
+			if fields++; fields > 1 {
+				e.endArgument()
+			}
+			e.add(w.Slice(start, i))
+		}
+		start = i + 1
+	}
+}
+
+func (m *machine) expand(words [][]part) ([]word, error) {
+	var e expansion
+	for _, parts := range words {
+		for _, p := range parts {
+			m.Pacer.Work(1)
+			if !p.variable {
+				e.add(own(p.text))
+				continue
+			}
+			for i, value := range m.values(p) {
+				if i > 0 {
+					e.endArgument()
+				}
+				if m.Pacer.Work(1 + len(value.Text)); p.quoted {
+					e.add(value)
+				} else {
+					e.split(value, m.Locked)
+				}
+			}
+			if e.size > env.MaxLine {
+				return nil, env.Abort(errLongCommand)
+			}
+		}
+		e.endArgument()
+	}
+	m.Pacer.Work(e.size)
+	if e.size > env.MaxLine+1 {
+		return nil, env.Abort(errLongCommand)
+	}
+	return e.args, nil
+}
+
+// values returns a variable's value, or with $@ and $* one for each argument.
+func (m *machine) values(p part) []word {
+	switch name := p.text; {
+	case name == "?":
+		return []word{own(strconv.Itoa(int(m.status)))}
+	case isName(name):
+		return []word{m.get(name)}
+	case m.frame == nil:
+		return nil
+	case name == "#":
+		return []word{own(strconv.Itoa(len(m.frame.args)))}
+	case name == "*" && p.quoted:
+		return []word{env.Join(m.frame.args)}
+	case name == "*" || name == "@":
+		return m.frame.args
+	}
+	if n, err := strconv.Atoi(p.text); err == nil && 1 <= n && n <= len(m.frame.args) {
+		return m.frame.args[n-1 : n]
+	}
+	return nil
+}

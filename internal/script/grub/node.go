@@ -1,0 +1,161 @@
+package grub
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+
+	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/internal/text"
+)
+
+const optHostName, optDomain, optRootPath, optExtensionsPath, optServerName = 12, 15, 17, 18, 66
+
+var features = strings.Fields("chainloader_bpb ntldr platform_search_hint default_font_path all_video_module " +
+	"menuentry_id menuentry_options 200_final nativedisk_cmd timeout_style")
+
+// interfaces are GRUB's names for the link that booted it: under BIOS, under UEFI,
+// and after net_bootp. The link answers to them all.
+var interfaces = []string{"pxe", "efinet0", "efinet0_dhcp", "pxe_dhcp"}
+
+// A property is something that GRUB, or ibboot, knows of the link.
+type property struct {
+	name string
+	// setting is iPXE's name for it, by which a plan or a script overrides it.
+	setting string
+	origin  env.Origin
+	value   string
+}
+
+func (m *machine) link() env.Link { return m.Node.Links[m.Node.Boot] }
+
+// reply returns the answer that has named the boot file.
+func (m *machine) reply() env.Reply {
+	if proxy := m.link().Proxy; proxy.BootFile != "" {
+		return proxy
+	}
+	return m.link().DHCP
+}
+
+func (m *machine) properties() []property {
+	link, option := m.link(), m.Node.TextOption
+	ip := ""
+	if link.Address.Prefix.IsValid() {
+		ip = link.Address.Prefix.Addr().String()
+	}
+	return []property{
+		{"mac", "", env.Given, link.MAC.String()},
+		{"ip", "ip", env.Given, ip},
+		{"next_server", "next-server", env.Given, m.reply().NextServer},
+		{"boot_file", "filename", env.Given, m.reply().BootFile},
+		{"dhcp_server_name", "", env.Given, option(optServerName)},
+		{"hostname", "hostname", env.Label, option(optHostName)},
+		{"domain", "domain", env.Label, option(optDomain)},
+		{"rootpath", "root-path", env.Given, option(optRootPath)},
+		{"extensionspath", "", env.Given, option(optExtensionsPath)},
+
+		{"guid", "guid", env.Given, guid(link.GUID)},
+		{"node_guid", "node-guid", env.Given, guid(link.NodeGUID)},
+		{"lid", "lid", env.Given, nonzero("%d", link.LID)},
+		{"sm_lid", "sm-lid", env.Given, nonzero("%d", link.SMLID)},
+		{"pkey", "pkey", env.Given, nonzero("%#x", link.PKey)},
+		{"switch_guid", "switch-guid", env.Given, guid(link.SwitchGUID)},
+		{"switch_name", "switch-name", env.Label, link.SwitchName},
+		{"switch_port", "switch-port", env.Given, nonzero("%d", uint16(link.SwitchPort))},
+	}
+}
+
+func nonzero(format string, n uint16) string {
+	if n == 0 {
+		return ""
+	}
+	return fmt.Sprintf(format, n)
+}
+
+func guid(n uint64) string {
+	if n == 0 {
+		return ""
+	}
+	return net.HardwareAddr(binary.BigEndian.AppendUint64(nil, n)).String()
+}
+
+// describeNode sets the variables that GRUB has before it reads a config.
+func (m *machine) describeNode() {
+	platform, card, cpu := "pc", "pxe", "i386" // GRUB for a BIOS has 32 bits on any processor
+	if m.Node.UEFI() {
+		platform, card, cpu = "efi", "efinet0", strings.Replace(m.Node.Arch, "amd64", "x86_64", 1)
+	}
+	m.setExported("grub_platform", own(platform))
+	m.setExported("grub_cpu", own(cpu))
+	m.setExported("net_default_interface", own(card))
+	for _, feature := range features {
+		m.setExported("feature_"+feature, own("y"))
+	}
+	for _, p := range m.properties() {
+		if value, ok := m.Node.Setting(p.setting); ok && p.setting != "" {
+			p.value = value
+		}
+		if p.value == "" {
+			continue
+		}
+		value := env.Mark(p.value, p.origin)
+		m.setExported("net_default_"+p.name, value)
+		for _, name := range interfaces {
+			m.setExported("net_"+name+"_"+p.name, value)
+		}
+	}
+	server := m.get("net_default_next_server")
+	if server.Text == "" && m.first != nil {
+		server = env.Mark(m.first.Hostname(), env.Given)
+	}
+	m.setExported("net_default_server", server)
+	if m.NoWait {
+		m.answers, _ = m.Node.Setting("choose")
+	}
+}
+
+// dhcpOption is net_get_dhcp_option VARIABLE INTERFACE NUMBER FORMAT.
+func (m *machine) dhcpOption(c call) error {
+	if len(c.args) < 4 {
+		return errors.New("it takes a variable, an interface, an option's number and a format")
+	}
+	code := number(c.args[2].Text)
+	if code == 0 || code > 254 {
+		return fmt.Errorf("there is no DHCP option %s", text.Brief(c.args[2].Text))
+	}
+	raw, sent := m.link().DHCP.Options[uint8(code)]
+	if value, ok := m.Node.Setting(fmt.Sprint(code)); ok {
+		raw, sent = []byte(value), true
+	}
+	if !sent {
+		return fmt.Errorf("the DHCP server has sent no option %d", code)
+	}
+	var value string
+	switch format := c.args[3].Text; format {
+	case "string":
+		value, _, _ = strings.Cut(string(raw), "\x00")
+	case "hex":
+		value = hex.EncodeToString(raw)
+	case "number":
+		var n uint64
+		for _, b := range raw {
+			n = n<<8 | uint64(b)
+		}
+		value = strconv.FormatUint(n, 10)
+	default:
+		return fmt.Errorf("the format is %s, and not string, number or hex", text.Brief(format))
+	}
+	if c.args[0].Text == "-" {
+		m.printf("%s", value)
+		return nil
+	}
+	origin := env.Given
+	if code == optHostName || code == optDomain {
+		origin = env.Label
+	}
+	return m.setNamed(c.args[0], env.Mark(value, origin))
+}
