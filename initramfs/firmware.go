@@ -3,7 +3,6 @@ package initramfs
 import (
 	"fmt"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -15,22 +14,19 @@ var undeclaredFirmware = map[string][]string{
 	"hfi1": {"hfi1_dc8051_d.fw", "hfi1_fabric_d.fw", "hfi1_sbus_d.fw", "hfi1_pcie_d.fw", "hfi1_platform.dat"},
 }
 
-func (b *builder) copyFirmware(moduleDir string, modules []*kmod.Module) error {
+func (b *builder) copyFirmware(from source, modules []*kmod.Module) error {
 	b.begin("firmware")
-	dir := b.Firmware
-	switch {
-	case dir != "" && !isDir(dir):
-		return fmt.Errorf("the firmware folder %s is not a folder", dir)
-	case dir == "" && isDir(moduleDir, "../../firmware"):
-		dir = filepath.Join(moduleDir, "../../firmware")
-	case dir == "":
-		dir = "/lib/firmware"
+	root, dir := from.root, from.firmware()
+	if b.Firmware != "" {
+		if root, dir = "", b.Firmware; !isDir(dir) {
+			return fmt.Errorf("the firmware folder %s is not a folder", dir)
+		}
 	}
 	copied := map[string]bool{}
 	for _, m := range modules {
 		var missing []string
 		for _, name := range slices.Concat(m.Firmware, undeclaredFirmware[m.Name]) {
-			source := kmod.FindFirmware(dir, b.report.Release, name)
+			source := kmod.FindFirmware(root, dir, b.report.Release, name)
 			if source == "" && slices.Contains(m.Firmware, name) {
 				missing = append(missing, name)
 			}

@@ -18,7 +18,7 @@ import (
 	"github.com/ibboot/ibboot/internal/image"
 )
 
-// Spec says what goes into an image. Program and Modules are required.
+// Spec says what goes into an image. It needs Program, and Modules or Root.
 type Spec struct {
 	// Program is the path of ibboot, built for the nodes' architecture.
 	Program string
@@ -29,8 +29,14 @@ type Spec struct {
 	// Modules is the lib/modules/RELEASE directory of the kernel that will run the
 	// image. Modules may be compressed or built in, and depmod need not have run.
 	Modules string
-	// Firmware is a lib/firmware directory. By default it is the one that goes
-	// with Modules, or else /lib/firmware.
+	// Root is a node image's root directory, in place of Modules. It supplies the
+	// modules, their firmware and the options in its modprobe.d. Its links are
+	// followed inside it.
+	Root string
+	// Release chooses among several kernels in Root.
+	Release string
+	// Firmware is a lib/firmware directory. By default it is Root's, or the one
+	// that goes with Modules, or else /lib/firmware.
 	Firmware string
 	// Drivers are adapter families: mlx5, mlx4, mthca, qib, hfi1 and rxe, or
 	// just "none". By default they are all that the kernel has.
@@ -38,6 +44,9 @@ type Spec struct {
 	// AddModules are further modules, by name or by the path of a file. They
 	// are loaded at boot in this order, whatever the hardware.
 	AddModules []string
+	// ModuleParameters are MODULE.NAME=VALUE. They override Root's, and kernel
+	// arguments override them.
+	ModuleParameters []string
 
 	// Defaults are ibboot's options as NAME=VALUE. Kernel arguments override
 	// them. Only their form is checked here.
@@ -73,6 +82,18 @@ type Report struct {
 	Size     int64 // of the whole image
 	Warnings []string
 	Build    string // the id that scripts see, which changes with the content
+
+	Kernel           string   // the path of the kernel that goes with the modules, if it was found
+	Modules          []Module // those taken from the kernel's module directory
+	ModuleParameters []string // as MODULE.NAME=VALUE
+}
+
+// Module says where a kernel module came from.
+type Module struct {
+	Name    string
+	Path    string // within the module directory
+	Version string // its own, if it has one
+	Vendor  bool   // it did not come with the kernel
 }
 
 // Part is a group of files that are compressed together.
@@ -100,8 +121,13 @@ type builder struct {
 // Build writes the image that spec describes to w. It writes nothing unless
 // the whole image could be made.
 func Build(ctx context.Context, w io.Writer, spec Spec) (*Report, error) {
-	if spec.Program == "" || spec.Modules == "" {
+	switch {
+	case spec.Program == "" || spec.Modules == "" && spec.Root == "":
 		return nil, errors.New("an image needs a program and a module folder")
+	case spec.Modules != "" && spec.Root != "":
+		return nil, errors.New("an image takes its modules from a module folder or a node image, not both")
+	case spec.Release != "" && spec.Root == "":
+		return nil, errors.New("a release chooses among the kernels of a node image, and none is named")
 	}
 	format, err := findFormat(spec.Compression)
 	if err != nil {

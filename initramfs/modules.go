@@ -21,23 +21,11 @@ func (b *builder) warn(format string, args ...any) {
 }
 
 func (b *builder) addModules() error {
-	dir, err := filepath.Abs(b.Modules)
-	if err == nil {
-		dir, err = filepath.EvalSymlinks(dir)
-	}
-	if err != nil {
-		return fmt.Errorf("the module folder: %w", err)
-	}
-	index, err := kmod.Open(dir)
+	from, err := b.openSource()
 	if err != nil {
 		return err
 	}
-	// A parent directory has all the modules too, but of several kernels.
-	for _, below := range []string{"*/kernel", "modules/*/kernel", "lib/modules/*/kernel"} {
-		if found, err := filepath.Glob(filepath.Join(dir, below)); err == nil && found != nil && !isDir(dir, "kernel") {
-			return fmt.Errorf("%s is not a lib/modules/RELEASE folder; did you mean %s?", b.Modules, filepath.Dir(found[0]))
-		}
-	}
+	index := from.index
 	always, err := b.extraModules(index)
 	if err != nil {
 		return err
@@ -58,14 +46,19 @@ func (b *builder) addModules() error {
 			return fmt.Errorf("%s: %w", b.Modules, err)
 		}
 	}
-	b.findRelease(dir, modules)
-	if err := b.checkKernel(dir); err != nil {
+	b.findRelease(from.dir, modules)
+	b.report.Kernel = from.kernel(b.report.Release)
+	b.reportOrigins(index, modules)
+	if err := b.checkKernel(from); err != nil {
 		return err
 	}
 	if err := b.copyModules(index, modules, always); err != nil {
 		return err
 	}
-	return b.copyFirmware(dir, modules)
+	if err := b.addParameters(from, modules); err != nil {
+		return err
+	}
+	return b.copyFirmware(from, modules)
 }
 
 func isDir(parts ...string) bool {
@@ -128,7 +121,8 @@ func (b *builder) driverModules(index *kmod.Index) ([]string, error) {
 	}
 	for _, name := range kmod.Common {
 		if !index.Has(name) {
-			return nil, fmt.Errorf("%s has no %s, as a module or built in; ibboot needs a kernel with InfiniBand support", b.Modules, name)
+			return nil, fmt.Errorf("%s has no %s, as a module or built in; ibboot needs a kernel with InfiniBand support, "+
+				"which may be in a package such as kernel-modules or linux-modules-extra", b.Modules, name)
 		}
 	}
 	names := slices.Clone(kmod.Common)
@@ -169,7 +163,8 @@ func (b *builder) findRelease(dir string, modules []*kmod.Module) {
 		}
 	}
 	for _, m := range modules {
-		if m.Release != "" && m.Release != b.report.Release {
+		// A distribution links a module into weak-updates once it has checked its symbols.
+		if m.Release != "" && m.Release != b.report.Release && !strings.HasPrefix(m.Path, "weak-updates/") {
 			b.warn("%s was built for Linux %s, and may not load into %s", m.Name, m.Release, b.report.Release)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/ibboot/ibboot/cmd/internal/options"
 	"github.com/ibboot/ibboot/initramfs"
+	"github.com/ibboot/ibboot/internal/linux/kmod"
 )
 
 // job is one run of mkibboot.
@@ -46,12 +47,14 @@ func (j *job) flags() *flag.FlagSet {
 	f.StringVar(&j.format, "format", "", "`initramfs|uki|iso` (default: uki for a FILE.efi, iso for a FILE.iso)")
 	f.StringVar(&j.spec.Compression, "compress", "zstd", "`zstd|xz|gzip`; xz is the smallest")
 	f.StringVar(&j.spec.Modules, "modules", "", "the kernel's lib/modules/RELEASE, `DIR` (default: the one beside ibboot, or this machine's)")
+	f.StringVar(&j.spec.Root, "root", "", "take the kernel, modules, firmware and module options from the node image in `DIR`")
+	f.StringVar(&j.spec.Release, "release", "", "with -root, the kernel's `RELEASE`, where the node image has several")
 	f.StringVar(&j.spec.Firmware, "firmware", "", "take firmware from `DIR` (default: the modules' lib/firmware, or /lib/firmware)")
 	f.Func("drivers", "a `LIST` of mlx5, mlx4, mthca, qib, hfi1 and rxe, or none (default: all that the kernel has)", split(&j.spec.Drivers))
 	f.Func("add-module", "a `LIST` of other modules, by name or as .ko files, to load at boot", split(&j.spec.AddModules))
 	f.BoolVar(&j.shell, "shell", true, "include the rescue shell; never with -key")
 	f.StringVar(&j.spec.Program, "ibboot", "", "the ibboot program, `FILE` (default: the one beside mkibboot)")
-	f.Func("set", "build in an option's default, `NAME=VALUE`; may be repeated", j.addDefault)
+	f.Func("set", "build in an option's default, `NAME=VALUE`, or a module's parameter, MODULE.NAME=VALUE; may be repeated", j.addDefault)
 	f.Func("ca", "trust the certificates in `FILE` for HTTPS and imgverify; may be repeated", each(&j.spec.CA))
 	f.Func("key", "boot only files signed by the minisign public key in `FILE`; may be repeated", each(&j.spec.Keys))
 	f.BoolVar(&j.spec.HTTPSScripts, "https-scripts", false, "with -key and -ca, accept unsigned scripts that come by HTTPS")
@@ -74,6 +77,7 @@ Builds the image that a node starts ibboot from, and reports what it holds.
   mkibboot -o ibboot.img                    an initramfs
   mkibboot -set pkey=0x8010 -o ibboot.efi   one UEFI executable, with the kernel
   mkibboot -drivers mlx5 -o ibboot.iso      the same for USB or virtual media
+  mkibboot -root ./rocky9 -o ibboot.efi     from a node image's kernel and drivers
 
 Options:
 `)
@@ -87,6 +91,11 @@ func (j *job) addDefault(option string) error {
 	// People copy options from a kernel's command line, prefix and all.
 	if unprefixed := options.FromKernelArgs([]string{option}); unprefixed != nil {
 		option = unprefixed[0]
+	}
+	if kmod.IsParameter(option) {
+		j.spec.ModuleParameters = append(j.spec.ModuleParameters, option)
+		_, err := kmod.ParseParameter(option)
+		return err
 	}
 	name, value, _ := strings.Cut(option, "=")
 	j.spec.Defaults = append(j.spec.Defaults, name+"="+value)
@@ -148,6 +157,12 @@ func (j *job) check() error {
 		return fmt.Errorf("unknown format %q: use initramfs, uki or iso", j.format)
 	case j.given["uki"] && (j.format != "iso" || j.signed == ""):
 		return errors.New("-uki FILE is only for making an ISO")
+	case j.given["root"] && j.spec.Root == "":
+		return errors.New("-root needs a directory")
+	case j.given["root"] && j.given["modules"]:
+		return errors.New("-root and -modules both name the modules; choose among a node image's kernels with -release")
+	case j.given["release"] && !j.given["root"]:
+		return errors.New("-release chooses among the kernels of the node image that -root names")
 	case j.shell && len(j.spec.Keys) > 0:
 		return errors.New("an image with -key cannot hold the rescue shell, which could boot anything")
 	case !j.shell && j.defaults.OnFail == options.Shell:

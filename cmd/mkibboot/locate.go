@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/ibboot/ibboot/initramfs"
 	"github.com/ibboot/ibboot/internal/linux/sysfs"
@@ -53,6 +51,9 @@ func (j *job) locateParts() error {
 			return fmt.Errorf("the rescue shell, %s, is in neither %s nor %s; run make, or use -shell=false", rescueName, dir, installed)
 		}
 	}
+	if j.spec.Root != "" {
+		return nil
+	}
 	if j.spec.Modules = cmp.Or(j.spec.Modules, first(filepath.Join(dir, "modules"))); j.spec.Modules == "" {
 		j.spec.Modules, err = hostKernel()
 	}
@@ -74,19 +75,12 @@ func hostKernel() (string, error) {
 
 // locateBootParts finds the kernel and the stub that go with an initramfs.
 func (j *job) locateBootParts(image *initramfs.Report) error {
-	modules, err := filepath.EvalSymlinks(j.spec.Modules)
-	if err != nil {
-		return err
-	}
-	// The directory is ROOT/lib/modules/RELEASE or ROOT/usr/lib/modules/RELEASE.
-	name := "boot/vmlinuz-" + image.Release
-	kernels := []string{filepath.Join(modules, "../../..", name), filepath.Join(modules, "../../../..", name), filepath.Join(modules, "vmlinuz")}
-	if j.kernel = cmp.Or(j.kernel, first(kernels...)); j.kernel == "" {
-		return fmt.Errorf("the kernel is at none of %s; name it with -kernel", strings.Join(slices.Compact(kernels), ", "))
+	if j.kernel = cmp.Or(j.kernel, image.Kernel); j.kernel == "" {
+		return fmt.Errorf("the kernel is neither boot/vmlinuz-%s nor vmlinuz beside its modules; name it with -kernel", image.Release)
 	}
 	stub := filepath.Join("/", stubPath, stubNames[image.Arch])
 	if j.stub = cmp.Or(j.stub, first(stub)); j.stub == "" {
-		return fmt.Errorf("there is no %s; install systemd's EFI stub (Debian: systemd-boot-efi) or name it with -stub", stub)
+		return fmt.Errorf("there is no %s; install systemd's EFI stub (Debian and Ubuntu: systemd-boot-efi; Rocky: systemd-boot-unsigned) or name it with -stub", stub)
 	}
 	return nil
 }

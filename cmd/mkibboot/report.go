@@ -3,9 +3,12 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/ibboot/ibboot/initramfs"
+	"github.com/ibboot/ibboot/internal/linux/kmod"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
@@ -44,10 +47,46 @@ func (s *summary) describe(j *job, size int) string {
 	if s.Build != "" {
 		line("  build: %s", s.Build)
 	}
+	if j.spec.Root != "" && j.format == "initramfs" {
+		line("  kernel: %s", cmp.Or(s.Kernel, "not in the node image"))
+	}
+	for _, origin := range s.origins(j) {
+		line("  %s", origin)
+	}
+	if s.ModuleParameters != nil {
+		line("  module parameters: %s", strings.Join(s.ModuleParameters, " "))
+	}
 	if s.cmdline != "" {
 		line("  kernel arguments: %s", text.HideSecrets(s.cmdline))
 	}
 	return out.String()
+}
+
+// origins names a vendor's modules, with their versions, and the adapters'
+// drivers that came with the kernel. This machine's plain kernel needs no such lines.
+func (s *summary) origins(j *job) (lines []string) {
+	drivers := slices.Clone(kmod.Common)
+	for _, family := range kmod.Families {
+		drivers = append(drivers, family.Modules...)
+	}
+	const inBox = "in-box drivers"
+	groups := map[string][]string{}
+	for _, m := range s.Modules {
+		switch top, _, _ := strings.Cut(m.Path, "/"); {
+		case m.Vendor:
+			group := "vendor drivers in " + top
+			groups[group] = append(groups[group], strings.TrimSpace(m.Name+" "+m.Version))
+		case slices.Contains(drivers, m.Name):
+			groups[inBox] = append(groups[inBox], m.Name)
+		}
+	}
+	if j.spec.Root == "" && !slices.ContainsFunc(s.Modules, func(m initramfs.Module) bool { return m.Vendor }) {
+		return nil
+	}
+	for _, group := range slices.Sorted(maps.Keys(groups)) {
+		lines = append(lines, group+": "+strings.Join(slices.Sorted(slices.Values(groups[group])), ", "))
+	}
+	return lines
 }
 
 func (s *summary) holds(j *job, part initramfs.Part) string {

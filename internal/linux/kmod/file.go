@@ -14,6 +14,8 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 	"github.com/ulikunitz/xz"
+
+	"github.com/ibboot/ibboot/internal/linux/rootfs"
 )
 
 // packedEndings are what distributions add to modules and firmware.
@@ -56,15 +58,15 @@ func unpack(ending string, packed io.Reader) (data []byte, err error) {
 	return io.ReadAll(plain)
 }
 
-// FindFirmware looks under dir, a lib/firmware directory, where the given kernel
-// release would. It returns "" if there is no such file.
-func FindFirmware(dir, release, name string) string {
+// FindFirmware looks under dir, a lib/firmware directory in root, where the given
+// kernel release would. It returns "" if there is no such file.
+func FindFirmware(root rootfs.Root, dir, release, name string) string {
 	if !fs.ValidPath(name) {
 		return ""
 	}
 	for _, ending := range append([]string{""}, packedEndings...) {
 		for _, sub := range []string{"updates/" + release, "updates", release, ""} {
-			if file := filepath.Join(dir, sub, name+ending); exists(file) {
+			if file := root.Find(filepath.Join(dir, sub, name+ending)); file != "" {
 				return file
 			}
 		}

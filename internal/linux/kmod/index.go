@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/ibboot/ibboot/internal/linux/rootfs"
 )
 
 // ErrNotFound means that the kernel has a module neither as a file nor built in.
@@ -17,19 +18,47 @@ var ErrNotFound = errors.New("no such module")
 // Index knows the modules of one kernel. It reads a module's file only when
 // asked about it, and needs none of depmod's files.
 type Index struct {
+	root    rootfs.Root
 	dir     string
-	files   map[string]string // by module name
+	copies  map[string][]Copy // by module name, the one in use first
 	modules map[string]*Module
 }
 
 func newIndex(dir string) *Index {
-	return &Index{dir: dir, files: map[string]string{}, modules: map[string]*Module{}}
+	return &Index{dir: dir, copies: map[string][]Copy{}, modules: map[string]*Module{}}
 }
 
-// Open indexes a lib/modules/RELEASE directory.
+// Open indexes a lib/modules/RELEASE directory of this machine.
 func Open(dir string) (*Index, error) {
+	return newIndex(dir).fill(func(string) int { return 0 })
+}
+
+// OpenIn indexes the modules of a kernel in another system's root. Links and
+// the choice between rival files are as they would be on that system.
+func OpenIn(root rootfs.Root, release string) (*Index, error) {
+	directives, err := ReadConfig(root, "depmod.d")
+	if err != nil {
+		return nil, err
+	}
+	dir, err := root.Resolve(filepath.Join(ModulesIn(root), release))
+	if err != nil {
+		return nil, err
+	}
 	x := newIndex(dir)
-	if err := errors.Join(x.findFiles(), x.findBuiltin()); err != nil {
+	x.root = root
+	return x.fill(newDepmodOrder(directives, release).rank)
+}
+
+// ModulesIn returns the directory that holds each kernel's modules, or "".
+func ModulesIn(root rootfs.Root) string {
+	return root.Find(root.Join("lib/modules"), root.Join("usr/lib/modules"))
+}
+
+func (x *Index) fill(rank func(file string) int) (*Index, error) {
+	if err := x.scan(x.dir, "", nil); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(x.sortCopies(rank), x.findBuiltin()); err != nil {
 		return nil, err
 	}
 	return x, nil
@@ -37,46 +66,11 @@ func Open(dir string) (*Index, error) {
 
 // list returns the content of one of the directory's lists, all of which are optional.
 func (x *Index) list(name string) (string, error) {
-	data, err := os.ReadFile(filepath.Join(x.dir, name))
+	data, err := x.root.ReadFile(filepath.Join(x.dir, name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
 	}
 	return string(data), err
-}
-
-func (x *Index) findFiles() error {
-	err := fs.WalkDir(os.DirFS(x.dir), ".", func(file string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return fmt.Errorf("%s: %w", x.dir, err)
-		}
-		if entry.IsDir() && (file == "build" || file == "source") {
-			return fs.SkipDir
-		}
-		if name, ok := nameOf(file); ok && !entry.IsDir() {
-			if rival, taken := x.files[name]; !taken || rank(file) > rank(rival) {
-				x.files[name] = file
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	// Where depmod has run, it has applied the site's own order of preference.
-	chosen, err := x.list("modules.dep")
-	for line := range strings.Lines(chosen) {
-		file, _, _ := strings.Cut(line, ":")
-		if name, ok := nameOf(file); ok && x.files[name] != file && fs.ValidPath(file) && exists(filepath.Join(x.dir, file)) {
-			x.files[name] = file
-		}
-	}
-	return err
-}
-
-// rank prefers a vendor's module to the kernel's own, as depmod does.
-func rank(file string) int {
-	top, _, _ := strings.Cut(file, "/")
-	return slices.Index([]string{"weak-updates", "extra", "updates"}, top)
 }
 
 func (x *Index) findBuiltin() error {
@@ -100,14 +94,14 @@ func (x *Index) findBuiltin() error {
 
 // Names returns the names of all modules, in order.
 func (x *Index) Names() []string {
-	names := slices.AppendSeq(slices.Collect(maps.Keys(x.files)), maps.Keys(x.modules))
+	names := slices.AppendSeq(slices.Collect(maps.Keys(x.copies)), maps.Keys(x.modules))
 	slices.Sort(names)
 	return slices.Compact(names)
 }
 
 // Has reports whether the kernel has a module, as a file or built in.
 func (x *Index) Has(name string) bool {
-	return x.modules[canonical(name)] != nil || x.files[canonical(name)] != ""
+	return x.modules[canonical(name)] != nil || x.Copies(name) != nil
 }
 
 // Add indexes a module from outside the directory, and replaces any of the same name.
@@ -118,7 +112,7 @@ func (x *Index) Add(file string) (*Module, error) {
 		return nil, err
 	}
 	name, _ := nameOf(file)
-	m, err := x.read(name, file)
+	m, err := x.read(name, Copy{file, file})
 	if err == nil {
 		x.modules[m.Name] = m
 	}
@@ -126,15 +120,13 @@ func (x *Index) Add(file string) (*Module, error) {
 }
 
 // File returns where a module's content is.
-func (x *Index) File(m *Module) string {
-	if filepath.IsAbs(m.Path) {
-		return m.Path
-	}
-	return filepath.Join(x.dir, m.Path)
-}
+func (x *Index) File(m *Module) string { return m.source }
 
-func (x *Index) read(name, file string) (*Module, error) {
-	m := &Module{Name: name, Path: file}
+func (x *Index) read(name string, file Copy) (*Module, error) {
+	if file.Source == "" {
+		return nil, x.brokenLink(file)
+	}
+	m := &Module{Name: name, Path: file.Path, source: file.Source}
 	data, err := ReadFile(x.File(m))
 	if err != nil {
 		return nil, err
@@ -152,7 +144,7 @@ func (x *Index) Module(name string) (*Module, error) {
 		return nil, fmt.Errorf("%s: %w", name, ErrNotFound)
 	}
 	if x.modules[name] == nil {
-		m, err := x.read(name, x.files[name])
+		m, err := x.read(name, x.copies[name][0])
 		if err != nil {
 			return nil, err
 		}

@@ -117,7 +117,7 @@ func TestDamagedCompression(t *testing.T) {
 func TestFindFirmware(t *testing.T) {
 	dir := files{"a": "", "updates/a": "", "6.1/b": "", "b": "", "sub/c.zst": "", "d.xz": "", "d": ""}.Write(t, t.TempDir())
 	for name, want := range map[string]string{"a": "/updates/a", "b": "/6.1/b", "sub/c": "/sub/c.zst", "d": "/d", "e": "", "sub/../b": ""} {
-		if got := strings.TrimPrefix(FindFirmware(dir, "6.1", name), dir); got != want {
+		if got := strings.TrimPrefix(FindFirmware("", dir, "6.1", name), dir); got != want {
 			t.Errorf("%s is at %q, want %q", name, got, want)
 		}
 	}
@@ -127,7 +127,7 @@ func TestParse(t *testing.T) {
 	file := module("name=a-b", "firmware=x.fw", "depends=", "firmware=y=z.fw")
 	var m Module
 	must(t, m.parse([]byte(file)))
-	if m.Name != "a_b" || m.Release != kmodtest.Release || len(m.depends) != 0 || !slices.Equal(m.Firmware, []string{"x.fw", "y=z.fw"}) {
+	if m.Name != "a_b" || m.Release != kmodtest.Release || len(m.Depends) != 0 || !slices.Equal(m.Firmware, []string{"x.fw", "y=z.fw"}) {
 		t.Errorf("parsed %+v", m)
 	}
 	for size := range len(file) {
@@ -149,7 +149,7 @@ func FuzzParse(f *testing.F) {
 				t.Errorf("the module does not answer to its own alias %q", alias)
 			}
 		}
-		if slices.Contains(slices.Concat(m.depends, m.pre, m.post), "") {
+		if slices.Contains(slices.Concat(m.Depends, m.pre, m.post), "") {
 			t.Errorf("a dependency has no name: %+v", m)
 		}
 	})

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ibboot/ibboot/internal/linux/rootfs"
 	"github.com/ibboot/ibboot/internal/linux/sysfs"
 	"github.com/ibboot/ibboot/internal/text"
 )
@@ -40,7 +41,8 @@ type Loader struct {
 }
 
 // NewLoader returns a Loader that takes module parameters and
-// modprobe.blacklist from the kernel's arguments, given split and unquoted.
+// modprobe.blacklist from the kernel's arguments, given split and unquoted. They
+// override the parameters in the image's modprobe.d.
 func NewLoader(kernelArgs []string, logf func(format string, args ...any)) *Loader {
 	release, err := sysfs.Kernel.Read("osrelease")
 	l := newLoader("/", release, kernelArgs, logf)
@@ -49,8 +51,12 @@ func NewLoader(kernelArgs []string, logf func(format string, args ...any)) *Load
 }
 
 func newLoader(root, release string, args []string, logf func(string, ...any)) *Loader {
+	builtIn, err := builtInParameters(rootfs.Root(root))
+	if err != nil {
+		logf("warning: loading modules without their built-in parameters: %v", err)
+	}
 	l := &Loader{
-		root: root, release: release, args: args, logf: logf, insert: unix.InitModule,
+		root: root, release: release, args: append(builtIn, args...), logf: logf, insert: unix.InitModule,
 		seen: map[string]bool{}, failed: map[string]error{}, probes: map[string]*call{},
 	}
 	l.bind = l.bindInSysfs
@@ -265,18 +271,13 @@ func settings(module string, args []string) (parameters string, banned bool) {
 		if arg == "--" { // the rest is for init
 			break
 		}
-		key, value, hasValue := strings.Cut(arg, "=")
-		owner, parameter, dotted := strings.Cut(key, ".")
+		key, value, _ := strings.Cut(arg, "=")
+		owner, _, dotted := strings.Cut(key, ".")
 		switch {
 		case key == "modprobe.blacklist":
 			banned = banned || slices.Contains(strings.Split(canonical(value), ","), module)
-		case !dotted || canonical(owner) != module:
-		case !hasValue:
-			list = append(list, parameter)
-		case strings.ContainsAny(value, " \t"):
-			list = append(list, parameter+`="`+value+`"`)
-		default:
-			list = append(list, parameter+"="+value)
+		case dotted && canonical(owner) == module:
+			list = append(list, quote(arg[len(owner)+1:]))
 		}
 	}
 	return strings.Join(list, " "), banned

@@ -65,7 +65,7 @@ func (l *Loader) whyNoDriver(family Family, d pciDevice) (cause, next string) {
 	driver := family.Modules[0]
 	if m, err := index.Module(driver); err == nil {
 		for _, name := range m.Firmware {
-			if FindFirmware(l.path("lib/firmware"), l.release, name) == "" {
+			if FindFirmware("", l.path("lib/firmware"), l.release, name) == "" {
 				return fmt.Sprintf("the image lacks the firmware %s for %s", name, driver), "build the image with mkibboot -firmware"
 			}
 		}

@@ -16,9 +16,12 @@ type Module struct {
 	Name     string
 	Path     string // within the module directory; empty if built into the kernel
 	Release  string // of the kernel that it was built for
+	Version  string // its own, which vendors set
 	Firmware []string
+	Depends  []string
+	Declared []string // the names of its parameters
 
-	depends   []string
+	source    string   // the file on this machine
 	pre, post []string // soft dependencies, as names or aliases
 	aliases   []string // shell patterns
 }
@@ -56,12 +59,17 @@ func (m *Module) set(entry string) {
 		m.Name = canonical(value)
 	case "vermagic":
 		m.Release, _, _ = strings.Cut(value, " ")
+	case "version":
+		m.Version = value
+	case "parm", "parmtype":
+		name, _, _ := strings.Cut(value, ":")
+		m.Declared = append(m.Declared, canonical(name))
 	case "firmware":
 		m.Firmware = append(m.Firmware, value)
 	case "alias":
 		m.aliases = append(m.aliases, value)
 	case "depends":
-		m.depends = strings.FieldsFunc(value, func(r rune) bool { return r == ',' })
+		m.Depends = strings.FieldsFunc(value, func(r rune) bool { return r == ',' })
 	case "softdep":
 		// Words before the first label mean nothing to modprobe either.
 		list := new([]string)

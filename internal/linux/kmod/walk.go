@@ -30,7 +30,7 @@ func (w *Walker) Walk(name string) (err error) {
 	defer func() { w.done[name] = err == nil }()
 
 	w.walkSoft(m.pre)
-	for _, need := range m.depends {
+	for _, need := range m.Depends {
 		if err := w.Walk(need); err != nil {
 			return fmt.Errorf("%s needs %w", name, err)
 		}

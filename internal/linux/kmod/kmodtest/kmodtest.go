@@ -126,3 +126,17 @@ func pack(ending, content string) (data []byte, err error) {
 	err = errors.Join(err, w.Close())
 	return packed.Bytes(), err
 }
+
+// Links maps the paths of symbolic links to their targets.
+type Links map[string]string
+
+// Write makes the links under dir.
+func (l Links) Write(t testing.TB, dir string) {
+	t.Helper()
+	for name, target := range l {
+		link := filepath.Join(dir, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(link), 0o755), os.Symlink(target, link)); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
