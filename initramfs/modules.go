@@ -140,7 +140,7 @@ func (b *builder) driverModules(index *kmod.Index) ([]string, error) {
 	if wanted == nil && b.report.Drivers == nil && b.AddModules == nil {
 		b.warn("%s has no driver for any adapter", b.Modules)
 	}
-	optional := []string{bootOrderModule}
+	optional := append([]string{bootOrderModule}, kmod.Hash...)
 	if b.Shell != "" {
 		optional = append(optional, kmod.Keyboard...)
 	}
