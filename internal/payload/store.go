@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/ibboot/ibboot/internal/linux/rawfd"
 )
 
 // moveStep is how much of a file exists twice while it is being moved.
@@ -21,18 +23,7 @@ type store struct {
 
 // hugeTmpfs is a tmpfs of huge pages, mounted nowhere. Taking memory 4 KiB at
 // a time costs more than the rest of a download, and a memfd does so by default.
-var hugeTmpfs = sync.OnceValues(func() (int, error) {
-	fs, err := unix.Fsopen("tmpfs", unix.FSOPEN_CLOEXEC)
-	if err != nil {
-		return -1, err
-	}
-	mount := -1
-	err = errors.Join(unix.FsconfigSetString(fs, "huge", "within_size"), unix.FsconfigSetString(fs, "size", "0"), unix.FsconfigCreate(fs))
-	if err == nil {
-		mount, err = unix.Fsmount(fs, unix.FSMOUNT_CLOEXEC, 0)
-	}
-	return mount, errors.Join(err, unix.Close(fs))
-})
+var hugeTmpfs = sync.OnceValues(func() (int, error) { return rawfd.MountDetached("tmpfs", "huge=within_size", "size=0") })
 
 func newMemoryFile() (int, error) {
 	if mount, err := hugeTmpfs(); err == nil {
