@@ -6,7 +6,6 @@ import (
 
 	"github.com/ibboot/ibboot/internal/fetch/download"
 	"github.com/ibboot/ibboot/internal/lease"
-	"github.com/ibboot/ibboot/internal/linux/kexec"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/retry"
@@ -53,7 +52,7 @@ func (p leasedMachinePort) attempt(ctx context.Context, t turn) (o outcome, err 
 		cfg: p.cfg, status: p.status, seed: p.seed, turn: t,
 		node:      env.ThisMachine(t.others),
 		network:   p,
-		checkSize: func(size int64) error { return kexec.CheckSize("the file", size) },
+		checkSize: func(size int64) error { return p.cfg.kexec.CheckSize("the file", size) },
 		handOver:  p.handOver,
 		load:      p.load,
 

@@ -10,7 +10,6 @@ import (
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/handoff"
 	"github.com/ibboot/ibboot/internal/linux/cmdline"
-	"github.com/ibboot/ibboot/internal/linux/kexec"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/report"
@@ -78,10 +77,10 @@ func (p leasedMachinePort) handOver(ctx context.Context, entry payload.Entry) (p
 // load loads the kernel, or in a dry run checks that it could.
 func (p leasedMachinePort) load(ctx context.Context, entry payload.Entry) error {
 	if p.cfg.DryRun {
-		return kexec.Check(entry)
+		return p.cfg.kexec.Check(entry, p.status.Printf)
 	}
 	p.status.Printf("loading the kernel")
-	return kexec.Load(ctx, entry, p.status.Printf)
+	return p.cfg.kexec.Load(ctx, entry, p.status.Printf)
 }
 
 func describeEntry(entry payload.Entry, withDigests bool) (_ *Result, err error) {

@@ -21,7 +21,7 @@ import (
 // planned is run for a plan.
 func (r *trial) planned(t *testing.T) (*Result, error) {
 	r.events = nil
-	return Plan(t.Context(), Config{Events: func(e Event) { r.events = append(r.events, e) }}, Question{BootFile: r.base + "boot"})
+	return Plan(t.Context(), Config{Kexec: r.cfg.Kexec, Events: func(e Event) { r.events = append(r.events, e) }}, Question{BootFile: r.base + "boot"})
 }
 
 // codeOf returns the code of a fault that has a next step, or "" for no error.
@@ -193,12 +193,14 @@ func TestNoSecretReachesAnEventOrAResult(t *testing.T) {
 
 func TestAPlanRefusesAFileByItsAnnouncedSize(t *testing.T) {
 	// The server sends none of it, so no other check can refuse it.
-	for _, size := range []int64{payload.Available()/2 + 256<<20, 4<<30 + 1} {
+	for mode, size := range map[string]int64{"auto": payload.Available()/2 + 256<<20, "file": 4<<30 + 1} {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Length", fmt.Sprint(size))
 		}))
 		defer server.Close()
-		if _, err := scriptTrial(t, "initrd "+server.URL).planned(t); codeOf(t, err) != report.TooLarge {
+		r := scriptTrial(t, "initrd "+server.URL)
+		r.cfg.Kexec = mode
+		if _, err := r.planned(t); codeOf(t, err) != report.TooLarge {
 			t.Errorf("%d bytes give %v", size, err)
 		}
 	}

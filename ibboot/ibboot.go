@@ -52,6 +52,7 @@ type Config struct {
 	AnswerTimeout time.Duration // for a server to build an answer; zero for five minutes
 	Append        string        // for the booted kernel's command line
 	Handoff       string        // "auto" (or empty), "static" or "off"
+	Kexec         string        // "auto" (or empty), "file" or "direct"
 	Syslog        string        // HOST:PORT, or "dhcp" for the lease's log server
 
 	// SkipDenied lets the search for a pxelinux config go on past a name to which

@@ -14,7 +14,6 @@ import (
 	"github.com/ibboot/ibboot/internal/image"
 	"github.com/ibboot/ibboot/internal/lease"
 	"github.com/ibboot/ibboot/internal/lease/dhcp"
-	"github.com/ibboot/ibboot/internal/linux/kexec"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/retry"
@@ -43,7 +42,7 @@ type Question struct {
 // adapter and no privilege, and menus and prompts take their default at once.
 // It takes at most half of the memory that is free.
 // Of cfg it uses PKey, MAC, Platform, Mirrors, Proxy, AnswerTimeout, Append,
-// SkipDenied and Events. An error is a [*Fault].
+// Kexec, SkipDenied and Events. An error is a [*Fault].
 func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 	builtIn, err := image.Load(os.DirFS("/"))
 	if err != nil {
@@ -59,7 +58,7 @@ func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 	}
 	s, err := newSettings(Config{
 		URL: network.bootFile, Mirrors: cfg.Mirrors, Proxy: cfg.Proxy, Append: cfg.Append, Events: cfg.Events, DryRun: true,
-		SkipDenied: cfg.SkipDenied, AnswerTimeout: cfg.AnswerTimeout,
+		SkipDenied: cfg.SkipDenied, AnswerTimeout: cfg.AnswerTimeout, Kexec: cfg.Kexec,
 	}, builtIn)
 	if err != nil {
 		return nil, asFault(report.AsBadOption(err))
@@ -75,13 +74,13 @@ func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 		// A server's script has no business with this machine's files.
 		localFiles: strings.HasPrefix(strings.ToLower(network.bootFile), "file:"),
 		checkSize: func(size int64) error {
-			return cmp.Or(kexec.CheckSizeFor(node.Arch, "the file", size), payload.CheckMemory("the file", size))
+			return cmp.Or(s.kexec.CheckSizeFor(node.Arch, "the file", size), payload.CheckMemory("the file", size))
 		},
 		secureBoot: func(context.Context) bool { return false },
 		// Without a port there is nothing to hand over.
 		handOver: func(_ context.Context, entry payload.Entry) (payload.Entry, error) { return entry, nil },
 		load: func(_ context.Context, entry payload.Entry) error {
-			err := kexec.CheckFor(node.Arch, entry)
+			err := s.kexec.CheckFor(node.Arch, entry, s.log.Status("").Printf)
 			if err == nil && q.SaveDir != "" {
 				saveErr = entry.Save(q.SaveDir)
 			}

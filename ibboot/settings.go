@@ -7,6 +7,7 @@ import (
 	"github.com/ibboot/ibboot/internal/handoff"
 	"github.com/ibboot/ibboot/internal/image"
 	"github.com/ibboot/ibboot/internal/lease"
+	"github.com/ibboot/ibboot/internal/linux/kexec"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/report/syslog"
 )
@@ -18,6 +19,7 @@ type settings struct {
 	trust   *trust.Policy
 	lease   lease.Config
 	handoff handoff.Mode
+	kexec   kexec.Mode
 	log     *report.Log
 	backlog *syslog.Log
 	build   loaderBuild
@@ -40,12 +42,16 @@ func newSettings(cfg Config, builtIn image.Config) (*settings, error) {
 	if err != nil {
 		return nil, err
 	}
+	kexecMode, err := kexec.ParseMode(cfg.Kexec)
+	if err != nil {
+		return nil, err
+	}
 	if cfg.DryRun {
 		cfg.Terminal = nil // nothing waits for a key
 	}
 	backlog := syslog.New()
 	return &settings{
-		Config: cfg, trust: policy, handoff: mode, backlog: backlog, log: newLog(cfg.Events, backlog),
+		Config: cfg, trust: policy, handoff: mode, kexec: kexecMode, backlog: backlog, log: newLog(cfg.Events, backlog),
 		build: runningBuild(cfg.KernelArgs),
 		lease: lease.Config{
 			Method: method, MAC: cfg.MAC, UserClass: cfg.UserClass, VendorClass: cfg.VendorClass, BootFile: cfg.URL, Gentle: cfg.DryRun,

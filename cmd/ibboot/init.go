@@ -14,6 +14,7 @@ import (
 	"github.com/ibboot/ibboot/cmd/internal/tty"
 	"github.com/ibboot/ibboot/ibboot"
 	"github.com/ibboot/ibboot/internal/linux/efi"
+	"github.com/ibboot/ibboot/internal/linux/kexec"
 	"github.com/ibboot/ibboot/internal/linux/kmod"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/retry"
@@ -46,6 +47,9 @@ func runInit(ctx context.Context, c *call, flagged []string) error {
 	l := newInitLoop(c, flagged)
 	if l.terminal.noShell == nil {
 		go l.loadKeyboard(ctx)
+	}
+	if l.opts.Kexec != string(kexec.Direct) {
+		go l.loadHash(ctx)
 	}
 	for {
 		err := l.attempt(ctx)
@@ -95,6 +99,13 @@ func newInitLoop(c *call, flagged []string) *initLoop {
 func (l *initLoop) loadKeyboard(ctx context.Context) {
 	if err := kmod.NewLoader(l.opts.KernelArgs, l.console.printf).LoadKeyboard(ctx); err != nil {
 		l.console.printf("warning: a USB keyboard may not work: %s", text.OneLine(err))
+	}
+}
+
+// loadHash loads the driver with which kexec_file_load hashes the initrd faster.
+func (l *initLoop) loadHash(ctx context.Context) {
+	if err := kmod.NewLoader(l.opts.KernelArgs, l.console.printf).LoadHash(ctx); err != nil {
+		l.console.printf("warning: loading the kernel will take longer: %s", text.OneLine(err))
 	}
 }
 

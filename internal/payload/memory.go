@@ -25,6 +25,8 @@ type TooLargeError struct {
 	Reason string
 	// Partial means that the full size is unknown, and no less than Size.
 	Partial bool
+	// Next replaces the usual advice.
+	Next string
 }
 
 func (e *TooLargeError) Error() string {
@@ -43,8 +45,11 @@ func (e *TooLargeError) Error() string {
 
 // Advice implements report.Advisor.
 func (e *TooLargeError) Advice() (string, []string) {
+	if e.Next != "" {
+		return report.TooLarge, []string{e.Next}
+	}
 	if e.Reason == "" {
-		return report.TooLarge, []string{"make the image smaller or add memory: kexec needs three times the initrd's size"}
+		return report.TooLarge, []string{"make the image smaller or add memory: a node needs at least twice the initrd's size"}
 	}
 	if e.Reason == budgetReason {
 		return report.TooLarge, []string{"check that the URL names the right file; if it does, plan on a machine with more free memory"}

@@ -70,6 +70,8 @@ var table = []option{
 		set: func(o *Options, v string) error { o.Append = cmdline.Normalize(v); return nil }},
 	{name: "handoff", help: "`MODE` of helping the booted system to its network: auto (default), static or off",
 		set: func(o *Options, v string) (err error) { o.Handoff, err = oneOf(v, "auto", "static", "off"); return err }},
+	{name: "kexec", help: "`PATH` by which the kernel is loaded: auto (default), file or direct",
+		set: func(o *Options, v string) (err error) { o.Kexec, err = oneOf(v, "auto", "file", "direct"); return err }},
 
 	{name: "timeout", help: "give up after this `TIME`, as 90 or 5m (default: never)",
 		set: func(o *Options, v string) (err error) { o.Timeout, err = timeout(v); return err }},

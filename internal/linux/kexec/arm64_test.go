@@ -3,13 +3,9 @@ package kexec
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"testing"
-	"unsafe"
 
-	"github.com/u-root/u-root/pkg/boot/kexec"
 	"github.com/u-root/u-root/pkg/dt"
-	"golang.org/x/sys/unix"
 
 	"github.com/ibboot/ibboot/internal/payload/sniff/sample"
 )
@@ -21,16 +17,16 @@ func usedTree() *dt.FDT {
 	return &dt.FDT{Header: dt.Header{Magic: dt.Magic, Version: 17, LastCompVersion: 16}, RootNode: dt.NewNode("", dt.WithChildren(chosen))}
 }
 
-func TestLayOut(t *testing.T) {
-	// The first range would do, but for the alignment.
-	free := kexec.Ranges{{Start: 0x4001_0000, Size: 34 << 20}, {Start: 0x8001_0000, Size: 64 << 20}}
+func TestARM64Layout(t *testing.T) {
 	const imageAt, wantEntry, initrdAt = 0x8020_0000, 0x8220_0000, 0x8240_0000
 	for _, initrd := range [][]byte{nil, []byte("initrd")} {
-		entry, segments, err := layOut(free, usedTree(), sample.Image(), initrd, "new")
-		if err != nil || entry != wantEntry || segments[0].at != imageAt || segments[0].span != 32<<20 {
-			t.Fatalf("entry %#x, segments %v, error %v", entry, segments, err)
+		l, err := arm64Layout(usedTree(), sample.Image(), initrd, "new", testSeed)
+		must(t, err)
+		entry, segments := place(t, l, imageAt)
+		if entry != wantEntry || segments[0].at != imageAt || segments[0].span != 32<<20 {
+			t.Fatalf("entry %#x, the Image in %#x bytes at %#x", entry, segments[0].span, segments[0].at)
 		}
-		start := unsafe.Slice(segments[1].data, segments[1].size)
+		start := segments[1].data
 		if got := binary.LittleEndian.Uint64(start[32:]); got != imageAt {
 			t.Errorf("the trampoline jumps to %#x", got)
 		}
@@ -41,10 +37,11 @@ func TestLayOut(t *testing.T) {
 		want := []dt.Property{
 			dt.PropertyString("bootargs", "new"), dt.PropertyU64("linux,uefi-system-table", 7),
 			{Name: "linux,initrd-start"}, {Name: "linux,initrd-end"},
+			{Name: "kaslr-seed", Value: testSeed[:8]}, {Name: "rng-seed", Value: testSeed[8:]},
 		}
 		if initrd != nil {
 			want[2], want[3] = dt.PropertyU64(want[2].Name, initrdAt), dt.PropertyU64(want[3].Name, initrdAt+6)
-			if s := segments[2]; s != (segment{&initrd[0], 6, initrdAt, block}) {
+			if s := segments[2]; string(s.data) != "initrd" || s.at != initrdAt {
 				t.Errorf("the initrd's segment is %v", s)
 			}
 		}
@@ -54,8 +51,5 @@ func TestLayOut(t *testing.T) {
 				t.Errorf("%s is %v, want %v", p.Name, got, p.Value)
 			}
 		}
-	}
-	if _, _, err := layOut(free[:1], usedTree(), sample.Image(), nil, ""); !errors.Is(err, unix.EADDRNOTAVAIL) {
-		t.Errorf("with no room: %v", err)
 	}
 }

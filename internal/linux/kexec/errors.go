@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ibboot/ibboot/internal/linux/rawfd"
 	"github.com/ibboot/ibboot/internal/linux/sysfs"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/report"
@@ -58,8 +61,10 @@ func (e *RefusedError) Advice() (string, []string) {
 	return report.KexecRefused, []string{cmp.Or(e.Next, "look for the kernel's own words in its log (dmesg)")}
 }
 
+const addNo5lvl = "add no5lvl to the arguments of ibboot's own kernel"
+
 // A policy holds the causes of EPERM that ibboot can detect. If neither applies,
-// the cause is lockdown, which can be read only where securityfs is mounted.
+// the cause is lockdown.
 type policy struct{ unprivileged, disabled bool }
 
 func currentPolicy() (p policy) {
@@ -68,6 +73,44 @@ func currentPolicy() (p policy) {
 	p.unprivileged = unix.Capget(&header, &sets[0]) == nil && sets[0].Effective&(1<<unix.CAP_SYS_BOOT) == 0
 	p.disabled = sysfs.Kernel.Text("kexec_load_disabled") == "1"
 	return p
+}
+
+// lockdown names what forbids kexec_load on this machine, or returns "". Secure
+// Boot counts even where the running kernel would allow the call, since the call
+// checks no signature.
+func lockdown() string {
+	if secureBoot(sysfs.Root) {
+		return "Secure Boot"
+	}
+	if modes := lockdownModes(); modes != "" && !strings.Contains(modes, "[none]") {
+		return "the kernel's lockdown"
+	}
+	return ""
+}
+
+// lockdownModes returns a line such as "none [integrity] confidentiality", or ""
+// if that cannot be read. In ibboot's own image, securityfs is mounted nowhere.
+func lockdownModes() string {
+	if modes := sysfs.Root.Text("kernel/security/lockdown"); modes != "" {
+		return modes
+	}
+	if mount, err := securityfs(); err == nil {
+		return sysfs.Dir(fmt.Sprint("/proc/self/fd/", mount)).Text("lockdown")
+	}
+	return ""
+}
+
+var securityfs = sync.OnceValues(func() (int, error) { return rawfd.MountDetached("securityfs") })
+
+// explainDirect gives the cause of kexec_load's failure.
+func explainDirect(errno unix.Errno, p policy) *RefusedError {
+	switch {
+	case errno == unix.ENOSYS:
+		return &RefusedError{Reason: "the running kernel has no kexec_load, which kexec=direct needs", Next: "build ibboot's kernel with CONFIG_KEXEC", Err: errno}
+	case errno == unix.EPERM && p == policy{}, errno == unix.EACCES:
+		return &RefusedError{Reason: "the running kernel's lockdown or security policy forbids kexec=direct", Next: "set kexec=file", Err: errno}
+	}
+	return explain(errno, sniff.Info{}, p)
 }
 
 // explain gives the cause of kexec_file_load's failure. It keeps only the errno:
@@ -109,10 +152,10 @@ func explain(err error, kernel sniff.Info, p policy) *RefusedError {
 	case unix.EACCES:
 		return refused("the running kernel's security policy (IMA, or a security module) forbids loading these files", readLog)
 	case unix.ENOSYS:
-		return refused("the running kernel has no kexec_file_load", "build ibboot's kernel with CONFIG_KEXEC_FILE")
+		return refused("the running kernel has no kexec_file_load", "set kexec=auto, or build ibboot's kernel with CONFIG_KEXEC_FILE")
 	case unix.ENOEXEC:
 		return refused("the running kernel cannot start this kernel here; it may lack 5-level paging, or the firmware is 32-bit",
-			readLog+"; if it names 5-level paging, as for a kernel before Linux 5.3, add no5lvl to the arguments of ibboot's own kernel")
+			readLog+"; if it names 5-level paging, as for a kernel before Linux 5.3, "+addNo5lvl)
 	case unix.EFBIG:
 		return refused("the initrd is larger than the running kernel reads", "make the initrd smaller than 2 GiB")
 	case unix.ENOMEM, unix.EADDRNOTAVAIL:

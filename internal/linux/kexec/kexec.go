@@ -1,42 +1,71 @@
 // Package kexec checks a boot entry, stages it in the running kernel and jumps
 // into it. The kernel reports a bad entry with a bare errno, or not at all. So
 // this package checks what it can beforehand, and explains each errno.
+//
+// There are two paths, which docs/kexec.md compares. limits.go chooses between
+// them, and direct.go is where the direct one starts.
 package kexec
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/u-root/u-root/pkg/boot/kexec"
 	"golang.org/x/sys/unix"
 
+	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/linux/sysfs"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
-	"github.com/ibboot/ibboot/internal/text"
 )
+
+// A Mode chooses the system call that loads a kernel.
+type Mode string
+
+// The modes.
+const (
+	// File is kexec_file_load. The running kernel lays the new one out, checks its
+	// signature, and hashes the initrd twice.
+	File Mode = "file"
+	// Direct is kexec_load. This package lays the kernel out, and nothing is hashed.
+	Direct Mode = "direct"
+	// Auto is File wherever that can load the entry, and otherwise Direct.
+	Auto Mode = "auto"
+)
+
+// ParseMode reads the kexec option. Empty means Auto.
+func ParseMode(s string) (Mode, error) {
+	switch mode := cmp.Or(Mode(s), Auto); mode {
+	case Auto, File, Direct:
+		return mode, nil
+	}
+	return "", fmt.Errorf("the kexec mode %q is not auto, file or direct", s)
+}
+
+// A Logf is given warnings, and the reason for a path that was not asked for.
+type Logf = func(format string, args ...any)
 
 // Check returns the error that Load would, as far as that can be known without
 // the system call: a *NotKernelError, a *payload.TooLargeError or a
 // *RefusedError. It needs no privilege.
-func Check(e payload.Entry) error {
-	return thisMachine().prepare(context.Background(), e, nil)
-}
+func (mode Mode) Check(e payload.Entry, logf Logf) error { return thisMachine(mode).check(e, logf) }
 
 // CheckFor is Check for another machine, of which only the architecture is
 // known, as GOARCH spells it.
-func CheckFor(arch string, e payload.Entry) error {
-	return anyMachine(arch).prepare(context.Background(), e, nil)
+func (mode Mode) CheckFor(arch string, e payload.Entry, logf Logf) error {
+	return anyMachine(mode, arch).check(e, logf)
 }
 
 // Load checks e and stages it for Jump. The entry's files stay the caller's,
-// and may be closed at once. Warnings go to logf.
-func Load(ctx context.Context, e payload.Entry, logf func(format string, args ...any)) error {
-	return thisMachine().load(ctx, e, logf)
+// and may be closed at once.
+func (mode Mode) Load(ctx context.Context, e payload.Entry, logf Logf) error {
+	return thisMachine(mode).load(ctx, e, logf)
 }
 
 // Jump starts the kernel that Load staged. It returns only if that fails.
@@ -46,24 +75,37 @@ func Jump() error {
 	return &RefusedError{Reason: "the jump into the loaded kernel failed", Err: err}
 }
 
-// A machine holds the facts that decide whether a load can work.
+// A machine holds the facts that decide whether a load can work, and by which path.
 type machine struct {
-	arch     string
-	release  version
-	ram      int64
-	free     func() int64
-	e820     int // the number of entries in an x86 firmware's memory map
-	fileLoad func(kernel, initrd *os.File, cmdline string) error
+	mode    Mode
+	arch    string
+	release version
+	ram     int64
+	// These are asked only when the answer matters.
+	free         func() int64
+	longestRange func() int64  // of RAM without a gap
+	lockdown     func() string // what forbids kexec_load, or ""
+	e820         func() int    // the number of entries in an x86 firmware's memory map
+
+	fileLoad   func(kernel, initrd *os.File, cmdline string) error
+	directLoad func(ctx context.Context, kernel, initrd []byte, cmdline string) error
 }
 
-func thisMachine() machine {
-	m := anyMachine(runtime.GOARCH)
-	m.free, m.fileLoad = payload.Available, kexec.FileLoad
-	if runtime.GOARCH == "arm64" {
-		m.fileLoad = loadARM64
+func thisMachine(mode Mode) machine {
+	m := anyMachine(mode, runtime.GOARCH)
+	m.free, m.lockdown, m.fileLoad, m.directLoad = payload.Available, lockdown, kexec.FileLoad, loadDirect
+	m.longestRange = func() int64 {
+		// Only root may read the ranges. If they are unknown, the load will tell.
+		if ram, err := readRAM(); err == nil {
+			return ram.longest()
+		}
+		return plenty
 	}
-	if entries, err := os.ReadDir("/sys/firmware/memmap"); err == nil && runtime.GOARCH == "amd64" {
-		m.e820 = len(entries)
+	m.e820 = func() int {
+		if names, err := sysfs.Root.In(memmapDir).List(); err == nil && runtime.GOARCH == "amd64" {
+			return len(names)
+		}
+		return 0
 	}
 	m.release = parseVersion(sysfs.Kernel.Text("osrelease"))
 	var info unix.Sysinfo_t
@@ -73,13 +115,30 @@ func thisMachine() machine {
 	return m
 }
 
-func anyMachine(arch string) machine {
-	const plenty = 1 << 60
-	return machine{arch: arch, release: newest, ram: plenty, free: func() int64 { return plenty }}
+// plenty stands in for an amount of memory that is not known.
+const plenty = 1 << 60
+
+func anyMachine(mode Mode, arch string) machine {
+	unlimited := func() int64 { return plenty }
+	return machine{
+		mode: mode, arch: arch, release: newest, ram: plenty, free: unlimited, longestRange: unlimited,
+		lockdown: func() string { return "" }, e820: func() int { return 0 },
+	}
 }
 
-// prepare checks e. If use is not nil, it then calls use with the unpacked kernel.
-func (m machine) prepare(ctx context.Context, e payload.Entry, use func(*payload.File, sniff.Info) error) (err error) {
+// A checked entry has its kernel unpacked, and its path chosen.
+type checked struct {
+	payload.Entry
+	info   sniff.Info
+	direct bool
+}
+
+func (m machine) check(e payload.Entry, logf Logf) error {
+	return m.prepare(context.Background(), e, logf, func(checked) error { return nil })
+}
+
+// prepare checks e, and calls use with the outcome.
+func (m machine) prepare(ctx context.Context, e payload.Entry, logf Logf, use func(checked) error) (err error) {
 	if e.Kernel == nil {
 		return errors.New("there is no kernel to boot")
 	}
@@ -110,10 +169,12 @@ func (m machine) prepare(ctx context.Context, e payload.Entry, use func(*payload
 	if err != nil {
 		return err
 	}
-	if err := m.checkLoad(info, initrdSize); err != nil || use == nil {
+	direct, err := m.choose(entryDemand(info, initrdSize), logf)
+	if err != nil {
 		return err
 	}
-	return use(kernel, info)
+	e.Kernel = kernel
+	return use(checked{e, info, direct})
 }
 
 func (m machine) identify(f *payload.File) (sniff.Info, error) {
@@ -140,38 +201,64 @@ func checkCmdline(cmdline string, kernel sniff.Info) error {
 	return nil
 }
 
-func (m machine) load(ctx context.Context, e payload.Entry, logf func(string, ...any)) error {
-	return m.prepare(ctx, e, func(kernel *payload.File, info sniff.Info) (err error) {
-		initrd, err := payload.Join(e.Initrds)
-		if err != nil {
+func (m machine) load(ctx context.Context, e payload.Entry, logf Logf) error {
+	return m.prepare(ctx, e, logf, func(c checked) error {
+		if c.direct {
+			return m.loadMapped(ctx, c)
+		}
+		err := m.loadFiles(ctx, c, logf)
+		if m.mode != Auto || !directMayHelp(err) || m.lockdown() != "" {
 			return err
 		}
-		defer func() { err = errors.Join(err, initrd.Close()) }()
+		logf("using kexec=direct, since %v", err)
+		return m.loadMapped(ctx, c)
+	})
+}
 
-		if m.e820 > e820Limit {
-			logf("warning: the firmware's memory map has %d entries, and kexec passes on only %d; "+
-				"the booted system may lack memory, so check its MemTotal", m.e820, e820Limit)
-		}
-		var initrdFile *os.File
-		if initrd != nil && initrd.Size() > 0 { // the kernel refuses an empty file
-			if initrd.Size() > oldFileLimit && m.release.mayCrash() {
-				logf("warning: the initrd is %s; Linux 6.0 to 6.15 crash on one above 2 GiB unless they have "+
-					"the stable fix of October 2025, and this is Linux %s", text.Size(initrd.Size()), m.release)
-			}
-			if initrdFile, err = initrd.OSFile(); err != nil {
-				return err
-			}
-		}
-		kernelFile, err := kernel.OSFile()
-		if err != nil {
+// directMayHelp reports whether kexec_file_load is missing, or failed for the
+// entry's size alone. A kernel that it has rejected must stay rejected.
+func directMayHelp(err error) bool {
+	errno, _ := errors.AsType[unix.Errno](err)
+	return errs.Has[*RefusedError](err) && slices.Contains([]unix.Errno{unix.ENOSYS, unix.EFBIG, unix.ENOMEM, unix.EADDRNOTAVAIL}, errno)
+}
+
+// loadFiles is the path of kexec_file_load.
+func (m machine) loadFiles(ctx context.Context, c checked, logf Logf) (err error) {
+	initrd, err := payload.Join(c.Initrds)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, initrd.Close()) }()
+
+	if entries := m.e820(); entries > e820Limit {
+		logf("warning: the firmware's memory map has %d entries, and kexec_file_load passes on only %d; "+
+			"the booted system may lack memory, so check its MemTotal, or set kexec=direct", entries, e820Limit)
+	}
+	var initrdFile *os.File
+	if initrd != nil && initrd.Size() > 0 { // the kernel refuses an empty file
+		if initrdFile, err = initrd.OSFile(); err != nil {
 			return err
 		}
+	}
+	kernelFile, err := c.Kernel.OSFile()
+	if err != nil {
+		return err
+	}
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	if err := m.fileLoad(kernelFile, initrdFile, c.Cmdline); err != nil {
+		return explain(err, c.info, currentPolicy())
+	}
+	return nil
+}
+
+// loadMapped is the path of kexec_load.
+func (m machine) loadMapped(ctx context.Context, c checked) error {
+	return c.View(func(kernel, initrd []byte) error {
 		if err := context.Cause(ctx); err != nil {
 			return err
 		}
-		if err := m.fileLoad(kernelFile, initrdFile, e.Cmdline); err != nil {
-			return explain(err, info, currentPolicy())
-		}
-		return nil
+		return m.directLoad(ctx, kernel, initrd, c.Cmdline)
 	})
 }

@@ -2,6 +2,7 @@ package kexec
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"encoding/binary"
@@ -103,7 +104,7 @@ func TestLoadPassesTheRightBytes(t *testing.T) {
 			for _, part := range c.parts {
 				e.Initrds = append(e.Initrds, payload.Initrd{File: file(t, []byte(part))})
 			}
-			m, loads := anyMachine(c.arch), 0
+			m, loads := anyMachine(Auto, c.arch), 0
 			m.fileLoad = func(kernel, initrd *os.File, cmdline string) error {
 				loads++
 				if content(t, kernel) != string(c.loaded) || content(t, initrd) != c.initrd || cmdline != "quiet" {
@@ -111,10 +112,19 @@ func TestLoadPassesTheRightBytes(t *testing.T) {
 				}
 				return nil
 			}
+			m.directLoad = func(_ context.Context, kernel, initrd []byte, cmdline string) error {
+				loads++
+				if !bytes.Equal(kernel, c.loaded) || cmp.Or(string(initrd), "none") != c.initrd || cmdline != "quiet" {
+					t.Errorf("loaded %d bytes directly, the initrd %q and %q", len(kernel), initrd, cmdline)
+				}
+				return nil
+			}
 			// A script may try again with the same files.
-			must(t, errors.Join(m.load(t.Context(), e, t.Logf), m.load(t.Context(), e, t.Logf), CheckFor(c.arch, e)))
-			if loads != 2 {
-				t.Errorf("%d loads, want 2", loads)
+			for _, m.mode = range []Mode{Direct, Auto, File, Direct} {
+				must(t, errors.Join(m.load(t.Context(), e, t.Logf), m.mode.CheckFor(c.arch, e, t.Logf)))
+			}
+			if loads != 4 {
+				t.Errorf("%d loads, want 4", loads)
 			}
 		})
 	}
@@ -140,7 +150,7 @@ func TestNotAKernel(t *testing.T) {
 		{sample.Zboot("gzip", gzipped(t, packed)), sniff.Kernel, "packed twice"},
 		{sample.Zboot("gzip", gzipped(t, []byte("words"))), sniff.Text, "words"},
 	} {
-		err := CheckFor("arm64", payload.Entry{Kernel: file(t, c.file)})
+		err := Auto.CheckFor("arm64", payload.Entry{Kernel: file(t, c.file)}, t.Logf)
 		if e, ok := errors.AsType[*NotKernelError](err); !ok || e.Kind != c.kind || !strings.Contains(e.Error(), c.says) {
 			t.Errorf("got %v; want %s, with %q", err, c.kind, c.says)
 		}
@@ -150,7 +160,7 @@ func TestNotAKernel(t *testing.T) {
 func TestScriptOnlyIsNeverUnpacked(t *testing.T) {
 	f := file(t, gzipped(t, sample.Image()))
 	f.ScriptOnly = true
-	if err := CheckFor("arm64", payload.Entry{Kernel: f}); !errors.Is(err, payload.ErrScriptOnly) {
+	if err := Auto.CheckFor("arm64", payload.Entry{Kernel: f}, t.Logf); !errors.Is(err, payload.ErrScriptOnly) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -159,8 +169,10 @@ func TestCancelledLoadStagesNothing(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	for arch, kernel := range map[string][]byte{"amd64": sample.BzImage(), "arm64": gzipped(t, sample.Image())} {
-		if err := anyMachine(arch).load(ctx, payload.Entry{Kernel: file(t, kernel)}, t.Logf); !errors.Is(err, context.Canceled) {
-			t.Errorf("%s: got %v", arch, err)
+		for _, mode := range []Mode{File, Direct} {
+			if err := anyMachine(mode, arch).load(ctx, payload.Entry{Kernel: file(t, kernel)}, t.Logf); !errors.Is(err, context.Canceled) {
+				t.Errorf("%s, %s: got %v", arch, mode, err)
+			}
 		}
 	}
 }
@@ -176,7 +188,7 @@ func wantTooLarge(t *testing.T, err error, says string) {
 
 func TestCommandLine(t *testing.T) {
 	check := func(arch string, kernel []byte, cmdline string) error {
-		return CheckFor(arch, payload.Entry{Kernel: file(t, kernel), Cmdline: cmdline})
+		return Auto.CheckFor(arch, payload.Entry{Kernel: file(t, kernel), Cmdline: cmdline}, t.Logf)
 	}
 	wantTooLarge(t, check("amd64", sample.BzImage(), strings.Repeat("x", 2016)), "")
 	wantTooLarge(t, check("amd64", sample.BzImage(), strings.Repeat("x", 2017)), "2016 bytes")
@@ -187,62 +199,10 @@ func TestCommandLine(t *testing.T) {
 	}
 }
 
-func node(release string, ram, free int64) machine {
-	return machine{arch: "amd64", release: parseVersion(release), ram: ram, free: func() int64 { return free }}
-}
-
-func TestAnnouncedSize(t *testing.T) {
-	for _, c := range []struct {
-		on   machine
-		size int64
-		says string
-	}{
-		{node("5.15.0-1", 64*gib, 60*gib), 2*gib - 1, ""},
-		{node("5.15.0-1", 64*gib, 60*gib), 2 * gib, "before Linux 6.0; this is Linux 5.15"},
-		{node("6.0-rc1", 64*gib, 60*gib), 4 * gib, ""},
-		{node("odd", 64*gib, 60*gib), 4*gib + 1, "4294967296 bytes"},
-		{node("6.1.0", 64*gib, 60*gib), 1<<63 - 1, "kexec takes in one file"},
-		{node("6.1.0", 2*gib, 2*gib), gib + 1, "half of the memory"},
-		{node("6.1.0", 4*gib, 3*gib), gib, ""},
-		{node("6.1.0", 4*gib, 2*gib), gib, "needs 3.00 GiB of memory, and only 2.00 GiB is free"},
-	} {
-		wantTooLarge(t, c.on.checkSize("the initrd", c.size), c.says)
-	}
-}
-
-func TestLoadLimits(t *testing.T) {
-	for _, c := range []struct {
-		on     machine
-		initrd int64
-		says   string
-		warns  bool
-	}{
-		{node("6.1.0", gib, 265*mib), 100 * mib, "", false},
-		{node("6.1.0", gib, 263*mib), 100 * mib, "needs 264.0 MiB of memory, and only 263.0 MiB is free", false},
-		{node("6.1.0", gib, gib), 449 * mib, "half of the memory", false},
-		{node("6.1.0", 64*gib, 60*gib), 5 * gib, "kexec takes in one file", false},
-		{node("6.1.0", 64*gib, 60*gib), 2*gib - 1, "", false},
-		{node("6.1.0", 64*gib, 60*gib), 2 * gib, "", true},
-		{node("6.15.9", 64*gib, 60*gib), 3 * gib, "", true},
-		{node("6.16.0", 64*gib, 60*gib), 3 * gib, "", false},
-	} {
-		warned, loaded := false, false
-		c.on.fileLoad = func(_, _ *os.File, _ string) error {
-			loaded = true
-			return nil
-		}
-		e := payload.Entry{Kernel: file(t, sample.BzImage()), Initrds: []payload.Initrd{{File: hollow(t, c.initrd)}}}
-		wantTooLarge(t, c.on.load(t.Context(), e, func(string, ...any) { warned = !loaded }), c.says)
-		if warned != c.warns || loaded != (c.says == "") {
-			t.Errorf("%d bytes on Linux %s: warned first %t, loaded %t", c.initrd, c.on.release, warned, loaded)
-		}
-	}
-}
-
 func TestLongMemoryMapWarns(t *testing.T) {
 	for entries, want := range map[int]bool{128: false, 129: true} {
-		m, warning := anyMachine("amd64"), ""
-		m.e820, m.fileLoad = entries, func(_, _ *os.File, _ string) error { return nil }
+		m, warning := anyMachine(Auto, "amd64"), ""
+		m.e820, m.fileLoad = func() int { return entries }, func(_, _ *os.File, _ string) error { return nil }
 		logf := func(format string, args ...any) { warning = fmt.Sprintf(format, args...) }
 		must(t, m.load(t.Context(), payload.Entry{Kernel: file(t, sample.BzImage())}, logf))
 		if strings.Contains(warning, fmt.Sprintf("memory map has %d entries", entries)) != want {
@@ -282,4 +242,28 @@ func TestRefusalsInWords(t *testing.T) {
 			t.Errorf("%v became %q, advising %q; want %q", c.errno, s, err.Next, c.says)
 		}
 	}
+}
+
+func TestDirectRefusalsInWords(t *testing.T) {
+	for _, c := range []struct {
+		errno  unix.Errno
+		policy policy
+		says   string
+	}{
+		{unix.ENOSYS, policy{}, "no kexec_load"},
+		{unix.EPERM, policy{}, "forbids kexec=direct"},
+		{unix.EACCES, policy{}, "forbids kexec=direct"},
+		{unix.EPERM, policy{unprivileged: true}, "CAP_SYS_BOOT"},
+		{unix.EPERM, policy{disabled: true}, "kexec_load_disabled"},
+		{unix.ENOMEM, policy{}, "no room"},
+	} {
+		if err := explainDirect(c.errno, c.policy); !errors.Is(err, c.errno) || !strings.Contains(err.Error(), c.says) || err.Next == "" {
+			t.Errorf("%v became %q, advising %q; want %q", c.errno, err, err.Next, c.says)
+		}
+	}
+}
+
+func sampleKernel(t *testing.T) sniff.Info {
+	f := file(t, sample.BzImage())
+	return sniff.Inspect(f, f.Size())
 }

@@ -19,64 +19,146 @@ const (
 // kexec_file_load drops the rest in silence.
 const e820Limit = 128
 
-// CheckSize returns a *payload.TooLargeError if a kernel or initrd of this
-// size, not yet downloaded, could never be loaded on this machine. What names
-// the file.
-func CheckSize(what string, size int64) error { return thisMachine().checkSize(what, size) }
+// Words that more than one refusal uses.
+const (
+	wholeEntry   = "the loaded kernel with its initrd"
+	longestRange = "the longest unbroken range of this machine's memory has"
+)
+
+// smallestKernel is more than any script may have, and less than any kernel has.
+const smallestKernel = 1<<20 + 1
+
+// CheckSize returns an error if a kernel or initrd of this size, not yet
+// downloaded, could never be loaded on this machine. What names the file.
+func (mode Mode) CheckSize(what string, size int64) error {
+	return thisMachine(mode).checkSize(what, size)
+}
 
 // CheckSizeFor is CheckSize for any machine of an architecture.
-func CheckSizeFor(arch, what string, size int64) error { return anyMachine(arch).checkSize(what, size) }
+func (mode Mode) CheckSizeFor(arch, what string, size int64) error {
+	return anyMachine(mode, arch).checkSize(what, size)
+}
+
+// MemoryNeeded returns how much free memory a node needs to download e and load
+// it. For Auto that is the direct path's need, which lockdown rules out.
+func (mode Mode) MemoryNeeded(e payload.Entry) (int64, error) {
+	initrdSize, err := payload.JoinedSize(e.Initrds)
+	if err != nil {
+		return 0, err
+	}
+	d := entryDemand(sniff.Inspect(e.Kernel, e.Kernel.Size()), initrdSize)
+	d.download = d.read
+	if mode == File {
+		return d.byFile(), nil
+	}
+	return d.byDirect(), nil
+}
+
+// A demand is what a load asks of a machine, in bytes.
+type demand struct {
+	what    string // names the largest file
+	largest int64
+
+	download int64 // is still to come
+	read     int64 // by kexec_file_load, into a buffer of its own
+	staged   int64 // by either call, in pages that wait for the jump
+}
+
+func (d demand) byFile() int64   { return d.download + d.read + d.staged }
+func (d demand) byDirect() int64 { return d.download + d.staged }
+
+// entryDemand is for files that are in memory already.
+func entryDemand(kernel sniff.Info, initrdSize int64) demand {
+	d := demand{what: "the initrd", largest: initrdSize, read: kernel.Size + initrdSize, staged: max(kernel.Size, kernel.Memory) + initrdSize}
+	if kernel.Size > initrdSize {
+		d.what, d.largest = "the kernel", kernel.Size
+	}
+	return d
+}
 
 func (m machine) checkSize(what string, size int64) error {
-	if err := m.checkFile(what, size); err != nil {
-		return err
+	if size < smallestKernel { // a script must be able to run where no kernel can be loaded
+		return nil
 	}
-	if err := m.checkStaged(what, size); err != nil {
-		return err
-	}
-	// Memory holds three copies: the download, the kernel's buffer and the staged pages.
-	return m.checkFree(fmt.Sprintf("booting %s (%s, which kexec copies twice)", what, text.Size(size)), 3*size)
+	_, err := m.choose(demand{what: what, largest: size, download: size, read: size, staged: size}, func(string, ...any) {})
+	return err
 }
 
-// checkLoad is for files that are in memory already.
-func (m machine) checkLoad(kernel sniff.Info, initrdSize int64) error {
-	if err := m.checkFile("the kernel", kernel.Size); err != nil {
-		return err
+// choose says which path is to meet a demand, or why none can.
+func (m machine) choose(d demand, logf Logf) (direct bool, err error) {
+	const twoStage = "boot in two stages: a small initrd that downloads the root file system (docs/kexec.md)"
+	tooLarge := m.checkFile(d)
+	mayCrash := d.largest > oldFileLimit && m.release.mayCrash()
+	if m.mode != Direct && tooLarge == nil && !mayCrash {
+		return false, nil
 	}
-	if err := m.checkFile("the initrd", initrdSize); err != nil {
-		return err
+	lockdown := m.lockdown()
+	switch {
+	case lockdown != "" && tooLarge != nil:
+		tooLarge.Next = lockdown + " forbids kexec=direct, which takes larger images; " + twoStage
+		return false, tooLarge
+	case lockdown != "" && m.mode == Direct:
+		return false, &RefusedError{Reason: lockdown + " forbids kexec=direct", Next: "set kexec=auto, and boot a signed kernel"}
+	case m.mode == File && tooLarge != nil:
+		tooLarge.Next = "set kexec=auto, whose direct path takes larger images, or " + twoStage
+		return false, tooLarge
 	}
-	staged := max(kernel.Size, kernel.Memory) + initrdSize
-	if err := m.checkStaged("the loaded kernel with its initrd", staged); err != nil {
-		return err
+	crash := fmt.Sprintf("%s is %s; kexec_file_load in Linux 6.0 to 6.15 crashes on a file above 2 GiB unless it has "+
+		"the stable fix of October 2025, and this is Linux %s", d.what, text.Size(d.largest), m.release)
+	if lockdown != "" || m.mode == File {
+		logf("warning: %s", crash)
+		return false, nil
 	}
-	what := fmt.Sprintf("loading the kernel and %s of initrd, which kexec copies twice,", text.Size(initrdSize))
-	return m.checkFree(what, kernel.Size+initrdSize+staged)
+	if err := m.checkDirect(d); err != nil {
+		err.Next = "make the image smaller, add memory, or " + twoStage
+		return false, err
+	}
+	switch {
+	case m.mode == Auto && tooLarge != nil:
+		logf("using kexec=direct, which Secure Boot would forbid, since %v", tooLarge)
+	case m.mode == Auto:
+		logf("using kexec=direct, since %s", crash)
+	}
+	return true, nil
 }
 
-func (m machine) checkFile(what string, size int64) error {
-	limit, reason := int64(newFileLimit), "kexec takes in one file"
+func (m machine) checkFile(d demand) *payload.TooLargeError {
+	limit, reason := int64(newFileLimit), "kexec_file_load takes in one file"
 	if m.release.major < 6 {
-		limit, reason = oldFileLimit, "kexec takes in one file before Linux 6.0; this is Linux "+m.release.String()
+		limit, reason = oldFileLimit, reason+" before Linux 6.0; this is Linux "+m.release.String()
 	}
-	if size > limit {
-		return &payload.TooLargeError{What: what, Size: size, Limit: limit, Reason: reason}
+	if d.largest > limit {
+		return &payload.TooLargeError{What: d.what, Size: d.largest, Limit: limit, Reason: reason}
 	}
-	return nil
+	return m.checkMemory(d, d.byFile(), "kexec_file_load copies twice")
 }
 
-func (m machine) checkStaged(what string, size int64) error {
-	if size > m.ram/2 {
-		return &payload.TooLargeError{What: what, Size: size, Limit: m.ram / 2, Reason: "kexec allows, which is half of the memory"}
+func (m machine) checkDirect(d demand) *payload.TooLargeError {
+	if err := m.checkMemory(d, d.byDirect(), "kexec copies once"); err != nil {
+		return err
 	}
-	return nil
+	return d.checkStaged(m.longestRange(), longestRange)
 }
 
-func (m machine) checkFree(what string, need int64) error {
+func (m machine) checkMemory(d demand, need int64, copies string) *payload.TooLargeError {
+	if err := d.checkStaged(m.ram/2, "kexec allows, which is half of the memory"); err != nil {
+		return err
+	}
 	if free := m.free(); need > free {
-		return &payload.TooLargeError{What: what, Size: need, Limit: free}
+		return &payload.TooLargeError{What: fmt.Sprintf("booting %s (%s, which %s)", d.what, text.Size(d.largest), copies), Size: need, Limit: free}
 	}
 	return nil
+}
+
+func (d demand) checkStaged(limit int64, reason string) *payload.TooLargeError {
+	if d.staged <= limit {
+		return nil
+	}
+	what := d.what
+	if d.staged > d.largest {
+		what = wholeEntry
+	}
+	return &payload.TooLargeError{What: what, Size: d.staged, Limit: limit, Reason: reason}
 }
 
 // A version is the running kernel's.

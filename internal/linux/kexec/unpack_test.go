@@ -21,7 +21,7 @@ func packedKernels(t testing.TB, image []byte) [][]byte {
 // loadOnARM returns what kexec would be given for a file, or nil if the file is
 // refused, which must be in words.
 func loadOnARM(t *testing.T, kernel []byte) (loaded []byte) {
-	m := anyMachine("arm64")
+	m := anyMachine(Auto, "arm64")
 	m.fileLoad = func(kernel, _ *os.File, _ string) error {
 		loaded = []byte(content(t, kernel))
 		return nil
@@ -60,7 +60,7 @@ func TestUnpackedKernelStaysOffTheHeap(t *testing.T) {
 	e := payload.Entry{Kernel: file(t, gzipped(t, append(sample.Image(), make([]byte, size)...)))}
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	must(t, CheckFor("arm64", e))
+	must(t, Auto.CheckFor("arm64", e, t.Logf))
 	runtime.ReadMemStats(&after)
 	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > size/8 {
 		t.Errorf("unpacking %d bytes allocated %d", size, allocated)
