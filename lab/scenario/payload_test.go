@@ -52,7 +52,7 @@ func TestKernelFaultsAreNamed(t *testing.T) {
 	head.Run("truncate -s 100M /srv/100M && truncate -s 5G /srv/5G")
 	shell := f.Shell(vm.Machine{})
 
-	// The last two cannot be undone, so the order matters.
+	// Lockdown and the sysctl cannot be undone, so the order matters.
 	for _, c := range []struct {
 		name, prepare, script string
 		want                  []string
@@ -60,12 +60,13 @@ func TestKernelFaultsAreNamed(t *testing.T) {
 		{"unknown command", "", "kernel kernel\nintird initrd", []string{"bad-script: ", "fault.ipxe line 3", "intird"}},
 		{"truncated kernel", "", "kernel half", []string{"not-a-kernel: ", "/half", "truncated"}},
 		{"foreign kernel", "", "kernel arm64", []string{"not-a-kernel: ", "arm64"}},
-		{"more than memory", "", "kernel kernel\ninitrd 100M", []string{"too-large: ", "needs 300.0 MiB", "is free"}},
-		{"more than kexec", "", "kernel kernel\ninitrd 5G", []string{"too-large: ", "5.00 GiB", "4.00 GiB"}},
+		{"more than memory", "", "kernel kernel\ninitrd 100M", []string{"too-large: ", "needs 200.0 MiB", "is free"}},
+		{"more than kexec", "", "kernel kernel\ninitrd 5G", []string{"too-large: ", "5.00 GiB", "half of the memory"}},
 		{
-			"lockdown", "mount -t securityfs none /sys/kernel/security && echo integrity >/sys/kernel/security/lockdown",
+			"lockdown", "mount -t securityfs none /sys/kernel/security && echo integrity >/sys/kernel/security/lockdown && umount /sys/kernel/security",
 			"kernel kernel", []string{"kexec-refused: ", "lockdown", "not signed"},
 		},
+		{"too large under lockdown", "", "kernel kernel\ninitrd 5G", []string{"too-large: ", "5.00 GiB", "4.00 GiB", "lockdown", "two stages"}},
 		{"kexec off", "sysctl -w kernel.kexec_load_disabled=1", "kernel kernel", []string{"kexec-refused: ", "kexec_load_disabled"}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
