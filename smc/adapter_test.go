@@ -142,6 +142,18 @@ func (a *fakeAdapter) count() int {
 	return len(a.requests)
 }
 
+// endOf returns where a directed route leads, which may be to no node.
+func (a *fakeAdapter) endOf(r *mad.Request) fakeEnd {
+	at := fakeEnd{a.fakeNode, 1}
+	for hop, port := range r.Bytes[129:][:r.Bytes[7]] {
+		if at.node == nil || hop > 0 && at.node.kind != mad.NodeSwitch {
+			return fakeEnd{}
+		}
+		at = at.node.cables[port]
+	}
+	return at
+}
+
 func (c *fakeConn) Send(r *mad.Request, _ time.Duration) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -159,13 +171,7 @@ func (c *fakeConn) Send(r *mad.Request, _ time.Duration) error {
 		}
 		be.PutUint16(reply[4:], c.sa(r, reply[56:]))
 	} else {
-		at := fakeEnd{c.fakeNode, 1}
-		for hop, port := range r.Bytes[129:][:r.Bytes[7]] {
-			if at.node == nil || hop > 0 && at.node.kind != mad.NodeSwitch {
-				return nil
-			}
-			at = at.node.cables[port]
-		}
+		at := c.endOf(r)
 		if at.node == nil || at.node.silent {
 			return nil
 		}

@@ -23,7 +23,14 @@ const maxNodes = 0xbfff
 // administrator to run, not for every node that boots. It needs ReachNeighbour.
 //
 // Nodes that do not answer are listed as Problems, and are no error.
-func (c *Client) Walk(ctx context.Context) (Fabric, error) {
+func (c *Client) Walk(ctx context.Context) (Fabric, error) { return c.walk(ctx, false) }
+
+// Survey is Walk with three SMPs for each adapter port in place of four. It does
+// not ask those ports about themselves, so their LIDs are zero, their states are
+// those of their links, and it finds no Managers.
+func (c *Client) Survey(ctx context.Context) (Fabric, error) { return c.walk(ctx, true) }
+
+func (c *Client) walk(ctx context.Context, survey bool) (Fabric, error) {
 	// If the port refuses SMPs, this finds out at the cost of only one.
 	r, err := c.read(ctx)
 	if err != nil {
@@ -41,9 +48,9 @@ func (c *Client) Walk(ctx context.Context) (Fabric, error) {
 
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	w := &walk{ctx: ctx, abort: abort, scheduler: s, nodes: map[GUID]*Node{}, peers: map[End]End{}}
+	w := &walk{ctx: ctx, abort: abort, scheduler: s, survey: survey, nodes: map[GUID]*Node{}, peers: map[End]End{}}
 	w.found = Fabric{Nodes: []Node{}, Links: []Link{}, Managers: []Manager{}, Problems: []Problem{}}
-	w.visit(nil, local)
+	w.visit(nil, local, r.State)
 	w.tasks.Wait()
 	if ctx.Err() != nil {
 		return Fabric{}, fmt.Errorf("walking the fabric: %w", context.Cause(ctx))
@@ -57,6 +64,7 @@ type walk struct {
 	ctx       context.Context
 	abort     context.CancelCauseFunc
 	scheduler *sched.Scheduler
+	survey    bool
 	tasks     sync.WaitGroup
 
 	mu    sync.Mutex
@@ -65,8 +73,9 @@ type walk struct {
 	found Fabric
 }
 
-// visit explores the node at the end of a route, as far as it is new.
-func (w *walk) visit(route []uint8, info mad.NodeInfo) {
+// visit explores the node at the end of a route, as far as it is new. Link is
+// the state of the route's last cable.
+func (w *walk) visit(route []uint8, info mad.NodeInfo, link State) {
 	node, isNew := w.addNode(info)
 	at := End{node.GUID, int(info.LocalPort)}
 	if node.Type == Switch {
@@ -74,6 +83,13 @@ func (w *walk) visit(route []uint8, info mad.NodeInfo) {
 			return
 		}
 		at.Port = 0
+	}
+	if w.survey && node.Type != Switch && len(route) > 0 {
+		w.addPort(route, node, NodePort{at.Port, GUID(info.PortGUID), 0, link}, 0)
+		if isNew {
+			w.describe(route, node, at)
+		}
+		return
 	}
 	if isNew {
 		w.tasks.Go(func() { w.describe(route, node, at) })
@@ -121,7 +137,7 @@ func (w *walk) addPort(route []uint8, node *Node, port NodePort, caps mad.Capabi
 	w.mu.Lock()
 	node.Ports = append(node.Ports, port)
 	w.mu.Unlock()
-	if caps&mad.CapIsSM == 0 {
+	if w.survey || caps&mad.CapIsSM == 0 {
 		return
 	}
 	w.tasks.Go(func() {
@@ -167,7 +183,7 @@ func (w *walk) cross(route []uint8, from End, port mad.PortInfo) {
 	}
 	to := End{GUID(info.NodeGUID), int(info.LocalPort)}
 	if w.addLink(Link{from, to, stateOf(port.State), rateOf(port.Active.Best(port.Capabilities))}) {
-		w.visit(route, info)
+		w.visit(route, info, stateOf(port.State))
 	}
 }
 

@@ -104,6 +104,42 @@ func TestWalkFindsEachNodeAndLinkOnce(t *testing.T) {
 	}
 }
 
+func TestSurveyIsAWalkThatSparesAnSMPForEachAdapterPort(t *testing.T) {
+	for seed := range uint64(20) {
+		synctest.Test(t, func(t *testing.T) {
+			c, a := newClient(t, connectX, Config{})
+			newRandomFabric(rand.New(rand.NewPCG(seed, 0)), a.fakeNode)
+			want := walkFrom(t, c)
+			got, err := c.Survey(t.Context())
+			if err != nil {
+				t.Fatal(err)
+			}
+			got.Counters = Counters{}
+			remotePorts := 0
+			for _, n := range want.Nodes {
+				for i, p := range n.Ports {
+					if n.Type == Adapter && p.GUID != GUID(a.guid+1) {
+						n.Ports[i].LID = 0
+						remotePorts++
+					}
+				}
+			}
+			if !reflect.DeepEqual(got, want) {
+				t.Errorf("seed %d:\n got %v\nwant %v", seed, got, want)
+			}
+			asked := 0
+			for _, r := range a.requests {
+				if at := a.endOf(&r); r.Attribute() == mad.AttrPortInfo && r.Bytes[7] > 0 && at.node.kind == mad.NodeAdapter {
+					asked++
+				}
+			}
+			if asked != remotePorts {
+				t.Errorf("seed %d: the walk and the survey asked %d adapter ports for PortInfo; the walk alone asks %d", seed, asked, remotePorts)
+			}
+		})
+	}
+}
+
 func TestWalkBackToBack(t *testing.T) {
 	c, a := newClient(t, connectX, Config{})
 	head := newNode(mad.NodeAdapter, 0x20, 2)
