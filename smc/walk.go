@@ -50,6 +50,7 @@ func (c *Client) walk(ctx context.Context, survey bool) (Fabric, error) {
 	defer abort(nil)
 	w := &walk{ctx: ctx, abort: abort, scheduler: s, survey: survey, nodes: map[GUID]*Node{}, peers: map[End]End{}}
 	w.found = Fabric{Nodes: []Node{}, Links: []Link{}, Managers: []Manager{}, Problems: []Problem{}}
+	w.tasks.limit = c.config.Limits.Window + c.config.Limits.Cap // as many as the scheduler lets through
 	w.visit(nil, local, r.State)
 	w.tasks.Wait()
 	if ctx.Err() != nil {
@@ -58,14 +59,14 @@ func (c *Client) walk(ctx context.Context, survey bool) (Fabric, error) {
 	return w.result(), nil
 }
 
-// A walk asks every question as soon as it arises, and leaves the pace to the
-// scheduler. That serves them in order, so routes stay about as short as can be.
+// A walk leaves the pace to the scheduler. Questions are asked in the order in
+// which they arise, so routes stay about as short as can be.
 type walk struct {
 	ctx       context.Context
 	abort     context.CancelCauseFunc
 	scheduler *sched.Scheduler
 	survey    bool
-	tasks     sync.WaitGroup
+	tasks     taskQueue
 
 	mu    sync.Mutex
 	nodes map[GUID]*Node

@@ -81,7 +81,11 @@ func newRandomFabric(random *rand.Rand, local *fakeNode) (f randomFabric) {
 func TestWalkFindsEachNodeAndLinkOnce(t *testing.T) {
 	for seed := range uint64(20) {
 		synctest.Test(t, func(t *testing.T) {
-			c, a := newClient(t, connectX, Config{})
+			limits := DefaultLimits()
+			if seed%2 == 1 { // so that tasks have to queue
+				limits.Window, limits.Cap = 1, 1
+			}
+			c, a := newClient(t, connectX, Config{Limits: limits})
 			want := newRandomFabric(rand.New(rand.NewPCG(seed, 0)), a.fakeNode)
 			found := walkFrom(t, c)
 			var got randomFabric
