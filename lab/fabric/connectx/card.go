@@ -29,6 +29,9 @@ type Options struct {
 	Stuck int
 	// Refuse names a command that the firmware refuses, such as "INIT_HCA".
 	Refuse string
+	// TrapWithoutMask leaves the capability mask zero in the trap for a changed
+	// node description, as the qib driver does.
+	TrapWithoutMask bool
 }
 
 // Rate returns Width and Speed, or their defaults.

@@ -41,6 +41,8 @@
 //   - A link starts to train at INIT_HCA, and reads as Polling until it is up.
 //   - A port without a LID shows 65535.
 //   - The M_Key is checked on the host's own SMPs when the driver asks for it.
+//   - Each write of the node description sends one trap 144, if the port is
+//     Active. It carries the port's capability mask, and is not repeated.
 //   - An underlay QP checks Q_Keys.
 //   - A packet that overflows its buffer costs that buffer, and the queue goes on.
 //   - A crashed firmware keeps its link, and is ready at once after a reset.
@@ -53,5 +55,5 @@
 //
 // There is no RC and no shared receive queue, and so no connected mode. There
 // are no Ethernet ports, real SR-IOV, translated memory keys, IOMMU, page
-// requests at run time, traps, LMC, virtual lanes or counters.
+// requests at run time, other traps, LMC, virtual lanes or counters.
 package connectx

@@ -78,6 +78,7 @@ type port struct {
 
 	trained time.Time // when it may next ask for a link
 	polling bool      // it has asked for a link, and may have one
+	traps   uint64    // sent so far
 }
 
 func (f *function) resetPort() {

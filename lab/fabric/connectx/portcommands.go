@@ -82,6 +82,7 @@ func (f *function) accessRegister(c command) status {
 	case regDescription:
 		if c.modifier() == write {
 			copy(f.port.description[:], data)
+			f.trapDescription()
 		}
 		copy(data, f.port.description[:])
 	case regMTU:

@@ -12,6 +12,7 @@ func (f *function) arrive(p packet) {
 	case f.crashed || f.port.state() == portDown:
 	case !management && f.port.state() < portArmed:
 	case !management && p.dlid != f.port.lid() && p.dlid < firstMulticastLID:
+	case management && isTrapRepress(p.payload): // no trap is repeated, so there is none to stop
 	case management && forAgent(p.payload):
 		f.answerSubnetManager(p)
 	default:

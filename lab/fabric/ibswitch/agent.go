@@ -31,16 +31,17 @@ type agent struct {
 	latency  time.Duration
 	silent   bool
 
-	switchInfo [64]byte
-	tables     map[block]*[64]byte
-	flooding   bool   // a multicast packet is on its way out
-	trapTID    uint64 // of the latest trap
-	trapWanted bool   // until the subnet manager represses it
+	description string
+	switchInfo  [64]byte
+	tables      map[block]*[64]byte
+	flooding    bool   // a multicast packet is on its way out
+	trapTID     uint64 // of the latest trap
+	trapWanted  bool   // until the subnet manager represses it
 }
 
 func (f *Fabric) addManaged(name string, guid uint64, nodeType byte, ports int) *Node {
 	n := f.addNode(name, ports)
-	n.agent = &agent{Node: n, guid: guid, nodeType: nodeType, tables: map[block]*[64]byte{}}
+	n.agent = &agent{Node: n, guid: guid, nodeType: nodeType, description: name, tables: map[block]*[64]byte{}}
 	n.ports[0].state = stateActive
 	return n
 }

@@ -39,7 +39,7 @@ func (a *agent) access(in *Port, m MAD) uint16 {
 	switch attr := m.Attribute(); {
 	case attr == attrNodeDescription && !set:
 		*data = [64]byte{}
-		copy(data[:], a.name)
+		copy(data[:], a.description)
 	case attr == attrNodeInfo && !set:
 		*data = a.nodeInfo(in)
 	case attr == attrPortInfo:

@@ -61,3 +61,11 @@ func (n *Node) GUID() uint64 {
 	}
 	return n.agent.guid
 }
+
+// SetDescription changes the node description of a switch or a synthetic host.
+// It sends no trap.
+func (n *Node) SetDescription(text string) {
+	n.fabric.mu.Lock()
+	defer n.fabric.mu.Unlock()
+	n.agent.description = text
+}
