@@ -72,6 +72,9 @@ func (p leasedMachinePort) attempt(ctx context.Context, t turn) (o outcome, err 
 	if err == nil && o.Action == Boot {
 		p.status.Printf("times: %s", p.status.Times())
 	}
+	if err == nil {
+		p.status.Conclude(string(o.Action))
+	}
 	stopSyslog()
 	return o, err
 }
@@ -110,7 +113,7 @@ func (b boot) run(ctx context.Context) (outcome, error) {
 		Locked: cfg.trust.Locked(), AskAgain: cfg.mayAskAgain(), SkipDenied: cfg.SkipDenied,
 		MayAskAsUEFI: cfg.mayAskAsUEFI(), OthersFirst: b.turn.firstOfSeveral,
 		Pacing: env.PacerConfig{
-			Seed: b.seed, Logf: b.status.Printf, NoWait: cfg.DryRun,
+			Seed: b.seed, Logf: b.status.Printf, Caught: b.status.Caught, NoWait: cfg.DryRun,
 			OtherPortReady: b.turn.otherReady, ShouldYield: b.turn.shouldYield,
 		},
 		// Loading is a callback, since "boot || goto x" must catch a refused kernel.

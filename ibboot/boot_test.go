@@ -208,7 +208,7 @@ func TestAPlanAndABootBothRefuseIbbootsOwnImage(t *testing.T) {
 func TestALeaseThatCannotBeAppliedEndsTheAttempt(t *testing.T) {
 	r := scriptTrial(t, "chain vmlinuz")
 	r.lease.applyErr = errors.New("no such device")
-	if _, err := r.run(t); !errors.Is(err, r.lease.applyErr) || len(r.events) != 1 || r.events[0].Fault == nil {
+	if _, err := r.run(t); !errors.Is(err, r.lease.applyErr) || len(r.events) != 2 || r.events[0].Fault == nil || r.events[1].Result != report.SystemError {
 		t.Errorf("got %v, after %v", err, r.events)
 	}
 }
@@ -227,7 +227,8 @@ func TestTheLogReachesSyslog(t *testing.T) {
 	if err := server.SetReadDeadline(time.Now().Add(time.Minute)); err != nil {
 		t.Fatal(err)
 	}
-	for line, buffer := "", make([]byte, 2048); !strings.HasPrefix(line, "<28>1 - n001 ibboot - - - mlx5_0/1: local-boot: "); {
+	const summary = `<30>1 - n001 ibboot - - [ibboot@32473 stage="files" code="local-boot" result="local-boot"] mlx5_0/1: attempt 1: local-boot after `
+	for line, buffer := "", make([]byte, 2048); !strings.HasPrefix(line, summary); {
 		n, _, err := server.ReadFrom(buffer)
 		if err != nil {
 			t.Fatal(err)

@@ -29,6 +29,9 @@ type Event struct {
 	Fault   *Fault // set if the event reports a fault
 	Cleared *Fault // set if it reports that an earlier event's fault is over
 	Stage   Stage
+	// Result is set on the line that sums up a port's attempt. It is an [Action],
+	// or the code of the fault that ended the attempt.
+	Result string
 }
 
 // String returns the event's line, and under a fault a line for each next step.
@@ -76,9 +79,9 @@ func withPort(port, line string) string {
 // newLog returns a log that goes to events, which may be nil, and to backlog.
 func newLog(events func(Event), backlog *syslog.Log) *report.Log {
 	return report.NewLog(func(e report.Event) {
-		event := Event{Port: e.Port, Text: e.Text, Fault: (*Fault)(e.Fault), Cleared: (*Fault)(e.Cleared), Stage: Stage(e.Stage)}
+		event := Event{Port: e.Port, Text: e.Text, Fault: (*Fault)(e.Fault), Cleared: (*Fault)(e.Cleared), Stage: Stage(e.Stage), Result: e.Result}
 		for line := range strings.SplitSeq(event.String(), "\n") {
-			backlog.Add(line, e.Fault != nil)
+			backlog.Add(line, e.Fault != nil, syslogFields(e)...)
 		}
 		if events != nil {
 			events(event)

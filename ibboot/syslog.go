@@ -6,10 +6,30 @@ import (
 	"errors"
 	"io"
 	"net/netip"
+	"strconv"
 	"sync"
 
 	"github.com/ibboot/ibboot/internal/fetch"
+	"github.com/ibboot/ibboot/internal/report"
+	"github.com/ibboot/ibboot/internal/report/syslog"
 )
+
+// syslogFields returns what a log server can sort a line by.
+func syslogFields(e report.Event) []syslog.Field {
+	switchPort := ""
+	if e.Place.SwitchGUID != "" {
+		switchPort = strconv.Itoa(e.Place.SwitchPort)
+	}
+	return []syslog.Field{
+		{Name: "port_guid", Value: e.Place.GUID},
+		{Name: "switch_guid", Value: e.Place.SwitchGUID},
+		{Name: "switch_name", Value: e.Place.SwitchName},
+		{Name: "switch_port", Value: switchPort},
+		{Name: "stage", Value: string(e.Stage)},
+		{Name: "code", Value: e.Code},
+		{Name: "result", Value: e.Result},
+	}
+}
 
 // forwardLog sends the log to the syslog server, if there is one, through this
 // port. Stop sends what is left, and then ends that.

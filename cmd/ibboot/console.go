@@ -79,7 +79,9 @@ func (c *console) event(e ibboot.Event) {
 		c.put("\n")
 	}
 	c.put(fmt.Sprintf("[%8.3f] %v\n", c.elapsed().Seconds(), e))
-	c.latest = e.Fault
+	if e.Result == "" { // a summary belongs to the fault above it
+		c.latest = e.Fault
+	}
 }
 
 func (c *console) printf(format string, args ...any) {

@@ -30,6 +30,10 @@ type Event struct {
 	Text    string
 	Fault   *Fault // set if the event reports one
 	Cleared *Fault // set if the event reports the end of one
+
+	Place  Place
+	Code   string // of the fault that the event is about, if any
+	Result string // set on the line that sums up an attempt: an action, or a fault code
 }
 
 // A Log passes on the events of all ports, one at a time.
@@ -41,15 +45,16 @@ type Log struct {
 // NewLog returns a Log that calls sink with each event.
 func NewLog(sink func(Event)) *Log { return &Log{sink: sink} }
 
-func (l *Log) add(e Event) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.sink(e)
+func (s *Status) add(e Event) {
+	e.Port, e.Place = s.port, *s.place.Load()
+	s.log.mu.Lock()
+	defer s.log.mu.Unlock()
+	s.log.sink(e)
 }
 
 // Printf logs a step of the port's boot.
 func (s *Status) Printf(format string, args ...any) {
-	s.log.add(Event{Port: s.port, Stage: s.Stage(), Text: text.Line(fmt.Sprintf(format, args...))})
+	s.add(Event{Stage: s.Stage(), Text: text.Line(fmt.Sprintf(format, args...))})
 }
 
 // Warn logs an error, unless it is nil, that does not stop the boot.
@@ -75,5 +80,5 @@ func (s *Status) Explain(err error) *Fault {
 }
 
 func (s *Status) logFault(stage Stage, f *Fault) {
-	s.log.add(Event{Port: s.port, Stage: stage, Text: f.Summary(), Fault: f})
+	s.add(Event{Stage: stage, Text: f.Summary(), Fault: f, Code: f.Code})
 }

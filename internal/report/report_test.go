@@ -91,8 +91,34 @@ func TestAFailureLastsUntilAnAttemptSucceeds(t *testing.T) {
 		}
 		s.Printf("%s", s.Times())
 		s.End(t.Context(), nil)
-		expect(t, lines, "script fault bad-script: line 3", "script fault bad-script: line 3",
+		expect(t, lines, "script fault bad-script: line 3", "script attempt 1: bad-script after 1.00s, at stage script",
+			"script fault bad-script: line 3", "script attempt 2: bad-script after 1.00s, at stage script",
 			"files earlier attempts 2.00s, adapter 0.00s, script 2.00s, files 2.00s, total 6.00s", "script cleared bad-script cleared after 5.0s")
+	})
+}
+
+func TestEachAttemptEndsInOneLine(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, lines := recorded()
+		s.Locate(Place{"0x11", "0x22", "leaf", 7})
+		s.Begin(time.Now())
+		s.Enter(Lease)
+		s.Wait(Lease, NewFault(NoDHCP, "silence"))
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		<-ctx.Done()
+		s.End(ctx, ctx.Err())
+
+		s.Begin(time.Now())
+		for _, stage := range []Stage{Script, Kexec, Script} {
+			s.Enter(stage)
+			time.Sleep(time.Second)
+		}
+		s.End(t.Context(), nil)
+		s.Conclude("boot")
+		expect(t, lines, "lease fault no-dhcp: silence",
+			`lease attempt 1: no-dhcp after 60.00s, at stage lease; GUID 0x11, on port 7 of 0x22 "leaf"`,
+			`kexec attempt 2: boot after 3.00s, at stage kexec; GUID 0x11, on port 7 of 0x22 "leaf"`)
 	})
 }
 

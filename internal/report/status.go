@@ -2,9 +2,11 @@ package report
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ibboot/ibboot/internal/text"
@@ -17,8 +19,9 @@ const reminder = time.Minute
 // A Status is the state of one port: its stage, what it is waiting for, and why
 // it last failed. It logs each change. It is safe for concurrent use.
 type Status struct {
-	log  *Log
-	port string
+	log   *Log
+	port  string
+	place atomic.Pointer[Place]
 
 	mu      sync.Mutex
 	stage   Stage
@@ -26,6 +29,8 @@ type Status struct {
 	spent   map[Stage]time.Duration
 	waits   map[Stage]*problem
 	failure *problem
+	attempt attempt
+	setback setback // of the last attempt that ended
 }
 
 // A problem is a fault that lasts.
@@ -39,7 +44,9 @@ type problem struct {
 // Status returns a new Status for a port, or with "" for the whole machine.
 func (l *Log) Status(port string) *Status {
 	s := &Status{log: l, port: text.Escape(port)}
+	s.Locate(Place{})
 	s.Begin(time.Now())
+	s.attempt.number = 0 // none has begun yet
 	return s
 }
 
@@ -49,9 +56,10 @@ func (s *Status) Begin(boot time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.stage, s.entered = Adapter, boot
+	s.attempt = attempt{number: s.attempt.number + 1, began: boot}
 	s.spent, s.waits = map[Stage]time.Duration{}, map[Stage]*problem{}
 	if s.failure != nil {
-		s.spent[earlier], s.entered = time.Since(boot), time.Now()
+		s.spent[earlier], s.entered, s.attempt.began = time.Since(boot), time.Now(), time.Now()
 	}
 }
 
@@ -150,12 +158,13 @@ func (s *Status) firstWait() *problem {
 func (s *Status) logCleared(p *problem) {
 	if p != nil && !p.loggedAt.IsZero() {
 		line := fmt.Sprintf("%s cleared after %.1fs", p.fault.Code, time.Since(p.since).Seconds())
-		s.log.add(Event{Port: s.port, Stage: p.stage, Text: line, Cleared: p.fault})
+		s.add(Event{Stage: p.stage, Text: line, Cleared: p.fault, Code: p.fault.Code})
 	}
 }
 
 // End records how an attempt ended. An error is logged as its failure, unless
-// ctx has ended. Success clears an earlier failure.
+// ctx has ended, and the attempt is summed up, unless ctx was cancelled. Success
+// clears an earlier failure, and is followed by Conclude.
 func (s *Status) End(ctx context.Context, err error) {
 	s.mu.Lock()
 	last, now := s.failure, time.Now()
@@ -169,9 +178,15 @@ func (s *Status) End(ctx context.Context, err error) {
 			s.failure.since = last.since
 		}
 		clear(s.waits)
+		defer s.conclude(s.failure.fault.Code, true)
 		defer s.logFault(s.stage, s.failure.fault)
-	case s.firstWait() == nil: // a wait says more than "timed out"
-		s.waits[s.stage] = &problem{fault: s.Explain(AsStopped(err)), stage: s.stage}
+	default:
+		if s.firstWait() == nil { // a wait says more than "timed out"
+			s.waits[s.stage] = &problem{fault: s.Explain(AsStopped(err)), stage: s.stage}
+		}
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			defer s.conclude(s.firstWait().fault.Code, true)
+		}
 	}
 	s.mu.Unlock()
 }

@@ -18,7 +18,7 @@ import (
 
 const (
 	backlogLimit = 512  // lines; older ones make way
-	lineLimit    = 1024 // bytes, which every server and MTU takes
+	lineLimit    = 1024 // bytes of a message, which every server and MTU takes
 
 	// IPoIB queues three packets while it asks for the path to a new peer, so
 	// the first line goes alone.
@@ -30,11 +30,33 @@ const (
 	facilityDaemon  = 3
 	severityWarning = 4
 	severityInfo    = 6
+
+	// element names the structured data. The project has no enterprise number,
+	// and 32473 is the one that RFC 5612 sets aside for examples.
+	element = "ibboot@32473"
 )
+
+// A Field is a name and a value in a line's structured data.
+type Field struct{ Name, Value string }
+
+// structured spells the fields that have a value.
+func structured(fields []Field) string {
+	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, `]`, `\]`)
+	var data string
+	for _, f := range fields {
+		if f.Value != "" {
+			data += " " + f.Name + `="` + escape.Replace(f.Value) + `"`
+		}
+	}
+	if data == "" {
+		return "-"
+	}
+	return "[" + element + data + "]"
+}
 
 type line struct {
 	severity int
-	text     string
+	text     string // the structured data, and the message
 }
 
 // A Log queues lines until Forward sends them. It is safe for concurrent use.
@@ -47,9 +69,9 @@ type Log struct {
 // New returns an empty Log.
 func New() *Log { return &Log{added: make(chan struct{}, 1)} }
 
-// Add queues one line, which must hold no control characters.
-func (l *Log) Add(text string, warning bool) {
-	next := line{severityInfo, text[:min(len(text), lineLimit)]}
+// Add queues one line. Neither it nor its fields may hold control characters.
+func (l *Log) Add(text string, warning bool, fields ...Field) {
+	next := line{severityInfo, structured(fields) + " " + text[:min(len(text), lineLimit)]}
 	if warning {
 		next.severity = severityWarning
 	}
@@ -102,7 +124,7 @@ func (l *Log) send(ctx context.Context, dial func(context.Context) (io.WriteClos
 		if !ok {
 			return nil
 		}
-		datagram := fmt.Appendf(nil, "<%d>1 - %s ibboot - - - %s", facilityDaemon<<3|next.severity, host, next.text)
+		datagram := fmt.Appendf(nil, "<%d>1 - %s ibboot - - %s", facilityDaemon<<3|next.severity, host, next.text)
 		// A refusal is news of an earlier datagram, and keeps this one from going out.
 		if _, err = conn.Write(datagram); errors.Is(err, syscall.ECONNREFUSED) {
 			_, err = conn.Write(datagram)

@@ -78,6 +78,18 @@ func TestEarlyAndLateLinesArriveInOrder(t *testing.T) {
 	})
 }
 
+func TestFieldsStayInTheirQuotes(t *testing.T) {
+	log := New()
+	log.Add("text", false, Field{"switch_name", `a"] [b\`}, Field{"code", ""}, Field{"stage", "port"})
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	var got datagrams
+	log.Forward(ctx, got.dial, "n", func(err error) { t.Error(err) })
+	if want := `<30>1 - n ibboot - - [ibboot@32473 switch_name="a\"\] [b\\" stage="port"] text`; len(got) != 1 || got[0] != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
 func TestBacklogKeepsTheNewestAndHostStaysOneField(t *testing.T) {
 	log := New()
 	for i := range backlogLimit + 7 {

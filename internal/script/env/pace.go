@@ -31,6 +31,9 @@ type Pacer struct {
 type PacerConfig struct {
 	Seed retry.Seed
 	Logf func(format string, args ...any)
+	// Caught, if set, is given the error of a request that fails in a loop, and
+	// nil when the next request starts.
+	Caught func(error)
 	// NoWait skips the pauses, and ends with ErrLoop a config that needs many.
 	NoWait bool
 	// OtherPortReady reports whether another port is waiting for its turn.
@@ -80,12 +83,20 @@ func (p *Pacer) Request(ctx context.Context, key string, do func() error) error 
 		p.Work(requestWork)
 	}
 	began := time.Now()
+	p.caught(nil)
 	err := do()
 	if err != nil {
+		p.caught(err)
 		p.Fruitless()
 		p.waste(time.Since(began))
 	}
 	return err
+}
+
+func (p *Pacer) caught(err error) {
+	if p.cfg.Caught != nil && (p.looping || err == nil) {
+		p.cfg.Caught(err)
+	}
 }
 
 // Fruitless charges for a request that failed, whose file was freed again, or

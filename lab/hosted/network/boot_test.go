@@ -166,12 +166,12 @@ func TestSyslog(t *testing.T) {
 
 	server := listen(t, head, 514)
 	boots(t, node, dryRun(t, "-syslog", "dhcp"))
-	contains(t, hear(server, "times: "), "<30>1 - n1 ibboot - - - eth0: lease 192.0.2.")
+	contains(t, hear(server, "times: "), `<30>1 - n1 ibboot - - [ibboot@32473 stage="lease"] eth0: lease 192.0.2.`)
 
 	server = listen(t, head, 5514)
 	fails(t, node, dryRun(t, "-syslog", "192.0.2.1:5514", "-url", "http://user:secret@192.0.2.1/absent?token=secret"))
-	heard := hear(server, "next: ")
-	if contains(t, heard, "<28>1 - n1 ibboot - - - eth0: fetch-failed: "); strings.Contains(heard, "secret") {
+	heard := hear(server, "attempt 1: fetch-failed")
+	if contains(t, heard, `<28>1 - n1 ibboot - - [ibboot@32473 stage="script" code="fetch-failed"] eth0: fetch-failed: `); strings.Contains(heard, "secret") {
 		t.Errorf("a secret was logged:\n%s", heard)
 	}
 
