@@ -59,6 +59,12 @@ type Config struct {
 	// the server denies access.
 	SkipDenied bool
 
+	// NoReport keeps a lasting fault out of the adapter's node description, where
+	// ibboot nodes looks for it. Otherwise that text may be written from Load on,
+	// even after Load has failed, and is put back by Close or by a Load whose action
+	// is not LocalBoot. A dry run writes nothing.
+	NoReport bool
+
 	// DryRun stops short of loading the kernel, and is safe on a machine in
 	// service. Its waits are bounded, and it leaves the clock, the resolver and
 	// any interface that is already configured alone.

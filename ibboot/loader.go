@@ -56,6 +56,7 @@ func newLoader(cfg Config, builtIn image.Config) (_ *Loader, err error) {
 	return &Loader{cfg: s, finder: port.NewFinder(port.Config{
 		Names: cfg.Ports, PKey: cfg.PKey, Connected: cfg.Connected, MTU: cfg.MTU, CreateGroup: cfg.CreateGroup,
 		SoftRoCE: cfg.SoftRoCE, SMC: cfg.SMC, LoadModules: cfg.LoadModules, KernelArgs: cfg.KernelArgs, Preserve: cfg.DryRun,
+		Report: !cfg.NoReport && !cfg.DryRun,
 	}, s.log)}, nil
 }
 
@@ -78,6 +79,11 @@ func (l *Loader) Load(ctx context.Context) (*Result, error) {
 	}
 
 	result, winner := f.run(ctx)
+	if result == nil || result.Action == LocalBoot {
+		l.finder.Descriptions.Idle() // the node may stay in ibboot
+	} else {
+		l.finder.Descriptions.Stop()
+	}
 	for _, doing := range l.finder.Busy() {
 		l.finder.Status.Printf("the kernel is still %s; a jump or a reboot waits for that, up to two minutes", doing)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/ibboot/ibboot/cmd/internal/options"
 	"github.com/ibboot/ibboot/ibboot"
 	"github.com/ibboot/ibboot/internal/port"
 	"github.com/ibboot/ibboot/smc"
@@ -19,42 +20,69 @@ func runFabric(ctx context.Context, c *call) error {
 	ctx, cancel := withTimeout(ctx, c.opts.Timeout)
 	defer cancel()
 
-	chosen, err := rdmaPorts(c.opts.Ports)
+	return withWalker(c.opts, func(w walker) error {
+		from, fabric, err := w.walk(ctx, (*smc.Client).Walk)
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return c.printJSON(fabric)
+		}
+		return c.print(formatFabric(from, fabric))
+	})
+}
+
+// A walker has a client for each port from which the fabric may be walked.
+type walker []walkerPort
+
+type walkerPort struct {
+	smc.Port
+	client *smc.Client
+}
+
+type walkMethod func(*smc.Client, context.Context) (smc.Fabric, error)
+
+func withWalker(opts options.Options, use func(walker) error) (err error) {
+	chosen, err := rdmaPorts(opts.Ports)
 	if err != nil {
 		return err
 	}
-	var errs []error
-	for _, from := range chosen {
-		fabric, err := walkFrom(ctx, from, c.opts.SMC)
-		switch {
-		case err != nil:
-			errs = append(errs, err)
-		case *asJSON:
-			return c.printJSON(fabric)
-		default:
-			return c.print(formatFabric(from, fabric))
+	var w walker
+	for _, p := range chosen {
+		client, openErr := smc.Open(p, opts.SMC)
+		if openErr != nil {
+			return openErr
 		}
+		defer func() { err = errors.Join(err, client.Close()) }()
+		w = append(w, walkerPort{p, client})
 	}
-	return errors.Join(errs...)
+	return use(w)
 }
 
-func walkFrom(ctx context.Context, from smc.Port, config smc.Config) (fabric smc.Fabric, err error) {
-	client, err := smc.Open(from, config)
-	if err != nil {
-		return fabric, err
+// walk uses the first port that works.
+func (w walker) walk(ctx context.Context, method walkMethod) (from smc.Port, fabric smc.Fabric, err error) {
+	var errs []error
+	for _, p := range w {
+		if fabric, err = p.walk(ctx, method); err == nil {
+			return p.Port, fabric, nil
+		}
+		errs = append(errs, err)
 	}
-	defer func() { err = errors.Join(err, client.Close()) }()
-	info, err := client.Update(ctx)
+	return from, fabric, errors.Join(errs...)
+}
+
+func (p walkerPort) walk(ctx context.Context, method walkMethod) (fabric smc.Fabric, err error) {
+	info, err := p.client.Update(ctx)
 	if err == nil && info.State == smc.Down {
 		fault := port.Diagnose(port.Facts{Port: info})
-		fault.Port = from.String()
+		fault.Port = p.String()
 		return fabric, (*ibboot.Fault)(fault)
 	}
 	if err == nil {
-		fabric, err = client.Walk(ctx)
+		fabric, err = method(p.client, ctx)
 	}
 	if err != nil {
-		return fabric, fmt.Errorf("%v: %w", from, err)
+		return fabric, fmt.Errorf("%v: %w", p.Port, err)
 	}
 	return fabric, nil
 }

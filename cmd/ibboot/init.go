@@ -159,7 +159,16 @@ func (l *initLoop) nextUEFIEntry(ctx context.Context) error {
 		return err
 	}
 	l.console.printf("going on to UEFI boot entry %s", entry)
-	return reboot(l.console)
+	return l.leave(reboot)
+}
+
+// leave reboots or powers off. Closing the loader first takes any fault out of the
+// node description, which an adapter may keep across a reset.
+func (l *initLoop) leave(halt func(*console) error) error {
+	if l.booter != nil {
+		l.console.failure(l.booter.loader.Close())
+	}
+	return halt(l.console)
 }
 
 // onFail carries out the on-fail option. It returns nil once the next attempt may start.
@@ -169,13 +178,13 @@ func (l *initLoop) onFail(ctx context.Context) error {
 		l.console.failure(l.terminal.runShell(ctx))
 		l.afterFailure.Reset()
 	case options.PowerOff:
-		l.console.failure(powerOff(l.console))
+		l.console.failure(l.leave(powerOff))
 	case options.Reboot:
 		// The random pause keeps nodes that failed together from rebooting together.
 		if err := l.pause(ctx, "on-fail: reboot", l.afterFailure); err != nil {
 			return err
 		}
-		l.console.failure(reboot(l.console))
+		l.console.failure(l.leave(reboot))
 	}
 	return l.pause(ctx, "trying again", l.afterFailure)
 }

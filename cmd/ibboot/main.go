@@ -38,6 +38,7 @@ var commands = []command{
 	{"boot", "[-dry-run] [options]", "boot this machine from the network", runBoot},
 	{"status", "[-json] [options]", "show every port, its partitions, its neighbour and its DHCP identities", runStatus},
 	{"fabric", "[-json] [options]", "walk the fabric by directed route and find the subnet managers", runFabric},
+	{"nodes", "[-json] [-all] [-watch]", "list the nodes that are stuck in ibboot, or every adapter on the fabric", runNodes},
 	{"plan", "[options] URL|FILE", "show what a node would boot from this config", runPlan},
 	{"version", "", "print the version", runVersion},
 }

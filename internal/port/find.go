@@ -12,12 +12,16 @@ import (
 	"github.com/ibboot/ibboot/internal/linux/kmod"
 	"github.com/ibboot/ibboot/internal/linux/netif"
 	"github.com/ibboot/ibboot/internal/report"
+	"github.com/ibboot/ibboot/internal/report/nodedesc"
+	"github.com/ibboot/ibboot/internal/retry"
 	"github.com/ibboot/ibboot/smc"
 )
 
 // A Finder loads the adapters' drivers and finds the ports to try.
 type Finder struct {
 	Status *report.Status // of the whole machine
+	// Descriptions is told of the ports that are found, if Config.Report is set.
+	Descriptions *nodedesc.Publisher
 
 	cfg     Config
 	log     *report.Log
@@ -39,6 +43,7 @@ type identity struct {
 // NewFinder returns a Finder that has changed nothing yet.
 func NewFinder(cfg Config, log *report.Log) *Finder {
 	f := &Finder{Status: log.Status(""), cfg: cfg, log: log, known: map[identity]*Port{}, named: map[string]netif.Interface{}}
+	f.Descriptions = nodedesc.NewPublisher(f.Status)
 	if cfg.LoadModules {
 		f.modules = kmod.NewLoader(cfg.KernelArgs, f.Status.Printf)
 	}
@@ -58,16 +63,32 @@ func (f *Finder) Find(ctx context.Context) ([]*Port, *report.Fault) {
 	errs := []error{rxeErr, err}
 
 	var found []*Port
+	var watched []nodedesc.Port
 	for _, c := range choose(f.cfg, f.currentNames(), present) {
 		p, err := f.open(c)
 		if errs = append(errs, err); err == nil {
 			found = append(found, p)
+			watched = append(watched, nodedesc.Port{Device: describable(c.Port), Number: c.Number, Seed: retry.Seed(c.GUID), Status: p.Status})
 		}
+	}
+	if f.cfg.Report {
+		f.Descriptions.Watch(watched)
 	}
 	if len(found) > 0 {
 		return found, nil
 	}
 	return nil, NoAdapter(f.cfg.Names, present, f.obstacles(errs))
+}
+
+// describable returns the port's device, or "" if its node description is to be
+// left alone. No directed route reaches an Ethernet port or a virtual function.
+// The traps of qib and hfi1 lack the port's capability mask, and for such a trap
+// OpenSM sweeps the whole fabric.
+func describable(p smc.Port) string {
+	if p.LinkLayer != smc.InfiniBand || p.Virtual || p.Driver == "ib_qib" || p.Driver == "hfi1" {
+		return ""
+	}
+	return p.Device
 }
 
 // Busy says what the kernel is still doing for the drivers.
@@ -153,6 +174,7 @@ func (f *Finder) open(c Choice) (_ *Port, err error) {
 		}
 	}
 	f.known[id] = &Port{Port: c.Port, Status: f.log.Status(name), cfg: cfg, client: client, ethernet: ethernet.Interface, foundAt: time.Now()}
+	f.known[id].Status.Locate(f.known[id].place())
 	return f.known[id], nil
 }
 
@@ -180,6 +202,7 @@ func (f *Finder) addSoftRoCE(ctx context.Context) (err error) {
 
 // Close undoes the Finder's set-up, but for the modules that it loaded.
 func (f *Finder) Close() (err error) {
+	f.Descriptions.Stop()
 	for _, p := range f.known {
 		if p.client != nil {
 			err = errors.Join(err, p.client.Close())

@@ -53,10 +53,22 @@ func (p *Port) WaitActive(ctx context.Context) (smc.Info, error) {
 // neighbour returns nil if the neighbour may not be asked or does not answer,
 // which is no fault: ibboot status gives the reason.
 func (p *Port) neighbour(ctx context.Context) *smc.Neighbour {
-	if n, err := p.client.Neighbour(ctx); err == nil {
-		return &n
+	n, err := p.client.Neighbour(ctx)
+	if err != nil {
+		return nil
 	}
-	return nil
+	place := p.place()
+	place.SwitchGUID, place.SwitchName, place.SwitchPort = n.GUID.String(), n.Description, n.Port
+	p.Status.Locate(place)
+	return &n
+}
+
+// place is what is known of the port before its neighbour is.
+func (p *Port) place() report.Place {
+	if p.GUID == 0 {
+		return report.Place{}
+	}
+	return report.Place{GUID: p.GUID.String()}
 }
 
 func (p *Port) announceActive(info smc.Info) {

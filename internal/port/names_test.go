@@ -65,3 +65,17 @@ func TestDefaultPorts(t *testing.T) {
 		}
 	}
 }
+
+func TestWhichDescriptionsAreLeftAlone(t *testing.T) {
+	for p, want := range map[smc.Port]string{
+		{Device: "mlx5_0", LinkLayer: smc.InfiniBand, Driver: "mlx5_core"}:                "mlx5_0",
+		{Device: "mlx5_1", LinkLayer: smc.Ethernet, Driver: "mlx5_core"}:                  "",
+		{Device: "mlx5_2", LinkLayer: smc.InfiniBand, Driver: "mlx5_core", Virtual: true}: "",
+		{Device: "ibp3s0", LinkLayer: smc.InfiniBand, Driver: "ib_qib"}:                   "",
+		{Device: "opap3s0", LinkLayer: smc.InfiniBand, Driver: "hfi1"}:                    "",
+	} {
+		if got := describable(p); got != want {
+			t.Errorf("%v: got %q, want %q", p, got, want)
+		}
+	}
+}

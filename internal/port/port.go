@@ -24,6 +24,8 @@ type Config struct {
 	SMC         smc.Config
 	LoadModules bool
 	KernelArgs  []string
+	// Report puts a lasting fault in the adapter's node description.
+	Report bool
 	// Preserve leaves an interface that is already in use as it is.
 	Preserve bool
 }

@@ -82,6 +82,12 @@ var table = []option{
 		}},
 	{name: "syslog", help: "send the log to this `HOST[:PORT]`, or with dhcp to the lease's log server",
 		set: func(o *Options, v string) (err error) { o.Syslog, err = optional(v, logServer); return err }},
+	{name: "report", help: "put a lasting fault in the node description, for ibboot nodes (default on)", isSwitch: true,
+		set: func(o *Options, v string) error {
+			on, err := onOff(v)
+			o.NoReport = !on
+			return err
+		}},
 
 	{name: "smp", help: "`REACH` of subnet management packets: neighbour (default), local or off",
 		set: func(o *Options, v string) error { return o.SMC.Reach.UnmarshalText([]byte(v)) }},
