@@ -8,7 +8,8 @@
 #
 # Boots that take too long for make test. They have the build tag "slow".
 # make test-all          make test, with every slow boot
-# make test-arm64        an arm64 node, into a gzip and a zboot kernel
+# make test-arm64        an arm64 node, into a gzip and a zboot kernel, and from a GRUB config
+# make test-shim         a boot through Debian's signed shim and GRUB
 # make test-secure-boot  a signed UEFI executable, under Secure Boot
 # make test-panic        the UEFI executable's default consoles, and a kernel panic
 # make test-menus        MENUS generated pxelinux configs from SEED, and Debian's netboot tree
@@ -85,7 +86,21 @@ build/kernel-6.12:
 build/netboot:
 	cmd/packaging/debian-unpack amd64 debian-installer-12-netboot-amd64 $@
 
-lab-arm64: lab-ready
+build/shim:
+	cmd/packaging/debian-unpack amd64 shim-signed $@
+
+build/grub-signed:
+	cmd/packaging/debian-unpack amd64 grub-efi-amd64-signed $@
+
+build/arm64/grub-signed:
+	cmd/packaging/debian-unpack arm64 grub-efi-arm64-signed $@
+
+.PHONY: test-shim
+test-all test-shim: build/shim build/grub-signed
+test-shim: lab-ready
+	$(LABTEST) -tags=slow ./lab/scenario -run='^TestSignedShim'
+
+lab-arm64: lab-ready build/arm64/grub-signed
 	lab/setup/install-packages qemu-system-arm qemu-efi-aarch64
 	$(MAKE) ARCH=arm64 programs kernel build/arm64/stub
 

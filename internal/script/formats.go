@@ -12,7 +12,6 @@ import (
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/script/ipxe"
-	"github.com/ibboot/ibboot/internal/script/pxelinux"
 )
 
 // A format is a kind of file that can be started.
@@ -31,9 +30,9 @@ func (h *host) formats() map[sniff.Kind]format {
 		sniff.IPXEScript: {run: ipxe.Run},
 		sniff.IPXE:       {run: h.runIPXEBinary},
 		sniff.PXELINUX:   {run: runPXELINUX},
-		sniff.Text:       {run: pxelinux.RunConfig, bootFileOnly: true},
-		sniff.GRUB:       {run: runBesideGRUB},
-		sniff.Shim:       {run: runBesideGRUB},
+		sniff.Text:       {run: runConfig, bootFileOnly: true},
+		sniff.GRUB:       {run: h.runGRUB},
+		sniff.Shim:       {run: h.runShim},
 
 		sniff.UnifiedKernel: {run: h.runKernel},
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -75,7 +74,11 @@ func (h *host) runIPXEText(ctx context.Context, node env.Node, source string) er
 }
 
 var errUnsignedScript = report.NewFault(report.BadSignature, "the script that is built into it has no signature",
-	"sign the binary (docs/security.md), or set ibboot.url to what its script chains to")
+	"sign the binary (docs/security.md), or set ibboot.url to what its script leads to")
+
+func unsignedScript(binary *payload.File) error {
+	return withURL(binary, fmt.Errorf("the file is %v, and %w", sniff.Identify(binary, binary.Size()), errUnsignedScript))
+}
 
 // runBareIPXE stands in for an iPXE binary that is given nothing.
 func (h *host) runBareIPXE(ctx context.Context, e env.Env, binary *payload.File) error {
@@ -86,7 +89,7 @@ func (h *host) runBareIPXE(ctx context.Context, e env.Env, binary *payload.File)
 	if binary.ScriptOnly { // it came without a signature
 		err := h.askAsOtherClasses(ctx, binary)
 		if isDeadEnd(err) {
-			return withURL(binary, fmt.Errorf("the file is %v, and %w", sniff.IPXE, errUnsignedScript))
+			return unsignedScript(binary)
 		}
 		return err
 	}
@@ -113,22 +116,6 @@ func (h *host) askAsOtherClasses(ctx context.Context, binary *payload.File) erro
 		if !errors.Is(err, errUnsupportedLoader) {
 			break
 		}
-	}
-	return err
-}
-
-// runBesideGRUB looks for the pxelinux config that Cobbler, Foreman and Ironic
-// write beside GRUB's. Only TFTP is searched, since an HTTP server may enrol
-// whatever identity it is sent.
-func runBesideGRUB(ctx context.Context, e env.Env, entry payload.Entry) error {
-	grub := entry.Kernel
-	if grub.URL == nil || grub.URL.Scheme != "tftp" {
-		return unsupportedLoader(grub)
-	}
-	e.Logf("the boot file is %v; looking for a pxelinux config instead", sniff.Identify(grub, grub.Size()))
-	err := pxelinux.RunIn(ctx, e, &url.URL{Scheme: "tftp", Host: grub.URL.Host, Path: "/"})
-	if pxelinux.FoundNone(err) {
-		return unsupportedLoader(grub)
 	}
 	return err
 }

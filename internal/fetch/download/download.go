@@ -164,11 +164,16 @@ func (d *Downloader) warnOfMissingCA(urls ...*url.URL) {
 	}
 }
 
-// GetBootFile fetches the file that DHCP or the operator named. Another boot
-// loader needs no signature, since it is only read and never run.
+// GetBootFile fetches the file that DHCP or the operator named.
 func (d *Downloader) GetBootFile(ctx context.Context, u *url.URL) (*payload.File, error) {
 	d.bootHost = u.Hostname() // the mirrors stand in for it
 	d.cfg.Status.Warn(d.Close())
+	return d.GetLoader(ctx, u)
+}
+
+// GetLoader fetches a file that may be another boot loader. That needs no
+// signature, since it is only read and never run.
+func (d *Downloader) GetLoader(ctx context.Context, u *url.URL) (*payload.File, error) {
 	file, err := d.Get(ctx, u, fetch.Request{BootFile: true}, 0)
 	if !errs.Has[*trust.Error](err) {
 		return file, err

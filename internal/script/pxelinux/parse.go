@@ -261,7 +261,7 @@ func (p *parser) include(ctx context.Context, at place, rest string, depth int) 
 // one, and sites use that for optional parts.
 func (p *parser) readOptional(ctx context.Context, at place, name string, depth int) error {
 	file, err := p.another(ctx, at, name)
-	if p.absent(err) || errors.Is(err, errBadName) {
+	if p.Absent(err) || errors.Is(err, errBadName) {
 		p.Logf("%v; going on without it", err)
 		return nil
 	}

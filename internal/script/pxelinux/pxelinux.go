@@ -45,12 +45,18 @@ func RunConfig(ctx context.Context, e env.Env, entry payload.Entry) error {
 // RunIn looks for the node's config under a directory's pxelinux.cfg.
 func RunIn(ctx context.Context, e env.Env, dir *url.URL) error { return run(ctx, e, start{url: dir}) }
 
+// RunByGUID is RunIn for only the names that are made from the port's GUID.
+func RunByGUID(ctx context.Context, e env.Env, dir *url.URL) error {
+	return run(ctx, e, start{url: dir, byGUID: true})
+}
+
 // A start says where the config is.
 type start struct {
 	url          *url.URL      // of pxelinux.0, or of file
 	bootFile     string        // the name that a script or pxechn.c32 has put in place of DHCP's
 	name, prefix string        // DHCP options 209 and 210; either may be empty
 	file         *payload.File // if set, it is the config and there is no search
+	byGUID       bool          // the search is only for the names with the GUID
 }
 
 // A place is a line of a config.

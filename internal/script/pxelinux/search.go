@@ -5,16 +5,12 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io/fs"
-	"net/http"
 	"net/url"
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/fetch"
-	"github.com/ibboot/ibboot/internal/fetch/tftp"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
-	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/text"
 )
@@ -36,44 +32,27 @@ func (s *session) find(ctx context.Context, from start) (source, error) {
 	if from.name != "" {
 		names = append(names, from.name)
 	}
-	for _, name := range s.id.names(s.folder.Scheme == "tftp") {
+	perNode := s.id.names(s.folder.Scheme == "tftp")
+	if from.byGUID {
+		perNode = s.id.guidNames()
+	}
+	for _, name := range perNode {
 		names = append(names, configFolder+name)
 	}
 	for _, name := range names {
 		file, err := s.get(ctx, name)
-		if s.absent(err) {
+		if s.Absent(err) {
 			continue
+		} else if err != nil {
+			// A server that is failing must not send the node on to "default",
+			// which may well install it afresh.
+			return source{}, env.SearchError("a pxelinux config", err)
 		}
-		if denied(err) && !env.Aborted(err) {
-			return source{}, fmt.Errorf("%w: %w", errDenied, err)
-		}
-		// A server that is failing must not send the node on to "default",
-		// which may well install it afresh.
-		if err == nil {
-			s.Logf("pxelinux config %s", file.file)
-		}
-		return file, err
+		s.Logf("pxelinux config %s", file.file)
+		return file, nil
 	}
 	tried := strings.ReplaceAll(strings.Join(names, ", "), ", "+configFolder, ", ")
 	return source{}, fmt.Errorf("%w under %s: tried %s", ErrNoConfig, fetch.Redact(s.folder), text.Escape(tried))
-}
-
-var errDenied = report.NewFault(report.FetchFailed, "the search for a pxelinux config was refused",
-	"make the file readable on the server",
-	"or set ibboot.skip-denied, if the server also denies access to files that it does not have")
-
-// absent reports whether an error means that the server has no such config.
-func (s *session) absent(err error) bool {
-	return !env.Aborted(err) && (errors.Is(err, fetch.ErrNotFound) || s.SkipDenied && denied(err))
-}
-
-// denied reports whether a server has answered "access denied".
-func denied(err error) bool {
-	if status, ok := errors.AsType[*fetch.StatusError](err); ok {
-		return status.Code == http.StatusForbidden
-	}
-	refusal, ok := errors.AsType[*tftp.ServerError](err)
-	return ok && refusal.Is(fs.ErrPermission)
 }
 
 // names lists the node's config files in PXELINUX's order. Names made from the
@@ -89,17 +68,19 @@ func (n identity) names(guess bool) []string {
 			names = append(names, "20-"+hyphens(n.MAC))
 		}
 	}
-	if n.GUID != 0 && guess {
-		guid := hyphens(binary.BigEndian.AppendUint64(nil, n.GUID))
-		// Cobbler puts 01 before whatever it holds, which is the client id.
-		names = append(names, "20-"+guid, "01-ff-00-00-00-00-00-02-00-00-02-c9-00-"+guid)
+	if guess {
+		names = append(names, n.guidNames()...)
 	}
-	if addr := n.Address.Addr(); addr.Is4() {
-		for digits := fmt.Sprintf("%X", addr.AsSlice()); digits != ""; digits = digits[:len(digits)-1] {
-			names = append(names, digits)
-		}
+	return append(append(names, env.HexNames(n.Address.Addr())...), "default")
+}
+
+func (n identity) guidNames() []string {
+	if n.GUID == 0 {
+		return nil
 	}
-	return append(names, "default")
+	guid := hyphens(binary.BigEndian.AppendUint64(nil, n.GUID))
+	// Cobbler puts 01 before whatever it holds, which is the client id.
+	return []string{"20-" + guid, "01-ff-00-00-00-00-00-02-00-00-02-c9-00-" + guid}
 }
 
 func (n identity) uuid() string {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/ibboot/ibboot/internal/payload/sniff/sample"
 	"github.com/ibboot/ibboot/lab/fixture"
+	"github.com/ibboot/ibboot/lab/netns"
 )
 
 const (
@@ -56,4 +57,18 @@ func TestABuiltInScriptThatLeadsBackToItsBinary(t *testing.T) {
 	s := newSite(t)
 	s.dnsmasq("dhcp-boot=own.efi", s.tftp(fixture.Files{"own.efi": string(sample.IPXE("#!ipxe\ndhcp\nchain ${filename}\n"))}))
 	s.fails("not-a-kernel", "ibboot.url")
+}
+
+// As a proxy, dnsmasq answers every PXE client, whether or not it has a service for it.
+func TestAProxyWithAServiceForUEFIOnly(t *testing.T) {
+	t.Parallel()
+	s, proxy := &site{t: t, head: netns.New(t), node: netns.New(t)}, netns.New(t)
+	s.head.Bridge("br0")
+	s.head.AddAddr("br0", netns.HeadAddr+"/24")
+	s.head.Plug("br0", s.node, netns.Interface)
+	s.head.Plug("br0", proxy, netns.Interface)
+	proxy.AddAddr(netns.Interface, "192.0.2.2/24")
+	s.head.Dnsmasq("dhcp-range=192.0.2.100,192.0.2.199")
+	proxy.Dnsmasq("dhcp-range=192.0.2.0,proxy", `pxe-service=X86-64_EFI,"Boot",boot.ipxe`, s.tftp(platformFiles))
+	s.boots("as=efi")
 }
