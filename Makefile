@@ -1,7 +1,8 @@
 # make              the programs, Debian's kernel and an image for it, in build/
 # make ARCH=arm64   the same for another architecture, in build/arm64/
 # make uki, iso     the image as one UEFI executable; a bootable ISO of that
-# make install, deb the programs, the rescue shell and the manual
+# make install      the programs, the rescue shell and the manual
+# make deb, rpm     the same as a package
 # lab/lab.mk adds the demo, the tests and the benchmarks.
 
 GO ?= go
@@ -36,7 +37,7 @@ $(sort $(foreach dir,build $(OUT),$(dir)/ibboot $(dir)/mkibboot)): $(ASKGO)
 	@mkdir -p $(@D)
 	@test ! -e $@ || cp -p $@ $@.new
 	GOARCH=$(if $(filter build,$(@D)),$(HOSTARCH),$(ARCH)) $(GOBUILD) $(SMALL) -o $@.new ./cmd/$(@F)
-	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
+	@if test -e $@ && test "$$(sha256sum <$@.new)" = "$$(sha256sum <$@)"; then rm $@.new; else mv $@.new $@; fi
 
 # With inlining and without -a, the busybox uses Go's build cache.
 $(OUT)/ibboot-rescue: initramfs/rescue.txt go.mod

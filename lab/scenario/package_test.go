@@ -13,24 +13,42 @@ import (
 	"github.com/ibboot/ibboot/lab/vm"
 )
 
-// TestInstalled installs from a fresh clone in both ways, and removes the clone.
+// buildTools are all that make install may run: Go, make, and what even the
+// smallest Rocky or Ubuntu has.
+const buildTools = "go make sh sed awk cat cp dirname install mkdir mktemp mv rm sha256sum uname"
+
+// TestInstalled installs from a fresh clone in each way, and removes the clone.
 func TestInstalled(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	runIn(t, dir, "sh", "-ec", `
+	output := runIn(t, dir, "sh", "-ec", `
 		export GIT_CONFIG_GLOBAL=/dev/null DPKG_DEB_COMPRESSOR_TYPE=none
 		git init -q --bare origin
 		git --git-dir=origin --work-tree="$1" add --all
 		git --git-dir=origin --work-tree="$1" -c user.name=lab -c user.email=lab@localhost commit -qm 'The files under test'
 		git clone -q "file://$PWD/origin" clone
-		make -C clone install PREFIX=/opt/ibboot DESTDIR="$PWD/staged root"
-		make -C clone deb
-		dpkg-deb --extract clone/build/ibboot_*.deb package
-		rm -rf origin clone`, "sh", fixture.Root(t, ""))
+		mkdir tools rpm
+		for tool in $2; do ln -s "$(command -v $tool)" tools; done
+		PATH=$PWD/tools make -C clone programs install PREFIX=/opt/ibboot DESTDIR="$PWD/staged root"
+		cp -R "staged root" removed
+		PATH=$PWD/tools make -C clone uninstall PREFIX=/opt/ibboot DESTDIR="$PWD/removed"
+		make -C clone deb rpm
+		dpkg-deb --extract clone/build/ibboot_*.deb deb
+		rpm2archive - <clone/build/ibboot-*.rpm | tar -C rpm -xz
+		diff -r deb rpm
+		test ! -e clone/build/kernel
+		rm -rf origin clone`, "sh", fixture.Root(t, ""), buildTools)
+	if strings.Contains(output, "not found") {
+		t.Errorf("the build missed a tool:\n%s", output)
+	}
+	if left := runIn(t, dir, "find", "removed", "-type", "f"); left != "" {
+		t.Errorf("make uninstall left:\n%s", left)
+	}
 
+	// The Debian package holds the same files as the RPM, and so needs no boot of its own.
 	f := vm.New(t)
 	f.Head(vm.Servers{})
-	for name, prefix := range map[string]string{"package": "package/usr", "make install": "staged root/opt/ibboot"} {
+	for name, prefix := range map[string]string{"rpm": "rpm/usr", "make install": "staged root/opt/ibboot"} {
 		t.Run(name, func(t *testing.T) {
 			prefix := filepath.Join(dir, prefix)
 			for _, program := range []string{"ibboot", "mkibboot"} {
