@@ -16,7 +16,8 @@ func noLease(asked dhcp.Config, status dhcp.Status, key smc.PKey) *report.Fault 
 	case status.Others > 0:
 		f.Next = append(f.Next, "a server answers other nodes, so it probably does not know this one")
 	case key != 0:
-		f.Next = append(f.Next, fmt.Sprintf("check that a DHCP server or relay listens in partition %v", key))
+		f.Next = append(f.Next, fmt.Sprintf("check that a DHCP server or relay listens in partition %v", key),
+			"dhcpd and Kea, as Debian builds them, cannot serve on IPoIB: put dnsmasq in front as their relay")
 	default:
 		f.Next = append(f.Next, "check that a DHCP server or relay listens on this network")
 	}

@@ -16,10 +16,13 @@ const guid = 0x0002c90300aa0011
 func TestDHCPFaultsSayWhatWasSent(t *testing.T) {
 	asked := dhcp.Config{Interface: netif.Interface{Name: "ib0"}, Identity: dhcp.InfiniBand(guid, "", nil)}
 	const id = "ff:00:00:00:00:00:02:00:00:02:c9:00:00:02:c9:03:00:aa:00:11"
-	reporttest.Expect(t, noLease(asked, dhcp.Status{Sent: 3}, 0x7fff), report.NoDHCP, id, "limited member", "dhcp-host=", "dhcpd")
+	reporttest.Expect(t, noLease(asked, dhcp.Status{Sent: 3}, 0x7fff), report.NoDHCP, id, "limited member", "dhcp-host=", "in dhcpd", "dhcpd and Kea", "relay")
 	reporttest.Expect(t, noLease(asked, dhcp.Status{Sent: 3, Others: 9}, 0xffff), report.NoDHCP, "answers other nodes")
 	if f := noLease(asked, dhcp.Status{}, 0xffff); strings.Contains(f.Cause, "limited") {
 		t.Errorf("a full member is told: %v", f)
+	}
+	if f := noLease(asked, dhcp.Status{}, 0); strings.Contains(strings.Join(f.Next, " "), "IPoIB") {
+		t.Errorf("an Ethernet port is told: %v", f.Next)
 	}
 	lease := &dhcp.Lease{Reply: dhcp.Reply{Server: netip.MustParseAddr("192.0.2.1")}}
 	reporttest.Expect(t, noBootFile(asked, lease), report.NoBootFile, "192.0.2.1", id)

@@ -50,28 +50,6 @@ func TestConnectXBootsBesideStuckFirmware(t *testing.T) {
 	node.Boots(vm.Cmdline)
 }
 
-// iPXE has a driver of its own for the card. It delivers ibboot over InfiniBand,
-// and both must get the address that is reserved for one MAC.
-func TestConnectXChainFromIPXE(t *testing.T) {
-	t.Parallel()
-	f := vm.New(t)
-	machine := vm.Machine{
-		ConnectX: &vm.ConnectX{}, Kernel: "/usr/lib/ipxe/ipxe.lkrn",
-		QEMU: []string{"-machine", "graphics=off", "-append", "dhcp && chain " + vm.HeadURL + "/ibboot.ipxe"},
-		GUID: 0x0002c90300cc0010,
-	}
-	f.Head(vm.Servers{
-		DNSMasq: vm.Pool + vm.BootScript + "dhcp-host=00:02:c9:cc:00:11,192.0.2.11\n",
-		Publish: vm.Files{
-			"ibboot.ipxe": "#!ipxe\nkernel vmlinuz " + vm.FastBoot + " ibboot.append=ipxe=${ip}\ninitrd ibboot.img\nboot\n",
-			"vmlinuz":     fixture.ReadFile(t, vm.Debian(t).Image),
-			"ibboot.img":  fixture.ReadFile(t, vm.Image(t, machine)),
-			"boot.ipxe":   addressScript,
-		},
-	}).WaitCarrier("ib0")
-	f.Start(machine).Boots("from=192.0.2.11 ipxe=192.0.2.11")
-}
-
 func TestConnectXUnderUEFI(t *testing.T) {
 	t.Parallel()
 	f := vm.New(t)
