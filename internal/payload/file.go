@@ -96,6 +96,9 @@ func (f *File) SHA256() ([]byte, error) {
 // Reader returns a new reader of the whole file.
 func (f *File) Reader() *io.SectionReader { return io.NewSectionReader(f, 0, f.size) }
 
+// ContextReader returns a reader that fails once ctx has ended.
+func ContextReader(ctx context.Context, r io.Reader) io.Reader { return contextReader{ctx, r} }
+
 // ReadAt implements io.ReaderAt.
 func (f *File) ReadAt(p []byte, off int64) (int, error) {
 	layout.RLock()
