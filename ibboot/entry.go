@@ -60,18 +60,24 @@ func appendArgs(args string) step {
 
 // handOver adds what the booted system needs to find this port.
 func (p leasedMachinePort) handOver(ctx context.Context, entry payload.Entry) (payload.Entry, error) {
-	prepared := handoff.Prepare(entry.Cmdline, p.cfg.handoff, p.Handoff())
-	for _, change := range prepared.Changes {
+	entry, changes, err := applyHandoff(ctx, entry, p.cfg, p.Handoff())
+	for _, change := range changes {
 		p.status.Printf("hand-over: %s", change)
 	}
+	return entry, err
+}
+
+// applyHandoff is the hand-over of both a node and a plan.
+func applyHandoff(ctx context.Context, entry payload.Entry, cfg *settings, link handoff.Link) (_ payload.Entry, changes []string, err error) {
+	prepared := handoff.Prepare(entry.Cmdline, cfg.handoff, link)
 	entry.Cmdline = prepared.Cmdline
 	// A kernel that boots without an initrd would take the hand-over's files for one.
 	if len(entry.Initrds) == 0 {
-		return entry, nil
+		return entry, prepared.Changes, nil
 	}
-	extras, err := prepared.Initrds(ctx, p.cfg.Ipconfig)
+	extras, err := prepared.Initrds(ctx, cfg.Ipconfig)
 	entry.Initrds = slices.Concat(entry.Initrds, extras)
-	return entry, err
+	return entry, prepared.Changes, err
 }
 
 // load loads the kernel, or in a dry run checks that it could.

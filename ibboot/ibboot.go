@@ -118,6 +118,8 @@ type Result struct {
 
 	// Unified is the whole file, if the kernel came in a unified kernel image.
 	Unified File `json:"unified,omitzero"`
+	// Only a plan has a Verdict.
+	Verdict
 }
 
 // A File is a kernel, or one part of its initrd.

@@ -36,13 +36,18 @@ type Question struct {
 	Settings []string
 	// SaveDir, if set, is given the files kernel, initrd and cmdline.
 	SaveDir string
+	// Driver is the node's adapter family, such as mlx4. Empty means mlx5.
+	Driver string
+	// Memory is the node's in bytes, or zero for no check of it.
+	Memory int64
 }
 
-// Plan follows a site's config as a node would, up to the hand-over. It needs no
-// adapter and no privilege, and menus and prompts take their default at once.
+// Plan follows a site's config as a node would, and gives a [Verdict] on the entry
+// that it leads to. The rest of the result is as before the hand-over. Plan needs
+// no adapter and no privilege, and menus and prompts take their default at once.
 // It takes at most half of the memory that is free.
 // Of cfg it uses PKey, MAC, Platform, Mirrors, Proxy, AnswerTimeout, Append,
-// Kexec, SkipDenied and Events. An error is a [*Fault].
+// Handoff, Ipconfig, Kexec, SkipDenied and Events. An error is a [*Fault].
 func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 	builtIn, err := image.Load(os.DirFS("/"))
 	if err != nil {
@@ -58,16 +63,21 @@ func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 	}
 	s, err := newSettings(Config{
 		URL: network.bootFile, Mirrors: cfg.Mirrors, Proxy: cfg.Proxy, Append: cfg.Append, Events: cfg.Events, DryRun: true,
-		SkipDenied: cfg.SkipDenied, AnswerTimeout: cfg.AnswerTimeout, Kexec: cfg.Kexec,
+		SkipDenied: cfg.SkipDenied, AnswerTimeout: cfg.AnswerTimeout, Kexec: cfg.Kexec, Handoff: cfg.Handoff, Ipconfig: cfg.Ipconfig,
 	}, builtIn)
 	if err != nil {
 		return nil, asFault(report.AsBadOption(err))
 	}
 
+	judge, err := newJudge(s, q, node, network.link)
+	if err != nil {
+		return nil, asFault(report.AsBadOption(err))
+	}
 	nodeBuild, _ := node.Setting("ibboot-build")
 	s.build = loaderBuild{id: nodeBuild} // the node's, not this machine's
 
 	defer payload.LimitToHalf()()
+	var verdict Verdict
 	var saveErr error // kept apart, so that no script can catch it
 	b := boot{
 		cfg: s, status: s.log.Status(""), seed: retry.Seed(q.GUID), turn: onlyTurn, node: node, network: network,
@@ -77,14 +87,19 @@ func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 			return cmp.Or(s.kexec.CheckSizeFor(node.Arch, "the file", size), payload.CheckMemory("the file", size))
 		},
 		secureBoot: func(context.Context) bool { return false },
-		// Without a port there is nothing to hand over.
+		// The judge makes the hand-over, so that the result and the saved files are without it.
 		handOver: func(_ context.Context, entry payload.Entry) (payload.Entry, error) { return entry, nil },
-		load: func(_ context.Context, entry payload.Entry) error {
-			err := s.kexec.CheckFor(node.Arch, entry, s.log.Status("").Printf)
-			if err == nil && q.SaveDir != "" {
+		load: func(ctx context.Context, entry payload.Entry) (err error) {
+			if err := s.kexec.CheckFor(node.Arch, entry, s.log.Status("").Printf); err != nil {
+				return err
+			}
+			if verdict, err = judge.verdict(ctx, entry); err != nil {
+				return env.Abort(err) // a node would not meet this
+			}
+			if q.SaveDir != "" {
 				saveErr = entry.Save(q.SaveDir)
 			}
-			return err
+			return nil
 		},
 	}
 	o, err := b.run(ctx)
@@ -98,6 +113,7 @@ func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 	case saveErr != nil:
 		return nil, asFault(report.Advise(saveErr, report.SystemError, "save to a directory that you may write to, and that has room"))
 	}
+	o.Verdict = verdict
 	return o.Result, nil
 }
 

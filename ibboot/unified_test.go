@@ -32,6 +32,9 @@ func TestAUnifiedImageBootsWhereverAKernelIsNamed(t *testing.T) {
 		if !strings.HasPrefix(o.Cmdline, "root=nfs:head:/own ") || !strings.HasSuffix(o.Cmdline, "bootdev=ib0") {
 			t.Errorf("%s: the hand-over has not seen the image's command line: %s", name, o.Cmdline)
 		}
+		if !r.logged(StageKexec, "a node under Secure Boot would refuse it") {
+			t.Errorf("%s: nothing is said of the unsigned kernel", name)
+		}
 		if o.Unified.SHA256 != digest || o.Kernel.Section != ".linux" || o.Kernel.Size != sample.Size || o.Initrds[0].Section != ".initrd" {
 			t.Errorf("%s: the files are %+v", name, o.Result)
 		}

@@ -65,13 +65,18 @@ func newBooter(opts options.Options, t *terminal) (*booter, error) {
 	if t.keyboard != nil {
 		opts.Terminal = t
 	}
-	// The hand-over copies this program as ipconfig. A u-root busybox picks its
-	// command by name, and has no command of that name.
-	if self, err := os.Executable(); err == nil && filepath.Base(self) != "bb" {
-		opts.Ipconfig = self
-	}
+	opts.Ipconfig = ipconfigProgram()
 	loader, err := ibboot.New(opts.Config)
 	return &booter{opts, loader, t.console, t}, err
+}
+
+// ipconfigProgram returns this program, which the hand-over copies as ipconfig. A
+// u-root busybox picks its command by name, and has no command of that name.
+func ipconfigProgram() string {
+	if self, err := os.Executable(); err == nil && filepath.Base(self) != "bb" {
+		return self
+	}
+	return ""
 }
 
 // load makes one attempt, within the timeout.

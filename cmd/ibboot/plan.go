@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
+	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/ibboot/ibboot/ibboot"
@@ -33,13 +36,18 @@ func runPlan(ctx context.Context, c *call) error {
 		}
 		return nil
 	})
+	c.flags.StringVar(&q.Driver, "driver", "", "the `FAMILY` of the node's adapter: mlx5 (default), mlx4, mthca, qib or hfi1")
+	c.flags.Func("memory", "warn if a node with this `SIZE` of memory, as 64G, has too little", func(v string) (err error) {
+		q.Memory, err = parseMemory(v)
+		return err
+	})
 	c.flags.StringVar(&q.SaveDir, "save", "", "write kernel, initrd and cmdline to this `FOLDER`")
 	asJSON := c.flags.Bool("json", false, "print the result as JSON")
-	operands, err := c.parseOptions(1, "mac", "pkey", "platform", "mirror", "proxy", "answer-timeout", "skip-denied", "append", "kexec", "timeout")
+	operands, err := c.parseOptions(1, "mac", "pkey", "platform", "mirror", "proxy", "answer-timeout", "skip-denied", "append", "handoff", "kexec", "timeout")
 	if err != nil {
 		return err
 	}
-	q.BootFile, c.opts.Events = operands[0], c.console.event
+	q.BootFile, c.opts.Events, c.opts.Ipconfig = operands[0], c.console.event, ipconfigProgram()
 
 	ctx, stop := c.untilHangUp(ctx)
 	defer stop()
@@ -50,6 +58,18 @@ func runPlan(ctx context.Context, c *call) error {
 		return err
 	}
 	return c.printResult(result, *asJSON)
+}
+
+var memorySize = regexp.MustCompile(`^(\d{1,6}(?:\.\d+)?) ?([MGT])(?:I?B)?$`)
+
+// parseMemory takes every unit as a power of two, as memory is sold.
+func parseMemory(v string) (int64, error) {
+	if match := memorySize.FindStringSubmatch(strings.ToUpper(strings.TrimSpace(v))); match != nil {
+		if n, err := strconv.ParseFloat(match[1], 64); err == nil && n > 0 {
+			return int64(math.Ceil(math.Ldexp(n, 20+10*strings.Index("MGT", match[2])))), nil
+		}
+	}
+	return 0, fmt.Errorf("%q is not a size such as 512M or 64G", v)
 }
 
 // printResult shows where a plan or a dry run led.
@@ -81,5 +101,41 @@ func (c *call) printResult(r *ibboot.Result, asJSON bool) error {
 		}
 		row("cmdline", r.Cmdline)
 	}
+	if r.Warnings != nil { // a dry run has no verdict
+		verdictRows(r.Verdict, row)
+	}
 	return c.print(b.String())
+}
+
+func verdictRows(v ibboot.Verdict, row func(name, value string)) {
+	switch h := v.Handoff; {
+	case h == nil:
+	case len(h.Changes) == 0:
+		row("handoff", "changes nothing")
+	default:
+		for _, change := range h.Changes {
+			row("handoff", change)
+		}
+		row("boots", h.Cmdline)
+	}
+	row("memory", "at least "+text.Size(v.Memory))
+	for _, line := range v.NotChecked {
+		row("note", "not checked: "+line)
+	}
+	for _, w := range v.Warnings {
+		row("warning", w.Code+": "+w.Cause)
+		for _, next := range w.Next {
+			row("", "next: "+next)
+		}
+	}
+	switch n := len(v.Warnings); {
+	case n == 1:
+		row("verdict", "1 warning")
+	case n > 1:
+		row("verdict", fmt.Sprint(n, " warnings"))
+	case len(v.NotChecked) > 0:
+		row("verdict", "no warnings, but not all was checked")
+	default:
+		row("verdict", "no warnings")
+	}
 }

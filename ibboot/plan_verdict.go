@@ -1,0 +1,205 @@
+package ibboot
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/ibboot/ibboot/internal/handoff"
+	"github.com/ibboot/ibboot/internal/linux/cmdline"
+	"github.com/ibboot/ibboot/internal/linux/kmod"
+	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/payload/sniff"
+	"github.com/ibboot/ibboot/internal/report"
+	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/internal/text"
+)
+
+// A Verdict is what a plan expects to happen after the jump. docs/plan.md says
+// how each part is found.
+type Verdict struct {
+	// Handoff is nil if the node has no GUID, or is to start another ibboot.
+	Handoff *Handoff `json:"handoff,omitempty"`
+	// Memory is the least that a node needs, in bytes.
+	Memory   int64     `json:"memory,omitempty"`
+	Warnings []Warning `json:"warnings,omitzero"`
+	// NotChecked says what the plan could not look at, a line each.
+	NotChecked []string `json:"not_checked,omitzero"`
+}
+
+// A Handoff is what a node would change just before the jump.
+type Handoff struct {
+	Cmdline string   `json:"cmdline"` // as the kernel gets it
+	Changes []string `json:"changes"`
+	Files   []string `json:"files"` // the paths that are added to the initrd
+}
+
+// A Warning is a reason why a node may not come up.
+type Warning struct {
+	Code  string   `json:"code"` // bad-initrd, no-driver, no-port, too-large or loader
+	Cause string   `json:"cause"`
+	Next  []string `json:"next"` // what to try
+}
+
+// The warnings' codes that are not also faults.
+const noDriver, noPort, anotherLoader = "no-driver", "no-port", "loader"
+
+func (v *Verdict) warn(code, next, format string, args ...any) {
+	v.Warnings = append(v.Warnings, Warning{code, fmt.Sprintf(format, args...), []string{next}})
+}
+
+func (v *Verdict) skip(format string, args ...any) {
+	v.NotChecked = append(v.NotChecked, fmt.Sprintf(format, args...))
+}
+
+// A judge knows the node that a plan is about.
+type judge struct {
+	cfg    *settings
+	arch   string
+	memory int64 // zero if it is not known
+	family kmod.Family
+	link   handoff.Link
+}
+
+func newJudge(cfg *settings, q Question, node env.Node, link env.Link) (judge, error) {
+	var names []string
+	for _, family := range kmod.Families {
+		if family.Name != "rxe" { // has no IPoIB
+			names = append(names, family.Name)
+		}
+	}
+	driver := strings.ToLower(cmp.Or(q.Driver, "mlx5"))
+	if !slices.Contains(names, driver) {
+		return judge{}, fmt.Errorf("the driver %.64q is none of %s", q.Driver, strings.Join(names, ", "))
+	}
+	family := kmod.Families[slices.IndexFunc(kmod.Families, func(f kmod.Family) bool { return f.Name == driver })]
+	j := judge{cfg, node.Arch, q.Memory, family, handoff.Link{GUID: link.GUID, MAC: link.MAC, Parent: "ib0", Driver: family.Modules[0]}}
+	// A plan takes the default partition to be the one at index 0.
+	if number := link.PKey & 0x7fff; number != 0x7fff && number != 0 {
+		j.link.Child = link.PKey
+	}
+	j.link.HostName, _ = node.Setting("hostname")
+	j.link.Address, j.link.Gateway = settingPrefix(node), settingAddress(node, "gateway")
+	if server := settingAddress(node, "dns"); server.IsValid() {
+		j.link.DNS = []netip.Addr{server}
+	}
+	return j, nil
+}
+
+// settingAddress returns zero for a setting that is absent or no address.
+func settingAddress(node env.Node, name string) netip.Addr {
+	value, _ := node.Setting(name)
+	if address, err := netip.ParseAddr(value); err == nil {
+		return address
+	}
+	return netip.Addr{}
+}
+
+// settingPrefix returns zero unless both ip and netmask are set.
+func settingPrefix(node env.Node) netip.Prefix {
+	ones, bits := net.IPMask(settingAddress(node, "netmask").AsSlice()).Size()
+	if bits == 0 {
+		return netip.Prefix{}
+	}
+	return netip.PrefixFrom(settingAddress(node, "ip"), ones)
+}
+
+// verdict judges an entry that kexec would take, as it is before the hand-over.
+func (j judge) verdict(ctx context.Context, entry payload.Entry) (_ Verdict, err error) {
+	v := Verdict{Warnings: []Warning{}, NotChecked: []string{}}
+	found, err := v.readInitrds(ctx, entry.Initrds, append(slices.Clone(j.family.Modules), "ib_ipoib"))
+	if err != nil {
+		return v, err
+	}
+	loader, isLoader := offeredBuild(entry)
+	if isLoader || handoff.UsesPort(entry.Cmdline) {
+		release, _ := sniff.KernelVersion(entry.Kernel)
+		v.checkDrivers(found, release)
+	}
+	final := entry
+	switch {
+	case isLoader:
+		next := "plan what that loader is given, as a second step"
+		if loader.id != "" {
+			next = "to see what that loader boots, plan again with -set ibboot-build=" + loader.id
+		}
+		v.warn(anotherLoader, next, "the entry is %v, and not the node's system; a node that already runs that build refuses it", loader)
+	case j.link.GUID == 0:
+		v.skip("the hand-over and the command line: they need the node's GUID")
+	default:
+		final, err = j.handOver(ctx, &v, entry)
+		defer func() { err = errors.Join(err, final.CloseExcept(entry)) }()
+		if err != nil {
+			return v, err
+		}
+	}
+	return v, j.checkMemory(&v, final, found)
+}
+
+// handOver makes the hand-over as the node would.
+func (j judge) handOver(ctx context.Context, v *Verdict, entry payload.Entry) (payload.Entry, error) {
+	final, changes, err := applyHandoff(ctx, entry, j.cfg, j.link)
+	if err != nil {
+		return final, err
+	}
+	v.Handoff = &Handoff{Cmdline: final.Cmdline, Changes: append([]string{}, changes...), Files: []string{}}
+	for _, part := range final.Initrds[len(entry.Initrds):] {
+		v.Handoff.Files = append(v.Handoff.Files, part.Path)
+	}
+	for _, problem := range handoff.Check(entry.Cmdline, j.cfg.handoff, j.link) {
+		v.warn(noPort, problem.Next, "%s", problem.Cause)
+	}
+	if j.cfg.handoff == handoff.Static && !j.link.Address.IsValid() {
+		v.skip("the address that handoff=static passes on: it needs the settings ip and netmask")
+	}
+	// The longer command line or initrd may be over one of kexec's limits.
+	if err := j.cfg.kexec.CheckFor(j.arch, final, func(string, ...any) {}); err != nil {
+		fault := report.Explain(err)
+		v.Warnings = append(v.Warnings, Warning{fault.Code, "after the hand-over, " + fault.Cause, fault.Next})
+	}
+	return final, nil
+}
+
+// checkMemory finds the stage of the boot that needs most.
+func (j judge) checkMemory(v *Verdict, entry payload.Entry, found inventory) error {
+	loading, err := j.cfg.kexec.MemoryNeeded(entry)
+	if err != nil {
+		return err
+	}
+	packed, err := payload.JoinedSize(entry.Initrds)
+	if err != nil {
+		return err
+	}
+	stage := "to download and load the kernel and its initrd"
+	v.Memory = loading
+	if unpacking := packed + found.unpacked; unpacking > v.Memory {
+		v.Memory, stage = unpacking, "for the booted kernel to unpack the initrd"
+	}
+	if inHalf := 2 * found.unpacked; inHalf > v.Memory && unpacksIntoTmpfs(entry.Cmdline) {
+		v.Memory, stage = inHalf, fmt.Sprintf("since the initrd unpacks to %s, in a tmpfs that may take half of the memory", text.Size(found.unpacked))
+	}
+	if j.memory > 0 && v.Memory > j.memory {
+		v.warn(report.TooLarge, "make the image smaller, or boot in two stages: a small initrd that downloads the root file system",
+			"a node has %s of memory, and needs at least %s %s", text.Size(j.memory), text.Size(v.Memory), stage)
+	}
+	return nil
+}
+
+// unpacksIntoTmpfs is Linux's choice between tmpfs and ramfs for the first root.
+func unpacksIntoTmpfs(line string) bool {
+	var root, types string
+	for _, arg := range cmdline.Kernel(line) {
+		switch name, value := arg.Cut(); name {
+		case "root":
+			root = value
+		case "rootfstype":
+			types = value
+		}
+	}
+	return root == "" && types == "" || strings.Contains(types, "tmpfs")
+}
