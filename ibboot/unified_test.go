@@ -21,6 +21,7 @@ func TestAUnifiedImageBootsWhereverAKernelIsNamed(t *testing.T) {
 		"chain":                  "#!ipxe\nchain uki",
 		"kernel, with a pin":     "#!ipxe\nkernel uki#sha256=" + digest + "\nboot",
 		"again, after a refusal": "#!ipxe\nimgfetch uki\nboot uki @1 || boot uki @0",
+		"GRUB":                   "menuentry a {\nlinux /uki\n}\nset timeout=0",
 		"pxelinux":               "DEFAULT a\nLABEL a\nKERNEL uki\nIPAPPEND 2",
 	} {
 		r := newTrial(t, map[string]string{"boot": config, "uki": unifiedImage})

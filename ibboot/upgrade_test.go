@@ -120,3 +120,17 @@ func TestAScriptSeesTheBuildAndCatchesItsOwn(t *testing.T) {
 		t.Errorf("got %+v, %v", o.Result, err)
 	}
 }
+
+func TestAGRUBConfigSeesTheBuild(t *testing.T) {
+	config := `insmod linux
+if [ "$ibboot_build" != ` + newBuild + ` ]; then linux /new.efi; boot; fi
+linux /vmlinuz $ibboot_version
+boot`
+	for running, want := range map[string]string{oldBuild: "console=tty0", newBuild: version.Release} {
+		files := loaderFiles("")
+		files["boot"] = config
+		if o, err := newTrial(t, files).runAs(t, running, ""); err != nil || !strings.Contains(o.Cmdline, want) {
+			t.Errorf("build %s gives %+v, %v", running, o.Result, err)
+		}
+	}
+}

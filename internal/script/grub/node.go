@@ -11,6 +11,7 @@ import (
 
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/text"
+	"github.com/ibboot/ibboot/internal/version"
 )
 
 const optHostName, optDomain, optRootPath, optExtensionsPath, optServerName = 12, 15, 17, 18, 66
@@ -92,6 +93,8 @@ func (m *machine) describeNode() {
 	m.setExported("grub_platform", own(platform))
 	m.setExported("grub_cpu", own(cpu))
 	m.setExported("net_default_interface", own(card))
+	m.setExported("ibboot_version", own(version.Release))
+	m.setExported("ibboot_build", own(m.Node.Build))
 	for _, feature := range features {
 		m.setExported("feature_"+feature, own("y"))
 	}
