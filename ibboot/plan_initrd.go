@@ -116,7 +116,7 @@ func (v *Verdict) checkDrivers(found inventory, release string) {
 		}
 	}
 	list := strings.Join(missing, ", ")
-	const next = "build the initrd with them (docs/handoff.md); if the nodes have another adapter, name it with -driver"
+	const next = "add what is missing to the initrd (docs/handoff.md); if the nodes have another adapter, name it with -driver"
 	switch {
 	case len(missing) == 0:
 	case found.damaged:
@@ -127,8 +127,8 @@ func (v *Verdict) checkDrivers(found inventory, release string) {
 		v.warn(noDriver, "serve the kernel and the initrd that belong together",
 			"the kernel is Linux %.80s, and the initrd lacks %s for it; it has modules for %.80s", release, list, others[0])
 	case found.listsBuiltIn:
-		v.warn(noDriver, next, "the initrd lacks %s, and its modules.builtin does not list them", list)
+		v.warn(noDriver, next, "the initrd lacks %s, which its modules.builtin does not list either", list)
 	default:
-		v.warn(noDriver, next, "the initrd lacks %s; it has no modules.builtin to say whether they are built into the kernel", list)
+		v.warn(noDriver, next, "the initrd lacks %s; it has no modules.builtin to say what is built into the kernel", list)
 	}
 }

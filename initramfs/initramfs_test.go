@@ -102,8 +102,10 @@ func TestEveryCompression(t *testing.T) {
 		same(t, "the console's mode", im.modes["dev/console"], cpio.S_IFCHR|0o600)
 		same(t, "the shell", im.content["bin/"+im.content["bin/"+im.content["bin/sh"]]], kmodtest.ELF(elf.EM_X86_64, "shell"))
 		same(t, "an unpacked module", im.content[moduleDir+"/mlx5_core.ko"], kmodtest.Kernel()["kernel/net/mlx5_core.ko.xz"])
-		same(t, "recognised as ibboot's", image.HasMarker(bytes.NewReader(im.packed)), true)
-		same(t, "recognised without its first part", image.HasMarker(bytes.NewReader(im.packed[256:])), false)
+		_, whole := image.Identify(bytes.NewReader(im.packed))
+		_, headless := image.Identify(bytes.NewReader(im.packed[256:]))
+		same(t, "recognised as ibboot's", whole, true)
+		same(t, "recognised without its first part", headless, false)
 
 		same(t, "the size", im.Size, int64(len(im.packed)))
 		unexplained := im.Size

@@ -51,9 +51,3 @@ func Identify(initrd io.ReaderAt) (build string, isImage bool) {
 	_, rest, isImage := bytes.Cut(head, []byte(Marker+"\x00"))
 	return parseBuild(bytes.TrimLeft(rest, "\x00")), isImage
 }
-
-// HasMarker is Identify without the id.
-func HasMarker(initrd io.ReaderAt) bool {
-	_, isImage := Identify(initrd)
-	return isImage
-}

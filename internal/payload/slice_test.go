@@ -38,7 +38,7 @@ func TestASlicedFileSurvivesWhateverMovesItsSlices(t *testing.T) {
 					t.Fatalf("seed %d: the slice at %d has other bytes", seed, start)
 				}
 			}
-			switch first := content(t, parts[0].File); random.IntN(3) {
+			switch first := content(t, parts[0].File); random.IntN(4) {
 			case 0:
 				joined := join(t, parts...)
 				if !bytes.HasPrefix(content(t, joined), first) {
@@ -52,6 +52,13 @@ func TestASlicedFileSurvivesWhateverMovesItsSlices(t *testing.T) {
 					t.Fatalf("seed %d: the descriptor has other bytes (%v)", seed, err)
 				}
 			case 2:
+				must(t, Entry{Kernel: parts[0].File, Initrds: parts}.View(func(kernel, initrd []byte) error {
+					if !bytes.Equal(kernel, first) || !bytes.HasPrefix(initrd, first) {
+						t.Errorf("seed %d: the entry's view has other bytes", seed)
+					}
+					return nil
+				}))
+			case 3:
 				must(t, whole.View(func(b []byte) error {
 					if !bytes.Equal(b, data) {
 						t.Errorf("seed %d: the view has other bytes", seed)

@@ -63,9 +63,6 @@ func (k Kind) String() string { return names[k] }
 // IsLoader reports whether the file is another network boot loader.
 func (k Kind) IsLoader() bool { return k == PXELINUX || k == IPXE || k == GRUB || k == Shim }
 
-// IsKernel reports whether the file takes initrds and a kernel's arguments.
-func (k Kind) IsKernel() bool { return k == Kernel || k == UnifiedKernel }
-
 // IsText reports whether the file could be a script or a config.
 func (k Kind) IsText() bool { return k == IPXEScript || k == Text || k == HTML || k == Empty }
 
