@@ -25,7 +25,7 @@ func TestServersBehindRelay(t *testing.T) {
 	kea := strings.Replace(example(`"Dhcp4"`), `"Dhcp4": {`, `"Dhcp4": { "renew-timer": 2,`, 1)
 	f := vm.New(t)
 	head := f.Head(vm.Servers{
-		Machine: vm.Machine{Memory: 512, Modules: []string{"veth"}, Programs: []string{"dhcpd", "kea-dhcp4"}, Files: vm.Files{
+		Machine: vm.Machine{Memory: 512, Modules: []string{"veth"}, Programs: []string{"dhcpd", "kea-dhcp4", "kea-lfc"}, Files: vm.Files{
 			"/etc/ib-relay.conf":         example("dhcp-relay="),
 			"/etc/dhcp/dhcpd.conf":       "option dhcp-renewal-time 2;\n" + example("fixed-address"),
 			"/etc/kea/kea-dhcp4.conf":    kea,
@@ -35,7 +35,7 @@ func TestServersBehindRelay(t *testing.T) {
 		Without: []vm.Service{vm.DNSMasq},
 		Publish: vm.Files{"boot.ipxe": strings.Replace(addressScript, "\nboot\n", "\nsleep 4\nboot\n", 1)},
 	})
-	head.Run("mkdir -p /var/lib/kea /run/kea && ln -s /run /var/run && echo nobody:x:65534:65534::/: >>/etc/passwd")
+	head.Run("mkdir -p /var/lib/kea /run/kea && ln -s /run /var/run && ln -s bin /usr/sbin && echo nobody:x:65534:65534::/: >>/etc/passwd")
 	head.WaitCarrier("ib0")
 	serve := func(t *testing.T, command, ready string) {
 		head := head.For(t)

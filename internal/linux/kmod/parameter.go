@@ -34,10 +34,10 @@ func ParseParameter(arg string) (Parameter, error) {
 	return Parameter{canonical(module), setting}, nil
 }
 
+var parameterStart = regexp.MustCompile(`^[\w-]+\.[\w.-]+(=|$)`)
+
 // IsParameter reports whether an argument starts as MODULE.NAME=VALUE does.
-func IsParameter(arg string) bool {
-	return regexp.MustCompile(`^[\w-]+\.[\w.-]+(=|$)`).MatchString(arg)
-}
+func IsParameter(arg string) bool { return parameterStart.MatchString(arg) }
 
 // String returns the kernel's form.
 func (p Parameter) String() string { return p.Module + "." + p.Setting }
