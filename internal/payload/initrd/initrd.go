@@ -52,8 +52,7 @@ func Walk(ctx context.Context, file *io.SectionReader, visit func(Member) error)
 		}
 		first := start == 0 && !found
 		start = in.offset
-		magic := string(in.peek(2))
-		f, known := formats[magic]
+		f, known := formats[string(in.peek(2))]
 		switch {
 		case !known && string(in.peek(5)) == "07070":
 			return fmt.Errorf("the cpio archive at byte %d is not at a multiple of four", start)
