@@ -282,10 +282,11 @@ func (f *failover) next() (next *candidate) {
 // publishReady lets the running attempt see whether another port is waiting.
 func (f *failover) publishReady() { f.otherReady.Store(f.next() != nil) }
 
-// mustWait reports whether a better port may yet have its first turn before c.
+// mustWait reports whether a better port may yet have its turn before c: its
+// first, or the one after both have yielded.
 func (f *failover) mustWait(c *candidate) bool {
-	untried := func(b *candidate) bool { return b.turns == 0 && !b.failed && b.mayLease() }
-	return time.Now().Before(c.graceEnd) && slices.ContainsFunc(f.betterThan(c), untried)
+	due := func(b *candidate) bool { return b.turns <= c.turns && !b.settled && !b.failed && b.mayLease() }
+	return time.Now().Before(c.graceEnd) && slices.ContainsFunc(f.betterThan(c), due)
 }
 
 // exhausted reports whether it is time to stop waiting for a lease.

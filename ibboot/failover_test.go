@@ -29,7 +29,8 @@ type fakePort struct {
 	prepareErr      error
 	recovers        bool // from prepareErr, after one try
 	// script has a word for each turn, the last of which repeats: boot, fail, away,
-	// exit, reboot, poweroff, hang, loop, or slow, which boots after 100 s.
+	// exit, reboot, poweroff, hang, loop, slow, which boots after 100 s,
+	// or uefi, which boots only as UEFI.
 	script string
 
 	rig   *rig
@@ -138,6 +139,10 @@ func (p *fakePort) attempt(ctx context.Context, t turn) (_ outcome, err error) {
 		return outcome{Result: result(Reboot), tentative: true}, nil
 	case "poweroff":
 		return outcome{Result: result(PowerOff)}, nil
+	case "uefi":
+		if t.firstOfSeveral {
+			return outcome{inconclusive: true}, env.ErrYield
+		}
 	case "slow":
 		time.Sleep(100 * time.Second)
 	case "hang", "loop":
@@ -367,4 +372,25 @@ type uninterruptible struct{ *fakePort }
 
 func (p uninterruptible) prepare(ctx context.Context) (leasedPort, error) {
 	return p.fakePort.prepare(context.WithoutCancel(ctx))
+}
+
+// Another port may be the one that the site has set up, for BIOS.
+func TestBootingAsUEFIWaitsForTheOtherPorts(t *testing.T) {
+	uefi := fakePort{script: "uefi"}
+	for name, s := range map[string]scene{
+		"one port":           {ports: []fakePort{uefi}, turns: "a uefi", result: "boot a of 1"},
+		"the other is down":  {ports: []fakePort{{script: "uefi", leaseTakes: time.Minute}, {linkAt: never}}, turns: "a uefi", result: "boot a of 2"},
+		"the other has BIOS": {ports: []fakePort{uefi, {script: "boot"}}, turns: "a uefi, b boot", result: "boot b of 2"},
+		"the other fails":    {ports: []fakePort{uefi, {script: "fail"}}, turns: "a uefi, b fail, a uefi", result: "boot a of 2"},
+		"the better port still wins": {
+			ports: []fakePort{{script: "uefi", leaseTakes: time.Second / 10}, uefi}, turns: "a uefi, b uefi, a uefi", result: "boot a of 2",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s.upTo = time.Minute + time.Second
+				s.run(t)
+			})
+		})
+	}
 }
