@@ -18,7 +18,7 @@ import (
 // This file follows shim and GRUB to their config. grub_search.go says where
 // that may be.
 
-var errNoGRUBConfig = report.NewFault(report.FetchFailed, "no GRUB config", fetch.NotFoundAdvice, "or set ibboot.url to the config")
+var errNoGRUBConfig = report.NewFault(report.NotAKernel, "no GRUB config", fetch.NotFoundAdvice, "or set ibboot.url to the config")
 
 // runConfig runs a config that is named directly, which is GRUB's or pxelinux's.
 func runConfig(ctx context.Context, e env.Env, entry payload.Entry) error {

@@ -72,7 +72,7 @@ func TestFromALoaderToItsConfig(t *testing.T) {
 func TestGRUBWithNoConfig(t *testing.T) {
 	s := newSite(t)
 	s.dnsmasq("dhcp-boot=grub.0", s.tftp(fixture.Files{"grub.0": mkimage(t, "/g", "")}))
-	s.fails("fetch-failed", "no GRUB config: tried tftp://192.0.2.1//g/grub.cfg-01-"+hyphenated+", grub.cfg-C0000211, ")
+	s.fails("not-a-kernel", "no GRUB config: tried tftp://192.0.2.1//g/grub.cfg-01-"+hyphenated+", grub.cfg-C0000211, ")
 }
 
 // Warewulf's /grub/NAME takes any name for a node's.
