@@ -60,8 +60,8 @@ func (h *host) runGRUB(ctx context.Context, e env.Env, entry payload.Entry) erro
 	e.Node = h.forLoader(e.Node, binary)
 	loader := grubLoader{url: binary.URL}
 	loader.GRUBBuild, loader.known = sniff.ReadGRUB(binary, binary.Size())
-	if loader.steersItself() {
-		return h.runEarlyConfig(ctx, e, loader, binary)
+	if loader.ownConfig() != "" {
+		return h.runOwnConfig(ctx, e, loader, binary)
 	}
 
 	var tried []string
@@ -102,13 +102,12 @@ func runPXELINUXInstead(ctx context.Context, e env.Env, loader *url.URL, search 
 	return search(ctx, e, &url.URL{Scheme: "tftp", Host: loader.Host, Path: "/"})
 }
 
-// runEarlyConfig runs the config that is built into a GRUB binary, and then the
-// one in whatever prefix that leaves.
-func (h *host) runEarlyConfig(ctx context.Context, e env.Env, loader grubLoader, binary *payload.File) error {
+// runOwnConfig runs the config that is built into a GRUB binary.
+func (h *host) runOwnConfig(ctx context.Context, e env.Env, loader grubLoader, binary *payload.File) error {
 	if binary.ScriptOnly { // it came without a signature
 		return unsignedScript(binary)
 	}
-	file, err := payload.FromBytes("GRUB's early config", []byte(loader.Early+"\nnormal\n"))
+	file, err := payload.FromBytes("GRUB's own config", []byte(loader.ownConfig()))
 	if err != nil {
 		return err
 	}

@@ -92,13 +92,20 @@ func sameFile(a, b *url.URL) bool {
 	return a.Scheme == b.Scheme && a.Host == b.Host && path.Clean(a.Path) == path.Clean(b.Path)
 }
 
-// steersItself reports whether the early config says where to go, as against
-// setting up a terminal or leading to the prefix through a memory disk.
-func (g grubLoader) steersItself() bool {
+// ownConfig returns the config that the binary follows in place of a search, or
+// "". An early config counts if it says where to go, as against setting up a
+// terminal. GRUB then goes on to whatever prefix that leaves.
+func (g grubLoader) ownConfig() string {
 	steers := func(word string) bool {
 		return strings.HasPrefix(word, "prefix=") || slices.Contains([]string{"configfile", "source", "normal", "chainloader", "boot"}, word)
 	}
-	return !strings.Contains(g.Early, "(memdisk)") && slices.ContainsFunc(strings.Fields(g.Early), steers)
+	switch {
+	case g.Standalone != "":
+		return g.Standalone
+	case !strings.Contains(g.Early, "(memdisk)") && slices.ContainsFunc(strings.Fields(g.Early), steers):
+		return g.Early + "\nnormal\n"
+	}
+	return ""
 }
 
 // prefixFolder returns the folder that the prefix names. That is the loader's own

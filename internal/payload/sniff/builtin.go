@@ -6,6 +6,7 @@ import (
 	"hash/crc32"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/ulikunitz/xz/lzma"
@@ -33,6 +34,8 @@ type GRUBBuild struct {
 	Prefix string
 	// Early is the config that runs before any is looked for.
 	Early string
+	// Standalone is the config that grub-mkstandalone has put on the memory disk.
+	Standalone string
 	// OwnFolderFirst marks Red Hat's builds, which look for their config beside
 	// themselves before they look in the prefix.
 	OwnFolderFirst bool
@@ -66,13 +69,15 @@ func ReadGRUB(r io.ReaderAt, size int64) (GRUBBuild, bool) {
 
 // readGRUBRecords reads records of a type, a size that includes these two, and data.
 func readGRUBRecords(records head) (build GRUBBuild, ok bool) {
-	const header, early, prefix = 8, 2, 3
+	const header, memdisk, early, prefix = 8, 1, 2, 3
 	for len(records) > 0 {
 		size := records.number(4, 4)
 		if size < header || size > int64(len(records)) {
 			return GRUBBuild{}, false
 		}
 		switch records.number(0, 4) {
+		case memdisk:
+			build.Standalone = tarMember(records[header:size], "boot/grub/grub.cfg")
 		case early:
 			build.Early = records.name(header, int(size-header))
 		case prefix:
@@ -81,6 +86,22 @@ func readGRUBRecords(records head) (build GRUBBuild, ok bool) {
 		records = records[size:]
 	}
 	return build, true
+}
+
+// tarMember returns the text of a file in a tar archive, or "".
+func tarMember(archive head, name string) string {
+	const block, nameSize, sizeAt, sizeDigits, magicAt = 512, 100, 124, 11, 257
+	for archive.has(magicAt, "ustar") {
+		size, err := strconv.ParseUint(archive.name(sizeAt, sizeDigits), 8, 31)
+		if err != nil || block+int(size) > len(archive) {
+			break
+		}
+		if strings.TrimLeft(archive.name(0, nameSize), "./") == name {
+			return archive.name(block, int(size))
+		}
+		archive = archive.from(block + (int64(size)+block-1)/block*block)
+	}
+	return ""
 }
 
 // unpackGRUB unpacks an image for BIOS. That is two stubs, a decompressor whose

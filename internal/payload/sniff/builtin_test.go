@@ -1,12 +1,15 @@
 package sniff
 
 import (
+	"archive/tar"
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"hash/crc32"
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/ulikunitz/xz/lzma"
 
@@ -112,12 +115,29 @@ func TestIsUEFI(t *testing.T) {
 	}
 }
 
+func FuzzTarMember(f *testing.F) {
+	var archive bytes.Buffer
+	w := tar.NewWriter(&archive)
+	if err := errors.Join(w.AddFS(fstest.MapFS{"a/b": {Data: make([]byte, 513)}, "config": {Data: []byte("boot")}}), w.Close()); err != nil {
+		f.Fatal(err)
+	}
+	if got := tarMember(archive.Bytes(), "config"); got != "boot" {
+		f.Errorf("got %q", got)
+	}
+	f.Add(archive.Bytes())
+	f.Fuzz(func(t *testing.T, b []byte) {
+		if got := tarMember(b, "config"); !bytes.Contains(b, []byte(got)) {
+			t.Errorf("got %q", got)
+		}
+	})
+}
+
 func FuzzBuiltIn(f *testing.F) {
 	for _, seed := range [][]byte{sample.GRUB("/grub", "normal"), sample.IPXE(builtInScript), biosGRUB(f, "/grub"), biosIPXE(f, builtInScript)} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, b []byte) {
-		if build, ok := readGRUB(b); !ok && build != (GRUBBuild{}) || strings.Contains(build.Prefix+build.Early, "\x00") {
+		if build, ok := readGRUB(b); !ok && build != (GRUBBuild{}) || strings.Contains(build.Prefix+build.Early+build.Standalone, "\x00") {
 			t.Errorf("GRUB: got %+v, %v", build, ok)
 		}
 		if script := readIPXE(b); script != "" && !strings.HasPrefix(script, "#!") || strings.Contains(script, "\x00") {

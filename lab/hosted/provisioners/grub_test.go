@@ -18,12 +18,16 @@ func menu(args string) string {
 
 // mkimage returns a GRUB for BIOS, as Debian's grub-mkimage makes it.
 func mkimage(t *testing.T, prefix, early string) string {
-	output := filepath.Join(t.TempDir(), "grub.0")
-	args := []string{"-O", "i386-pc-pxe", "-o", output, "--prefix=" + prefix, "pxe"}
+	args := []string{"--prefix=" + prefix, "pxe"}
 	if early != "" {
 		args = append(args, "-c", fixture.TempFile(t, early))
 	}
-	_, err := fixture.Exec("", "grub-mkimage", args...)
+	return makeGRUB(t, "grub-mkimage", args...)
+}
+
+func makeGRUB(t *testing.T, tool string, args ...string) string {
+	output := filepath.Join(t.TempDir(), "grub.0")
+	_, err := fixture.Exec("", tool, append([]string{"-O", "i386-pc-pxe", "-o", output}, args...)...)
 	fixture.Check(t, err)
 	return fixture.ReadFile(t, output)
 }
@@ -44,6 +48,11 @@ func TestFromALoaderToItsConfig(t *testing.T) {
 		"an early config": {fixture.Files{
 			"dir/loader": mkimage(t, "/grub", "set prefix=(tftp)/moved"), "moved/grub.cfg": menu("moved"), "grub/grub.cfg": menu("wrong"),
 		}, "moved"},
+		"a standalone build": {fixture.Files{
+			"dir/loader": makeGRUB(t, "grub-mkstandalone", "--install-modules=normal", "--locales=", "--fonts=", "--themes=",
+				"boot/grub/grub.cfg="+fixture.TempFile(t, "set root=tftp\n"+menu("inside"))),
+			"dir/grub.cfg": menu("wrong"),
+		}, "inside"},
 		"the node's MAC": {fixture.Files{
 			"dir/loader": string(sample.GRUB("/g", "")), "g/" + byMAC: menu("mac $grub_platform"), "g/grub.cfg-C0000211": menu("wrong"),
 		}, "mac efi"},
