@@ -89,9 +89,12 @@ func TestAskingAsUEFI(t *testing.T) {
 		"the script leads to a loader": {bios: "chains", uefi: "script", want: report.NotAKernel},
 		"the config leads to a loader": {bios: "pxelinux.0", uefi: "script", want: report.NotAKernel},
 		"the server refuses the node":  {bios: "denied", uefi: "script", want: report.FetchFailed},
+		"the server is busy":           {bios: "busy", uefi: "script", want: report.FetchFailed},
+		"the file fails its digest":    {bios: "script#sha256=" + strings.Repeat("0", 64), uefi: "script", want: report.BadSignature},
 		"the server gives a web page":  {bios: "page", uefi: "script", want: report.NotAKernel},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			files := map[string]string{
 				"/script": script, "/script2": script + " second", "/vmlinuz": string(sample.Native()), "/ipxe": ipxeBinary, "/unknown": "\x00\x01",
 				"/exit": "#!ipxe\nexit", "/broken": "#!ipxe\nchain absent", "/chains": "#!ipxe\nchain ipxe", "/page": "<html>",
@@ -102,10 +105,9 @@ func TestAskingAsUEFI(t *testing.T) {
 					if _, err := w.Write([]byte(content)); err != nil {
 						t.Log(err)
 					}
-				} else if r.URL.Path == "/denied" {
-					w.WriteHeader(http.StatusForbidden)
 				} else {
-					http.NotFound(w, r)
+					refusals := map[string]int{"/denied": http.StatusForbidden, "/busy": http.StatusServiceUnavailable}
+					w.WriteHeader(cmp.Or(refusals[r.URL.Path], http.StatusNotFound))
 				}
 			}))
 			defer server.Close()
