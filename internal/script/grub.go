@@ -83,7 +83,7 @@ func (h *host) runGRUB(ctx context.Context, e env.Env, entry payload.Entry) erro
 			}
 		}
 		e.Logf("GRUB config %s", fetch.Redact(c.url))
-		return grub.Run(ctx, e, grub.Start{Config: file, Prefix: c.prefix, LoaderDir: folderOf(binary.URL)})
+		return grub.Run(ctx, e, grub.Start{Config: file, Prefix: c.prefix, LoaderDir: env.FolderOf(binary.URL)})
 	}
 	// Cobbler, Foreman and Ironic write a pxelinux config too.
 	if err := runPXELINUXInstead(ctx, e, binary.URL, pxelinux.RunIn); !pxelinux.FoundNone(err) {
@@ -114,7 +114,7 @@ func (h *host) runOwnConfig(ctx context.Context, e env.Env, loader grubLoader, b
 	defer h.close(file)
 	file.URL = binary.URL
 	e.Logf("%s is %v; running the config that is built into it", fetch.Redact(binary.URL), sniff.GRUB)
-	return grub.Run(ctx, e, grub.Start{Config: file, Prefix: prefixOf(loader.prefixFolder()), LoaderDir: folderOf(binary.URL)})
+	return grub.Run(ctx, e, grub.Start{Config: file, Prefix: prefixOf(loader.prefixFolder()), LoaderDir: env.FolderOf(binary.URL)})
 }
 
 // listURLs leaves out each folder that is the same as the one before.

@@ -15,9 +15,6 @@ import (
 
 const configName = "grub.cfg"
 
-// folderOf cuts a file's name off its URL. Windows servers write \ for /.
-func folderOf(u *url.URL) *url.URL { return onServer(u, u.Path[:strings.LastIndexAny(u.Path, `/\`)+1]) }
-
 func inFolder(folder *url.URL, name string) *url.URL { return onServer(folder, folder.Path+name) }
 
 func onServer(u *url.URL, path string) *url.URL {
@@ -29,7 +26,7 @@ func byHTTP(u *url.URL) bool { return u.Scheme == "http" || u.Scheme == "https" 
 // secondStages lists where shim's second stage may be. SUSE's shim has the second
 // name. By TFTP, shim misses its folder if DHCP names it in option 67.
 func secondStages(shim *url.URL, arch string) (urls []*url.URL) {
-	folders := []*url.URL{folderOf(shim)}
+	folders := []*url.URL{env.FolderOf(shim)}
 	if shim.Scheme == "tftp" && strings.Trim(folders[0].Path, "/") != "" {
 		folders = append(folders, onServer(shim, "/"))
 	}
@@ -57,7 +54,7 @@ type grubConfig struct {
 // configs lists the places in order. First come those that this build reads, and
 // then those that other builds do, where this one would stop at its prompt.
 func (g grubLoader) configs(node env.Node) (configs []grubConfig) {
-	own, prefix := folderOf(g.url), g.prefixFolder()
+	own, prefix := env.FolderOf(g.url), g.prefixFolder()
 	folders := []*url.URL{prefix, own}
 	// Warewulf would take /grub/grub.cfg for a new node, but answers beside the loader.
 	if g.OwnFolderFirst || !g.known || byHTTP(own) && prefix.Host == own.Host {
@@ -111,7 +108,7 @@ func (g grubLoader) ownConfig() string {
 // prefixFolder returns the folder that the prefix names. That is the loader's own
 // if the prefix is empty or on a disk, and in a plan from local files.
 func (g grubLoader) prefixFolder() *url.URL {
-	own := folderOf(g.url)
+	own := env.FolderOf(g.url)
 	device, dir := "", g.Prefix
 	if rest, ok := strings.CutPrefix(g.Prefix, "("); ok {
 		device, dir, _ = strings.Cut(rest, ")")

@@ -3,6 +3,8 @@ package env
 import (
 	"fmt"
 	"net/netip"
+	"net/url"
+	"strings"
 
 	"github.com/ibboot/ibboot/internal/report"
 )
@@ -25,4 +27,9 @@ func HexNames(addr netip.Addr) (names []string) {
 		}
 	}
 	return names
+}
+
+// FolderOf cuts a file's name off its URL. Windows servers write \ for /.
+func FolderOf(u *url.URL) *url.URL {
+	return &url.URL{Scheme: u.Scheme, User: u.User, Host: u.Host, Path: u.Path[:strings.LastIndexAny(u.Path, `/\`)+1]}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/fetch"
+	"github.com/ibboot/ibboot/internal/script/env"
 )
 
 // errBadName matches a name that no server could be asked for.
@@ -20,7 +21,7 @@ func (s *session) setFolder(from start) (err error) {
 	if s.id.Server == "" {
 		s.id.Server = from.url.Hostname()
 	}
-	s.folder = folderOf(from.url)
+	s.folder = env.FolderOf(from.url)
 	if from.file != nil {
 		s.folder.Path = strings.TrimSuffix(s.folder.Path, configFolder)
 	}
@@ -32,7 +33,7 @@ func (s *session) setFolder(from start) (err error) {
 		if err != nil {
 			return fmt.Errorf("the setting filename: %w", err)
 		}
-		s.folder = folderOf(u)
+		s.folder = env.FolderOf(u)
 	}
 	if from.prefix == "" {
 		return nil
@@ -42,11 +43,6 @@ func (s *session) setFolder(from start) (err error) {
 		return fmt.Errorf("option 210: %w", err)
 	}
 	return nil
-}
-
-// folderOf cuts a file's name off its URL. Windows servers write \ for /.
-func folderOf(u *url.URL) *url.URL {
-	return &url.URL{Scheme: u.Scheme, User: u.User, Host: u.Host, Path: u.Path[:strings.LastIndexAny(u.Path, `/\`)+1]}
 }
 
 func isURL(name string) bool {
