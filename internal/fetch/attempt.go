@@ -59,7 +59,7 @@ func (d *download) attempt(ctx context.Context, from *location) (*payload.File, 
 	}
 	d.warnOfDoubts(f, c)
 	d.explainNoMirror(f.Size())
-	d.provenance = v.provenance(f)
+	d.provenance = v.provenance(f, c)
 	return f, nil
 }
 
@@ -72,6 +72,7 @@ func (d *download) fill(ctx context.Context, from *location, v *verifier) (*cont
 	d.meter.follow(to.content)
 	before := d.meter.held.Load()
 
+	to.boot = ctx
 	ctx, stop := d.watch(ctx, from)
 	err := from.source.fill(ctx, to)
 	if cause := context.Cause(ctx); err != nil && cause != nil && retryable(err) && !errs.Has[*SignatureError](err) {

@@ -5,7 +5,8 @@
 // (mirror.go) and its own URL. In each attempt (attempt.go), a source for the
 // scheme (source.go) fills the content (content.go) while that is hashed. Parts
 // are joined only within one version (version.go). A verifier (verify.go) then
-// checks the digest and the signature.
+// checks the digest and the signature. A slow server's file may come from other
+// nodes instead (swarm.go).
 package fetch
 
 import (
@@ -20,6 +21,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ibboot/ibboot/internal/fetch/swarm"
 	"github.com/ibboot/ibboot/internal/fetch/trust"
 	"github.com/ibboot/ibboot/internal/linux/netif"
 	"github.com/ibboot/ibboot/internal/payload"
@@ -54,6 +56,8 @@ type Client struct {
 	// mirrored.
 	Mirrors     []*url.URL
 	BootServers []string
+	// Swarm, if set, shares large files with other nodes while their server is slow.
+	Swarm *Swarm
 	// AnswerTimeout is how long a server that has accepted a request may take to
 	// answer it. Zero means DefaultAnswerTimeout.
 	AnswerTimeout time.Duration
@@ -117,6 +121,7 @@ type tuning struct {
 	firstWait, longestWait time.Duration
 	firstReport            time.Duration
 	slowRate               float64 // bytes a second, below which another server is tried
+	swarmSize              int64   // the smallest file that is shared
 	dnsPort                uint16
 	// lookup and connect, if set, replace the network.
 	lookup  func(host string) []netip.Addr
@@ -131,12 +136,16 @@ var standard = tuning{
 	longestWait: 20 * time.Second,
 	firstReport: 2 * time.Second,
 	slowRate:    4 << 20,
+	swarmSize:   swarm.MinSize,
 	dnsPort:     53,
 }
 
 // Get returns the file at u. A fragment "#sha256=HEX" gives its digest. With
 // keys in Trust, its signature must lie at u's path plus ".minisig". Every
 // failure is an *Error.
+//
+// A file from the swarm is seeded until it is closed. Close then waits a moment
+// for the nodes that still need it, unless ctx has ended.
 func (c *Client) Get(ctx context.Context, u *url.URL, r Request) (*payload.File, error) {
 	start := time.Now()
 	digest, err := digestIn(u.Fragment)

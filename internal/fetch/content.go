@@ -32,6 +32,9 @@ type content struct {
 	vouched  bool        // a digest or signature will check the whole
 	adopted  bool        // its first part came from another location
 	unproven atomic.Bool // parts were joined only because it is vouched for
+	resumed  atomic.Bool // a range of it has been accepted
+	sharable bool        // its server's answer is one that a swarm's file can be matched to
+	swarmed  bool        // some of it came from a swarm
 
 	// unframed means that the server gave no length, so a cut would not show.
 	unframed  bool
@@ -73,15 +76,23 @@ func newContent(size int64, sums hashes, m *meter) (*content, error) {
 		c.pieces[0].end = size
 	}
 	m.follow(c)
-	for _, h := range []hash.Hash{sums.sha256, sums.minisign} {
+	c.startHashes()
+	return c, nil
+}
+
+// startHashes has each hash begin at the first byte.
+func (c *content) startHashes() {
+	c.dropped.Store(false)
+	for _, h := range []hash.Hash{c.hashes.sha256, c.hashes.minisign} {
 		if h == nil {
 			continue
 		}
 		arrived, hashed := make(chan struct{}, 1), &c.hashed[len(c.arrived)]
 		c.arrived = append(c.arrived, arrived)
+		h.Reset()
+		hashed.Store(0)
 		c.hashing.Go(func() error { return c.hash(h, arrived, hashed) })
 	}
-	return c, nil
 }
 
 // split cuts empty content into at most n pieces, at multiples of align.
@@ -209,7 +220,14 @@ func (c *content) endHashes() error {
 	for _, arrived := range c.arrived {
 		close(arrived)
 	}
+	c.arrived = nil
 	return c.hashing.Wait()
+}
+
+// dropHashes ends the hashes where they are.
+func (c *content) dropHashes() error {
+	c.dropped.Store(true)
+	return c.endHashes()
 }
 
 // finish returns the file, once the hashes have reached its end.
@@ -231,6 +249,5 @@ func (c *content) discard() error {
 	if c == nil {
 		return nil
 	}
-	c.dropped.Store(true)
-	return errors.Join(c.endHashes(), c.draft.Close())
+	return errors.Join(c.dropHashes(), c.draft.Close())
 }

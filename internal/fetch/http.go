@@ -21,6 +21,7 @@ type httpSource struct {
 	*location
 	inOrder bool // ranges have failed here, so use one connection
 	settled bool // a young file has been started again once
+	sharing sharing
 }
 
 // timeouts returns how long the server may be silent. The limit of a stall
@@ -43,8 +44,22 @@ func (s *httpSource) rangeTimeouts() timeouts {
 	return timeouts{answer: stall, stall: stall}
 }
 
-// fill resumes the file if it can, and otherwise starts it.
+// fill gets the file from the server, or from the swarm while the server is slow.
 func (s *httpSource) fill(ctx context.Context, to *sink) error {
+	for {
+		err := s.fillFromServer(ctx, to)
+		rate, slow := errors.AsType[swarmIsFaster](err)
+		if !slow {
+			return err
+		}
+		if s.trySwarm(ctx, to, float64(rate)) {
+			return nil
+		}
+	}
+}
+
+// fillFromServer resumes the file if it can, and otherwise starts it.
+func (s *httpSource) fillFromServer(ctx context.Context, to *sink) error {
 	c := to.content
 	if !c.resumable() {
 		return s.start(ctx, to)
@@ -128,8 +143,10 @@ func (s *httpSource) receiveWhole(ctx context.Context, to *sink, r *response) er
 	c.ranged = repeatable && (c.proven || c.vouched)
 	// A cache that is still filling keeps the file only if someone reads it all.
 	cacheMiss := s.client.Proxy != nil && r.TLS == nil && r.Header.Get("Age") == ""
+	takesRanges := strings.EqualFold(r.Header.Get("Accept-Ranges"), "bytes")
+	c.sharable = s.maySwarm(c, takesRanges && repeatable, strength)
 	switch {
-	case c.size <= tuned.threshold || !strings.EqualFold(r.Header.Get("Accept-Ranges"), "bytes") || s.inOrder || cacheMiss:
+	case c.size <= tuned.threshold || !takesRanges || s.inOrder || cacheMiss:
 	case c.ranged && s.freshness == noCopy && s.client.Proxy != nil: // each range would pass the cache by
 	case c.ranged:
 		c.split(tuned.pieces(c.size, c.hashes != hashes{}), tuned.threshold/8)

@@ -31,9 +31,12 @@ func (m *meter) add(n int) {
 	if n > 0 {
 		m.held.Add(int64(n))
 		m.received.Add(int64(n))
-		m.moved.Store(int64(time.Since(m.start)))
+		m.excuse()
 	}
 }
+
+// excuse counts as progress during an attempt.
+func (m *meter) excuse() { m.moved.Store(int64(time.Since(m.start))) }
 
 // touch counts as progress. No attempt may be running.
 func (m *meter) touch() {

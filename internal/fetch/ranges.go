@@ -41,6 +41,7 @@ func (c *content) accept(r *response, p *piece) (end int64, err error) {
 	if !samePlace || !c.proven {
 		c.unproven.Store(true)
 	}
+	c.resumed.Store(true)
 	return end, nil
 }
 
@@ -62,8 +63,9 @@ func (t *tuning) pieces(size int64, hashed bool) int64 {
 // since the server may be limiting them. The others take over its piece.
 func (s *httpSource) receiveAll(ctx context.Context, to *sink, r *response, p *piece, end int64) error {
 	c := to.content
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer s.watchForSwarm(ctx, c, cancel)()
 	defer context.AfterFunc(ctx, func() { r.cancel(context.Cause(ctx)) })()
 	parallel := s.client.newTransport(r.server)
 	defer parallel.CloseIdleConnections()
@@ -71,7 +73,7 @@ func (s *httpSource) receiveAll(ctx context.Context, to *sink, r *response, p *p
 	failures := make([]error, s.client.tuned().connections)
 	work := func(i int, r *response, p *piece) {
 		if failures[i] = s.receivePieces(ctx, parallel, c, r, p, end, i > 0); errors.Is(failures[i], errChanged) {
-			cancel()
+			cancel(nil)
 		}
 	}
 	var workers sync.WaitGroup
@@ -93,6 +95,8 @@ func (s *httpSource) receiveAll(ctx context.Context, to *sink, r *response, p *p
 	case errors.Is(all, errNoRanges):
 		s.inOrder = true
 		return errors.Join(errNoRanges, to.discard())
+	case errs.Has[swarmIsFaster](context.Cause(ctx)):
+		return context.Cause(ctx)
 	}
 	failure := cmp.Or(failures...)
 	for _, other := range failures {

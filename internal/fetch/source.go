@@ -44,6 +44,7 @@ type location struct {
 	timesLeft int      // for that reason
 	refused   bool     // asking this mirror again would not help
 	unreached bool     // this mirror's last failure may have been the network's
+	noSwarm   bool     // asking the swarm again would not help
 }
 
 func (d *download) locate(u *url.URL) *location {
@@ -58,7 +59,8 @@ func (l *location) isMirror() bool { return l.base != "" }
 
 // A sink is what a source writes to in one attempt. It enforces the limits.
 type sink struct {
-	content *content // nil until begin, unless there is something to resume
+	content *content        // nil until begin, unless there is something to resume
+	boot    context.Context // outlasts the attempt, for what goes on after it
 	meter   *meter
 	config  bool  // whether the size is limited to MaxConfig
 	peek    int64 // stop after this many bytes, if not zero

@@ -104,9 +104,13 @@ func (v *verifier) verify(ctx context.Context, f *payload.File, c *content) erro
 	return nil
 }
 
-// mismatched has a file that failed its check asked for again, if a cache or the
-// joining of its parts may be to blame.
+// mismatched has a file that failed its check asked for again, if the swarm, a
+// cache or the joining of its parts may be to blame.
 func (v *verifier) mismatched(c *content, err error) error {
+	if c.swarmed {
+		v.from.noSwarm = true
+		return again{fmt.Errorf("%w, but it came from the swarm, which is now left out", err)}
+	}
 	cached, mixed := v.from.bypassCache(), c.unproven.Load()
 	if !cached && !mixed {
 		return err
@@ -155,7 +159,10 @@ func (v *verifier) fetchSignature(ctx context.Context) error {
 }
 
 // provenance says, for the log, where f came from and what vouches for it.
-func (v *verifier) provenance(f *payload.File) (s string) {
+func (v *verifier) provenance(f *payload.File, c *content) (s string) {
+	if c.swarmed {
+		s += ", with the swarm"
+	}
 	if v.from.isMirror() {
 		s += ", from mirror " + v.from.url.Host
 	}

@@ -58,8 +58,13 @@ func (d *Draft) Map(size int64) ([]byte, error) {
 	if err != nil || size == 0 {
 		return nil, err
 	}
-	d.mapped, err = unix.Mmap(int(d.writer.Fd()), 0, int(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-	return d.mapped, os.NewSyscallError("mmap", err)
+	err = d.mmap(int(size))
+	return d.mapped, err
+}
+
+func (d *Draft) mmap(size int) (err error) {
+	d.mapped, err = unix.Mmap(int(d.writer.Fd()), 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	return os.NewSyscallError("mmap", err)
 }
 
 // Commit takes the memory for a mapped range in one step, rather than fault by
@@ -99,7 +104,7 @@ func (d *Draft) Finish() (*File, error) {
 	s, sum := d.store, d.sha256
 	info, err := s.file.Stat()
 	if err = errors.Join(err, d.end()); err != nil {
-		return nil, errors.Join(err, s.file.Close())
+		return nil, errors.Join(err, s.closeIfUnused())
 	}
 	f := &File{size: info.Size(), sha256: sum}
 	f.attach(s, 0)
@@ -112,7 +117,7 @@ func (d *Draft) Close() error {
 	if s == nil {
 		return nil
 	}
-	return errors.Join(d.end(), s.file.Close())
+	return errors.Join(d.end(), s.closeIfUnused())
 }
 
 // end closes the writer and unmaps the memory.

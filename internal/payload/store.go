@@ -19,6 +19,9 @@ const moveStep = 2 * HugePage
 type store struct {
 	file  *os.File // read-only, since kexec refuses a file that has a writer
 	views []*File
+
+	lent    int64  // how many of its first bytes another process is reading
+	release func() // ends that
 }
 
 // hugeTmpfs is a tmpfs of huge pages, mounted nowhere. Taking memory 4 KiB at
@@ -65,6 +68,7 @@ func (s *store) edit(change func(*os.File) error) error {
 }
 
 func (s *store) truncate(size int64) error {
+	s.recall(size)
 	return s.edit(func(w *os.File) error { return w.Truncate(size) })
 }
 
@@ -80,6 +84,7 @@ func (s *store) free(offset, size int64) error {
 	if size == 0 {
 		return nil
 	}
+	s.recall(offset)
 	return s.edit(func(w *os.File) error {
 		const mode = unix.FALLOC_FL_PUNCH_HOLE | unix.FALLOC_FL_KEEP_SIZE
 		return os.NewSyscallError("fallocate", unix.Fallocate(int(w.Fd()), mode, offset, size))
@@ -109,6 +114,7 @@ func (s *store) closeIfUnused() error {
 	if len(s.views) > 0 {
 		return nil
 	}
+	s.recall(0)
 	return s.file.Close()
 }
 

@@ -28,6 +28,7 @@ type Config struct {
 	Trust   *trust.Policy
 	Proxy   *url.URL
 	Mirrors []*url.URL
+	Swarm   *fetch.Swarm
 	// AnswerTimeout is as in fetch.Client.
 	AnswerTimeout time.Duration
 	Seed          retry.Seed
@@ -89,7 +90,7 @@ func (d *Downloader) Client() *fetch.Client {
 	d.route, d.client = route, &fetch.Client{
 		Interface: route.Interface, DNS: route.DNS, Search: route.Search, BootServers: []string{route.BootServer, d.bootHost},
 		Trust: d.cfg.Trust, Files: d.cfg.Files, Proxy: d.cfg.Proxy, Mirrors: d.cfg.Mirrors, Seed: d.cfg.Seed,
-		AnswerTimeout: d.cfg.AnswerTimeout, Memory: &d.memory,
+		AnswerTimeout: d.cfg.AnswerTimeout, Memory: &d.memory, Swarm: d.cfg.Swarm,
 		CheckSize: d.cfg.CheckSize, Now: d.now, Retrying: d.reportRetry, Logf: d.cfg.Status.Printf,
 	}
 	return d.client
@@ -193,5 +194,9 @@ func (d *Downloader) GetLoader(ctx context.Context, u *url.URL) (*payload.File, 
 
 // Verify checks a detached CMS signature against the image's CA.
 func (d *Downloader) Verify(ctx context.Context, file, signature *payload.File, signer string) error {
-	return d.retryAfterClockSet(ctx, func() error { return d.cfg.Trust.VerifyCMS(file, signature, signer, d.now()) })
+	err := d.retryAfterClockSet(ctx, func() error { return d.cfg.Trust.VerifyCMS(file, signature, signer, d.now()) })
+	if err != nil && d.cfg.Swarm.Distrust() {
+		d.cfg.Status.Printf("swarm: a signature has failed, so later downloads go by HTTP alone")
+	}
+	return err
 }

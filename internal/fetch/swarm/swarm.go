@@ -1,0 +1,87 @@
+// Package swarm runs ibboot-swarm, the BitTorrent engine, for one file. It is
+// another program because it is larger than the rest of an image.
+//
+// The engine reads a Job from its standard input, and writes Reports to its
+// standard output, all as JSON. It fills the file's memory through descriptor 3,
+// and closes that when the file is whole. It seeds from descriptor 4 until its
+// input ends, and then for at most Linger. If it fails, it says why on its
+// standard error.
+package swarm
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ibboot/ibboot/internal/text"
+)
+
+const (
+	// Program is the engine's name, and Command the argument that starts it.
+	Program = "ibboot-swarm"
+	Command = "node"
+	// Port is the server's, unless another is named.
+	Port = "6880"
+
+	// MinSize is the size of the smallest file that is shared.
+	MinSize = 8 << 20
+	// Samples and SampleSize say how much of a file is compared to match it.
+	Samples    = 8
+	SampleSize = 4 << 10
+	// Memory is what the engine needs beside the file.
+	Memory = 64 << 20
+	// Linger is the longest that a node puts off its boot for others.
+	Linger = 3 * time.Second
+)
+
+// ErrOtherFile ends all tries at a file, since other samples might miss the difference.
+var ErrOtherFile = errors.New("the swarm's file has the same size and date as the boot server's, but other content")
+
+// ParseServer returns HOST:PORT, given that or HOST alone.
+func ParseServer(v string) (string, error) {
+	host, port, err := net.SplitHostPort(v)
+	if err != nil {
+		host, port = strings.Trim(v, "[]"), Port
+	}
+	if _, err := netip.ParseAddr(host); strings.Contains(v, "/") || err != nil && (host == "" || strings.ContainsAny(host, ":, @[]")) {
+		return "", fmt.Errorf("%q is not HOST or HOST:PORT", text.Line(v))
+	}
+	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
+		return "", fmt.Errorf("the port %q is not from 1 to 65535", port)
+	}
+	return net.JoinHostPort(host, port), nil
+}
+
+// A Job describes a file by what the boot server has said of it. It has no URL,
+// since that may hold the node's credentials.
+type Job struct {
+	Server    netip.AddrPort
+	Interface string // the only one to use, unless empty
+	Seed      uint64 // for jitter
+
+	Size    int64
+	Date    int64   // of its last change, in seconds since 1970
+	Offsets []int64 // of its samples
+	Sum     []byte  // the SHA-256 of the samples, one after another
+	Held    []Range // what is in memory already, in order
+}
+
+// A Range is the bytes from Start up to End.
+type Range struct{ Start, End int64 }
+
+// A Report tells of the engine's progress.
+type Report struct {
+	// PieceSize comes first, and before any write. From then on, only the pieces
+	// that have been reported are good.
+	PieceSize int64 `json:",omitempty"`
+	// Pieces are the numbers of further pieces that match their hashes.
+	Pieces []int `json:",omitempty"`
+	// Done means that the file is whole, and that its writer is closed.
+	Done bool `json:",omitempty"`
+	// OtherFile stands for ErrOtherFile.
+	OtherFile bool `json:",omitempty"`
+}
