@@ -1,0 +1,95 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/net/netutil"
+
+	"github.com/ibboot/ibboot/internal/retry"
+)
+
+// listen listens for at most limit connections at a time.
+func listen(ctx context.Context, address string, limit int, control func(_, _ string, raw syscall.RawConn) error) (net.Listener, error) {
+	cfg := net.ListenConfig{Control: control, KeepAliveConfig: keepAlive}
+	cfg.SetMultipathTCP(false) // it could use other interfaces, and lacks options that are needed
+	l, err := cfg.Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	return netutil.LimitListener(l, limit), nil
+}
+
+// acceptAll has route judge each connection, until l is closed. It returns the
+// queue for the connection, or nil to close it.
+func acceptAll(ctx context.Context, l net.Listener, route func(net.Conn) (net.Conn, *connQueue), warn func(error)) {
+	backoff := retry.New(0, 10*time.Millisecond, time.Second)
+	for {
+		accepted, err := l.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil { // as when there is no descriptor left
+			if warn(err); backoff.Wait(ctx) != nil {
+				return
+			}
+			continue
+		}
+		backoff.Reset()
+		go func() {
+			if conn, queue := route(accepted); queue == nil || !queue.put(conn) {
+				if err := accepted.Close(); err != nil {
+					warn(err)
+				}
+			}
+		}()
+	}
+}
+
+// A connQueue is a net.Listener of connections that have been accepted already.
+type connQueue struct {
+	addr    net.Addr
+	conns   chan net.Conn
+	closed  chan struct{}
+	closing sync.Once
+}
+
+func newConnQueue(addr net.Addr) *connQueue {
+	return &connQueue{addr: addr, conns: make(chan net.Conn), closed: make(chan struct{})}
+}
+
+func (q *connQueue) put(conn net.Conn) (taken bool) {
+	select {
+	case q.conns <- conn:
+		return true
+	case <-q.closed:
+		return false
+	}
+}
+
+func (q *connQueue) Accept() (net.Conn, error) {
+	select {
+	case conn := <-q.conns:
+		return conn, nil
+	case <-q.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (q *connQueue) Addr() net.Addr { return q.addr }
+
+func (q *connQueue) Close() error {
+	q.closing.Do(func() { close(q.closed) })
+	return nil
+}
+
+// addrPort returns a TCP address in the form that trackers use.
+func addrPort(addr net.Addr) netip.AddrPort {
+	a := addr.(*net.TCPAddr).AddrPort()
+	return netip.AddrPortFrom(a.Addr().Unmap().WithZone(""), a.Port())
+}

@@ -1,0 +1,229 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha1"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"os"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/anacrolix/torrent"
+	"github.com/anacrolix/torrent/metainfo"
+
+	"github.com/ibboot/ibboot/internal/fetch/swarm"
+	"github.com/ibboot/ibboot/internal/retry"
+)
+
+const (
+	// tick is how often a node looks at how it is doing.
+	tick = 50 * time.Millisecond
+	// idleLimit is how long a node that is whole stays for peers that ask for nothing.
+	idleLimit = 300 * time.Millisecond
+	// orphanLimit is how long a node waits with neither data nor a server.
+	orphanLimit = 3 * time.Second
+)
+
+// runForIbboot does the job on standard input.
+func runForIbboot(ctx context.Context) error {
+	debug.SetMemoryLimit(swarm.Memory / 2) // the program's own code takes much of the rest
+	if err := giveWay(); err != nil {
+		return err
+	}
+	return runNode(ctx, os.Stdin, os.Stdout, os.NewFile(3, "the file"), os.NewFile(4, "the file"))
+}
+
+// giveWay makes this process the first to go if memory runs out, and takes away
+// root's rights, with which it could change a file that has been verified.
+func giveWay() error {
+	const nobody = 65534
+	if err := os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0); err != nil {
+		return err
+	}
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	err := syscall.Setgid(nobody)
+	if errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.ENOSYS) { // this container or kernel has no other user
+		return nil
+	}
+	if err = errors.Join(err, syscall.Setgroups(nil), syscall.Setuid(nobody)); err != nil {
+		return fmt.Errorf("giving up root's rights: %w", err)
+	}
+	return nil
+}
+
+// A node downloads and seeds one file.
+type node struct {
+	job            swarm.Job
+	writer, reader *os.File
+	fail           context.CancelCauseFunc
+
+	mu      sync.Mutex
+	reports *json.Encoder
+	good    []bool
+}
+
+func runNode(ctx context.Context, in io.Reader, out io.Writer, writer, reader *os.File) (err error) {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	n := &node{writer: writer, reader: reader, fail: fail, reports: json.NewEncoder(out)}
+	if err := json.NewDecoder(in).Decode(&n.job); err != nil {
+		return fmt.Errorf("reading the job, which only ibboot gives: %w", err)
+	}
+	released, release := context.WithCancelCause(ctx)
+	go func() {
+		_, err := io.Copy(io.Discard, in)
+		release(errors.Join(errors.New("ibboot has gone"), err))
+	}()
+
+	peers := newPeerFinder(n.job, fail)
+	m, err := n.match(released, peers.server)
+	if errors.Is(err, swarm.ErrOtherFile) {
+		return errors.Join(err, n.report(swarm.Report{OtherFile: true}))
+	} else if err != nil {
+		return err
+	}
+	engine, err := newEngine(maxPeers, func(c *torrent.PeerConn) { c.PeerMaxRequests = requestDepth(n.job.Size, m.Chunk) })
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, errors.Join(engine.Close()...)) }()
+	t, err := addTorrent(engine, m.Info, m.Chunk, pieceStore{reader: reader, writer: writer, has: n.has, got: n.got})
+	if err != nil {
+		return fmt.Errorf("the server's torrent: %w", err)
+	}
+	t.SetOnWriteChunkError(fail)
+	t.DownloadAll()
+	leave, err := peers.join(ctx, engine, t)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, leave()) }()
+
+	select {
+	case <-t.Complete().On():
+	case <-released.Done():
+		return context.Cause(released)
+	}
+	if err := errors.Join(writer.Close(), n.report(swarm.Report{Done: true})); err != nil {
+		return err
+	}
+	<-released.Done()
+	linger(ctx, t)
+	return nil
+}
+
+// requestDepth is how many chunks are asked of one peer at a time. Nodes cannot
+// see each other's requests, so the server sends some of those twice.
+func requestDepth(size int64, chunk int) int {
+	return max(int(min(size/128, 8<<20))/chunk, 2)
+}
+
+// match asks the server for the job's file, and reports which pieces of it are
+// there already.
+func (n *node) match(ctx context.Context, server serverClient) (m match, err error) {
+	query := url.Values{"size": {strconv.FormatInt(n.job.Size, 10)}, "date": {strconv.FormatInt(n.job.Date, 10)}}
+	for _, offset := range n.job.Offsets {
+		query.Add("at", strconv.FormatInt(offset, 10))
+	}
+	if err := server.ask(ctx, matchPath, query, &m); err != nil {
+		return m, err
+	}
+	info, err := m.check(n.job.Size)
+	if err != nil {
+		return m, fmt.Errorf("the server %s: %w", server.address, err)
+	}
+	if !bytes.Equal(m.Sum, n.job.Sum) {
+		return m, swarm.ErrOtherFile
+	}
+	n.good = make([]bool, info.NumPieces())
+	first := swarm.Report{PieceSize: info.PieceLength}
+	for i := range n.good {
+		start, end := info.Piece(i).Offset(), info.Piece(i).Offset()+info.Piece(i).Length()
+		if !slices.ContainsFunc(n.job.Held, func(r swarm.Range) bool { return r.Start <= start && end <= r.End }) {
+			continue
+		}
+		h := sha1.New()
+		if _, err := io.Copy(h, io.NewSectionReader(n.reader, start, end-start)); err != nil {
+			return m, err
+		}
+		if !bytes.Equal(h.Sum(nil), info.Pieces[i*sha1.Size:][:sha1.Size]) {
+			return m, swarm.ErrOtherFile
+		}
+		n.good[i], first.Pieces = true, append(first.Pieces, i)
+	}
+	return m, n.report(first)
+}
+
+// check returns the match's torrent, if it is one that the server would make.
+func (m match) check(size int64) (*metainfo.Info, error) {
+	var info metainfo.Info
+	err := unmarshal(m.Info, &info)
+	if err != nil || info.Length != size || info.Files != nil || info.MetaVersion != 0 ||
+		info.PieceLength < minPiece || info.PieceLength > maxPiece ||
+		int64(len(info.Pieces)) != ((size-1)/info.PieceLength+1)*sha1.Size ||
+		m.Chunk != ownChunk && m.Chunk != standardChunk {
+		return nil, errors.New("its torrent does not fit the file")
+	}
+	return &info, nil
+}
+
+func (n *node) has(piece int) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.good[piece]
+}
+
+func (n *node) got(piece int) error {
+	n.mu.Lock()
+	n.good[piece] = true
+	n.mu.Unlock()
+	return n.report(swarm.Report{Pieces: []int{piece}})
+}
+
+func (n *node) report(r swarm.Report) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	err := n.reports.Encode(r)
+	if err != nil {
+		n.fail(err)
+	}
+	return err
+}
+
+// linger returns when no peer needs this node, or after swarm.Linger. The library
+// drops a peer once both have the whole file.
+func linger(ctx context.Context, t *torrent.Torrent) {
+	ctx, cancel := context.WithTimeout(ctx, swarm.Linger)
+	defer cancel()
+	var sent counter
+	for {
+		stats := t.Stats()
+		if stats.ActivePeers == 0 || sent.idle(stats.BytesWrittenData.Int64()) > idleLimit || retry.Sleep(ctx, tick) != nil {
+			return
+		}
+	}
+}
+
+// A counter tells how long a number has stayed the same.
+type counter struct {
+	value int64
+	since time.Time
+}
+
+func (c *counter) idle(value int64) time.Duration {
+	if value != c.value || c.since.IsZero() {
+		*c = counter{value, time.Now()}
+	}
+	return time.Since(c.since)
+}

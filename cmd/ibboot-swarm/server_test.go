@@ -1,0 +1,300 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/anacrolix/torrent/metainfo"
+
+	"github.com/ibboot/ibboot/internal/fetch/swarm"
+	"github.com/ibboot/ibboot/internal/payload"
+)
+
+var date = time.Date(2024, 5, 6, 7, 8, 9, 0, time.UTC)
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func noise(t testing.TB, size int, seed byte) []byte {
+	b := make([]byte, size)
+	_, err := rand.NewChaCha8([32]byte{seed}).Read(b)
+	must(t, err)
+	return b
+}
+
+func write(t testing.TB, path string, content []byte) {
+	must(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, content, 0o644), os.Chtimes(path, date, date)))
+}
+
+// A head is a server on the loopback interface.
+type head struct {
+	testing.TB
+	serverClient
+}
+
+func newHead(t testing.TB, folders ...string) head {
+	l, err := listen(t.Context(), "127.0.0.1:0", maxConnections, tuneSocket)
+	must(t, err)
+	ended := make(chan error)
+	go func() { ended <- serve(t.Context(), l, folders, log.New(io.Discard, "", 0)) }()
+	t.Cleanup(func() { must(t, <-ended) })
+	return head{t, serverClient{l.Addr().String(), &http.Transport{DisableKeepAlives: true}}}
+}
+
+// await waits until the status says each of the texts, and returns it.
+func (h head) await(texts ...string) string {
+	h.Helper()
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(50 * time.Millisecond) {
+		var status strings.Builder
+		must(h, run(h.Context(), []string{"status", h.address}, &status, nil))
+		if !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(status.String(), text) }) {
+			return status.String()
+		}
+		if time.Now().After(deadline) {
+			h.Fatalf("the status lacks one of %q:\n%s", texts, &status)
+		}
+	}
+}
+
+const offered = "MiB\n    0 downloading"
+
+func (h head) match(size int, offsets ...string) (m match, err error) {
+	err = h.ask(h.Context(), matchPath, url.Values{"size": {strconv.Itoa(size)}, "date": {fmt.Sprint(date.Unix())}, "at": offsets}, &m)
+	return m, err
+}
+
+func (h head) refuses(size int, why string, offsets ...string) {
+	h.Helper()
+	if _, err := h.match(size, offsets...); err == nil || !strings.Contains(err.Error(), why) {
+		h.Errorf("got the error %v, want one that says %q", err, why)
+	}
+}
+
+// download runs a node that holds the first bytes of the boot server's file.
+func (h head) download(content []byte, held int) ([]byte, error) {
+	draft, err := payload.NewDraft("the file")
+	must(h, err)
+	h.Cleanup(func() { must(h, draft.Close()) })
+	memory, err := draft.Map(int64(len(content)))
+	must(h, err)
+	copy(memory, content[:held])
+	writer, reader, err := draft.Lend()
+	must(h, err)
+	sum := sha256.Sum256(content[:swarm.SampleSize])
+	job, err := json.Marshal(swarm.Job{
+		Server: netip.MustParseAddrPort(h.address), Interface: "lo", Size: int64(len(content)), Date: date.Unix(),
+		Offsets: []int64{0}, Sum: sum[:], Held: []swarm.Range{{End: int64(held)}},
+	})
+	must(h, err)
+	input, release := io.Pipe()
+	err = runNode(h.Context(), io.MultiReader(bytes.NewReader(job), input), closeWhenDone{release}, writer, reader)
+	return memory, errors.Join(err, reader.Close(), release.Close())
+}
+
+// closeWhenDone plays ibboot, with a kernel that loads at once.
+type closeWhenDone struct{ io.Closer }
+
+func (c closeWhenDone) Write(report []byte) (int, error) {
+	if bytes.Contains(report, []byte("Done")) {
+		return len(report), c.Close()
+	}
+	return len(report), nil
+}
+
+func TestANodeGetsTheFileAndKeepsWhatItHad(t *testing.T) {
+	t.Parallel()
+	dir, content := t.TempDir(), noise(t, swarm.MinSize+12345, 1)
+	write(t, dir+"/sub/image", content)
+	h := newHead(t, dir)
+	h.await(offered)
+	got, err := h.download(content, len(content)/2)
+	if must(t, err); !bytes.Equal(got, content) {
+		t.Error("the file is wrong")
+	}
+	h.await("copies sent: 0.5 by this server")
+
+	for _, changed := range []int{0, 2 * minPiece} { // in a sample, and in what the node holds
+		twin := slices.Clone(content)
+		twin[changed]++
+		if got, err := h.download(twin, 3*minPiece); !errors.Is(err, swarm.ErrOtherFile) || !bytes.Equal(got[:3*minPiece], twin[:3*minPiece]) {
+			t.Errorf("a change at %d gave %v", changed, err)
+		}
+	}
+}
+
+func TestAFileIsNotOfferedWhileItIsWritten(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	write(t, dir+"/image", noise(t, swarm.MinSize, 1))
+	writer, err := os.OpenFile(dir+"/image", os.O_WRONLY, 0)
+	must(t, err)
+	write(t, dir+"/later", noise(t, swarm.MinSize+1, 1))
+	h := newHead(t, dir)
+	h.await("later, 8.0 " + offered)
+	h.refuses(swarm.MinSize, "is being written")
+	must(t, writer.Close())
+	h.await("image, 8.0 " + offered)
+}
+
+func TestARewrittenFileIsNeverOfferedAsItWas(t *testing.T) {
+	t.Parallel()
+	dir, rebuilt := t.TempDir(), noise(t, swarm.MinSize, 2)
+	write(t, dir+"/image", noise(t, swarm.MinSize, 1))
+	h := newHead(t, dir)
+	h.await(offered)
+	old, err := h.match(swarm.MinSize)
+	must(t, err)
+	write(t, dir+"/image", rebuilt) // with the same inode, size and date
+	if now, err := h.match(swarm.MinSize); err == nil && bytes.Equal(now.Info, old.Info) {
+		t.Error("the old hashes were given out")
+	}
+	h.await(offered)
+	got, err := h.download(rebuilt, 0)
+	if must(t, err); !bytes.Equal(got, rebuilt) {
+		t.Error("the file is wrong")
+	}
+	must(t, os.Remove(dir+"/image"))
+	h.refuses(swarm.MinSize, "no file in its folders has 8388608 bytes and the date 2024-05-06T07:08:09Z")
+}
+
+func TestTwinsAreRefusedAndCopiesAreNot(t *testing.T) {
+	t.Parallel()
+	one, two, content := t.TempDir(), t.TempDir(), noise(t, swarm.MinSize, 1)
+	write(t, one+"/image", content)
+	write(t, two+"/image", content)
+	h := newHead(t, one, two, one)
+	h.await(one+"/image, 8.0 "+offered, two+"/image, 8.0 "+offered)
+	_, err := h.match(swarm.MinSize)
+	must(t, err)
+
+	content[len(content)/2]++
+	write(t, two+"/twin", content)
+	h.refuses(swarm.MinSize, "size and date")
+	h.await("the same size and date, but differ")
+	h.refuses(swarm.MinSize, "but differ")
+}
+
+func TestNothingOutsideTheFoldersIsOffered(t *testing.T) {
+	t.Parallel()
+	dir, outside := t.TempDir(), t.TempDir()
+	write(t, dir+"/image", noise(t, swarm.MinSize, 1))
+	write(t, dir+"/small", noise(t, swarm.MinSize-1, 1))
+	write(t, outside+"/secret", noise(t, swarm.MinSize+1, 1))
+	write(t, outside+"/hidden", noise(t, swarm.MinSize+2, 1))
+	must(t, errors.Join(os.Symlink(outside+"/secret", dir+"/link"), os.Symlink(outside, dir+"/folder"),
+		os.Symlink(dir+"/image", dir+"/latest"), os.Symlink("loop", dir+"/loop"), syscall.Mkfifo(dir+"/pipe", 0o600)))
+	h := newHead(t, dir)
+	if status := h.await("image, 8.0 "+offered, "link, 8.0 MiB\n    not offered: it is a link out"); strings.Count(status, "\n") != 4 {
+		t.Errorf("the status is\n%s", status)
+	}
+	h.refuses(swarm.MinSize-1, "no file")
+	h.refuses(swarm.MinSize+1, "a link out")
+	h.refuses(swarm.MinSize+2, "no file")
+	for _, path := range []string{dir + "/link", dir + "/folder/hidden", outside + "/secret", dir + "/../" + filepath.Base(outside) + "/secret"} {
+		if _, err := h.get(t.Context(), torrentPath+path+".torrent", nil); err == nil {
+			t.Errorf("%s has a torrent", path)
+		}
+	}
+	// A link may also take a file's place between the scan and the hashing.
+	if content, err := (&file{folder: dir, name: "link"}).open(); err == nil {
+		t.Errorf("the link was followed: %v", content.Close())
+	}
+
+	body, err := h.get(t.Context(), torrentPath+dir+"/image.torrent", nil)
+	must(t, err)
+	torrent, err := metainfo.Load(bytes.NewReader(body))
+	must(t, err)
+	if info, err := torrent.UnmarshalInfo(); err != nil || torrent.Announce != "http://"+h.address+"/announce" || !*info.Private {
+		t.Errorf("the torrent is %+v: %v", torrent, err)
+	}
+}
+
+func TestARequestsCostIsBounded(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	write(t, dir+"/image", noise(t, swarm.MinSize, 1))
+	h := newHead(t, dir)
+	h.await(offered)
+	h.refuses(swarm.MinSize, "at most 8 offsets", slices.Repeat([]string{"0"}, swarm.Samples+1)...)
+	for _, offset := range []string{"-1", "8388607", "9223372036854775807", "x"} {
+		h.refuses(swarm.MinSize, "reading a sample", offset)
+	}
+	h.refuses(swarm.MinSize, "", strings.Repeat("0", 4*maxHeader))
+
+	m, err := h.match(swarm.MinSize)
+	must(t, err)
+	query := url.Values{"info_hash": {metainfo.HashBytes(m.Info).AsString()}, "numwant": {"1000000"}, "ip": {"192.0.2.1"}}
+	var answer announcement
+	for port := 1; port <= maxPerAddress+1; port++ {
+		query.Set("port", strconv.Itoa(port))
+		err := h.ask(t.Context(), announcePath, query, &answer)
+		if (err != nil) != (port > maxPerAddress) || err == nil && len(answer.peers()) != 1+min(port-1, maxListed) {
+			t.Fatalf("peer %d was given %d others: %v", port, len(answer.peers()), err)
+		}
+	}
+	for address, want := range map[string]bool{"127.0.0.1": true, "192.0.2.1": false} {
+		if query.Set("ip", address); (h.ask(t.Context(), listedPath, query, new(struct{})) == nil) != want {
+			t.Errorf("that %s is listed should be %v", address, want)
+		}
+	}
+	if m, err = h.match(swarm.MinSize); err != nil || m.Chunk != standardChunk {
+		t.Errorf("among other clients, nodes ask for %d bytes: %v", m.Chunk, err)
+	}
+
+	silent, err := net.Dial("tcp", h.address)
+	must(t, err)
+	must(t, silent.SetDeadline(time.Now().Add(time.Minute)))
+	_, err = io.ReadAll(silent) // until the server hangs up
+	must(t, errors.Join(err, silent.Close()))
+}
+
+func TestBadCommandLines(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	for line, why := range map[string]string{
+		"": "a command is missing", "serve": "needs a folder", "serve -port 1 .": "-port", "seed .": "not a command",
+		"serve -listen 127.0.0.1:0 /absent": "no such file", "serve -listen 127.0.0.1:0 main.go": "not a folder", "serve -listen 127.0.0.1:99999 .": "invalid port",
+		"serve . -listen 127.0.0.1:0": "before the folders",
+	} {
+		if err := run(ctx, strings.Fields(line), io.Discard, io.Discard); err == nil || !strings.Contains(err.Error(), why) {
+			t.Errorf("%q gives %v", line, err)
+		}
+	}
+}
+
+// BenchmarkTransfer is for profiling. It runs the server and one node in this
+// process: go test -run '^$' -bench Transfer -cpuprofile cpu.out ./cmd/ibboot-swarm
+func BenchmarkTransfer(b *testing.B) {
+	dir, content := b.TempDir(), noise(b, 1<<30, 1)
+	write(b, dir+"/image", content)
+	h := newHead(b, dir)
+	h.await("GiB\n    0 downloading")
+	b.SetBytes(int64(len(content)))
+	for b.Loop() {
+		_, err := h.download(content, 0)
+		must(b, err)
+	}
+}
