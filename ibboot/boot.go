@@ -102,7 +102,7 @@ func (b boot) run(ctx context.Context) (outcome, error) {
 	cfg := b.cfg
 	b.node.Build = cfg.build.id
 	downloads := download.New(download.Config{
-		Route: b.network.Route, Trust: cfg.trust, Proxy: cfg.Proxy, Mirrors: cfg.Mirrors, Seed: b.seed, Status: b.status,
+		Route: b.network.Route, Trust: cfg.trust, Proxy: cfg.Proxy, Mirrors: cfg.Mirrors, Swarm: cfg.swarm, Seed: b.seed, Status: b.status,
 		Files: b.localFiles, CheckSize: b.checkSize, Trial: cfg.DryRun, OtherPortReady: b.turn.otherReady, AnswerTimeout: cfg.AnswerTimeout,
 	})
 	defer func() { b.status.Warn(downloads.Close()) }()

@@ -49,6 +49,7 @@ type Config struct {
 	URL           string     // overrides the lease's boot file
 	Mirrors       []*url.URL // hold the same paths as the boot server
 	Proxy         *url.URL
+	Swarm         string        // HOST:PORT of a swarm server; ibboot-swarm must lie beside this program
 	AnswerTimeout time.Duration // for a server to build an answer; zero for five minutes
 	Append        string        // for the booted kernel's command line
 	Handoff       string        // "auto" (or empty), "static" or "off"

@@ -3,6 +3,7 @@ package ibboot
 import (
 	"runtime"
 
+	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/fetch/trust"
 	"github.com/ibboot/ibboot/internal/handoff"
 	"github.com/ibboot/ibboot/internal/image"
@@ -17,6 +18,7 @@ import (
 type settings struct {
 	Config
 	trust   *trust.Policy
+	swarm   *fetch.Swarm // nil without the option
 	lease   lease.Config
 	handoff handoff.Mode
 	kexec   kexec.Mode
@@ -46,12 +48,18 @@ func newSettings(cfg Config, builtIn image.Config) (*settings, error) {
 	if err != nil {
 		return nil, err
 	}
+	var sharing *fetch.Swarm
+	if cfg.Swarm != "" {
+		if sharing, err = fetch.NewSwarm(cfg.Swarm); err != nil {
+			return nil, err
+		}
+	}
 	if cfg.DryRun {
 		cfg.Terminal = nil // nothing waits for a key
 	}
 	backlog := syslog.New()
 	return &settings{
-		Config: cfg, trust: policy, handoff: mode, kexec: kexecMode, backlog: backlog, log: newLog(cfg.Events, backlog),
+		Config: cfg, trust: policy, swarm: sharing, handoff: mode, kexec: kexecMode, backlog: backlog, log: newLog(cfg.Events, backlog),
 		build: runningBuild(cfg.KernelArgs),
 		lease: lease.Config{
 			Method: method, MAC: cfg.MAC, UserClass: cfg.UserClass, VendorClass: cfg.VendorClass, BootFile: cfg.URL, Gentle: cfg.DryRun,

@@ -1,6 +1,7 @@
 package options
 
 import (
+	"github.com/ibboot/ibboot/internal/fetch/swarm"
 	"github.com/ibboot/ibboot/internal/lease/dhcp"
 	"github.com/ibboot/ibboot/internal/linux/cmdline"
 	"github.com/ibboot/ibboot/smc"
@@ -59,6 +60,8 @@ var table = []option{
 		set: func(o *Options, v string) (err error) { o.Mirrors, err = webURLs(v); return err }},
 	{name: "proxy", help: "`URL` of an HTTP proxy or cache",
 		set: func(o *Options, v string) (err error) { o.Proxy, err = optional(v, webURL); return err }},
+	{name: "swarm", help: "share large files with other nodes, through the swarm server at `HOST[:PORT]`",
+		set: func(o *Options, v string) (err error) { o.Swarm, err = optional(v, swarm.ParseServer); return err }},
 	{name: "skip-denied", help: "search on for a pxelinux or GRUB config when the server denies access to a name", isSwitch: true,
 		set: func(o *Options, v string) (err error) { o.SkipDenied, err = onOff(v); return err }},
 	{name: "answer-timeout", help: "`TIME` that a server may take to build an answer (default 5m)",
