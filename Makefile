@@ -26,18 +26,21 @@ ASKGO := $(if $(and $(SUDO_USER),$(filter install,$(MAKECMDGOALS))),,FORCE)
 .DELETE_ON_ERROR:
 
 all: programs kernel $(OUT)/initramfs.img
-programs: $(OUT)/ibboot $(OUT)/ibboot-rescue build/mkibboot
+programs: $(OUT)/ibboot $(OUT)/ibboot-swarm $(OUT)/ibboot-rescue build/mkibboot
 kernel: $(OUT)/vmlinuz
 uki: $(OUT)/ibboot.efi
 iso: $(OUT)/ibboot.iso
 
 # Go knows best what is stale. An unchanged program keeps its date, so that
 # the images are not made again.
-$(sort $(foreach dir,build $(OUT),$(dir)/ibboot $(dir)/mkibboot)): $(ASKGO)
+$(sort $(foreach dir,build $(OUT),$(dir)/ibboot $(dir)/mkibboot $(dir)/ibboot-swarm)): $(ASKGO)
 	@mkdir -p $(@D)
 	@test ! -e $@ || cp -p $@ $@.new
 	GOARCH=$(if $(filter build,$(@D)),$(HOSTARCH),$(ARCH)) $(GOBUILD) $(SMALL) -o $@.new ./cmd/$(@F)
 	@if test -e $@ && test "$$(sha256sum <$@.new)" = "$$(sha256sum <$@)"; then rm $@.new; else mv $@.new $@; fi
+
+# The swarm's engine is in no small image, and its speed counts for more.
+$(OUT)/ibboot-swarm: SMALL =
 
 # With inlining and without -a, the busybox uses Go's build cache.
 $(OUT)/ibboot-rescue: initramfs/rescue.txt go.mod
@@ -62,7 +65,7 @@ $(OUT)/stub:
 
 # IMAGEFLAGS passes options on, as in: make iso IMAGEFLAGS='-set pkey=0x8010'
 MKIBBOOT = build/mkibboot -ibboot $(OUT)/ibboot -modules $(OUT)/modules $(IMAGEFLAGS)
-IMAGEPARTS = build/mkibboot $(OUT)/ibboot $(OUT)/ibboot-rescue $(OUT)/vmlinuz $(OUT)/imageflags
+IMAGEPARTS = build/mkibboot $(OUT)/ibboot $(OUT)/ibboot-swarm $(OUT)/ibboot-rescue $(OUT)/vmlinuz $(OUT)/imageflags
 
 # mkibboot runs again when the options change, and whenever there are any,
 # since they may name files.

@@ -25,6 +25,8 @@ type Spec struct {
 	// Shell is the path of ibboot-rescue, or "" for no rescue shell. With a
 	// shell come the kernel's USB keyboard drivers.
 	Shell string
+	// Swarm is the path of ibboot-swarm, which the option swarm needs, or "".
+	Swarm string
 
 	// Modules is the lib/modules/RELEASE directory of the kernel that will run the
 	// image. Modules may be compressed or built in, and depmod need not have run.
@@ -136,7 +138,7 @@ func Build(ctx context.Context, w io.Writer, spec Spec) (*Report, error) {
 	b := &builder{Spec: spec, format: format}
 	// The kernel runs an image that it could unpack only in part, so the keys
 	// come before the program that would boot anything without them.
-	for _, add := range []func() error{b.addSite, b.addProgram, b.addShell, b.addModules, b.addFiles} {
+	for _, add := range []func() error{b.addSite, b.addProgram, b.addShell, b.addSwarm, b.addModules, b.addFiles} {
 		if err := errors.Join(ctx.Err(), add()); err != nil {
 			return nil, err
 		}

@@ -63,6 +63,15 @@ func (b *builder) addProgram() error {
 	)
 }
 
+// addSwarm puts the engine beside ibboot, which is /init.
+func (b *builder) addSwarm() error {
+	if b.Swarm == "" {
+		return nil
+	}
+	b.begin("swarm").linked = true
+	return b.addExecutable(b.Swarm, "ibboot-swarm")
+}
+
 func (b *builder) addShell() error {
 	if b.Shell == "" {
 		return nil

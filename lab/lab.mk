@@ -28,7 +28,7 @@ LABTEST = $(GOTEST) -count=1 -timeout=60m -parallel=$(PARALLEL)
 UNITS = $(shell $(GO) list ./... | grep -v '/lab\(/\|$$\)') ./lab/fabric/connectx ./lab/fabric/ibswitch
 LABS = $(filter-out %/connectx %/ibswitch,$(shell $(GO) list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./lab/...))
 
-CONCURRENT = ./cmd/ibboot ./cmd/internal/tty ./ibboot ./ipoib ./smc/... ./internal/fetch/... ./internal/lease/... \
+CONCURRENT = ./cmd/ibboot ./cmd/ibboot-swarm ./cmd/internal/tty ./ibboot ./ipoib ./smc/... ./internal/fetch/... ./internal/lease/... \
 	./internal/linux/kmod ./internal/payload ./internal/port ./internal/report/...
 
 .PHONY: demo test unit race fuzz bench soak lab-headers lab-packages lab-ready
@@ -58,7 +58,7 @@ test: lab-ready
 	@echo 'All tests passed.'
 
 race: lab-headers
-	CGO_ENABLED=1 $(GOTEST) -race $(CONCURRENT)
+	CGO_ENABLED=1 $(GOTEST) -race -tags=nosqlite,disable_libutp $(CONCURRENT)
 
 # Go fuzzes one target of one package at a time.
 fuzz: lab-headers

@@ -23,6 +23,7 @@ type job struct {
 	defaults                      options.Options // spec.Defaults, as a node will read them
 	output, format                string
 	kernel, stub, cmdline, signed string
+	swarm                         bool
 	shell, list, version          bool
 	given                         map[string]bool // flags on the command line
 }
@@ -53,6 +54,7 @@ func (j *job) flags() *flag.FlagSet {
 	f.Func("drivers", "a `LIST` of mlx5, mlx4, mthca, qib, hfi1 and rxe, or none (default: all that the kernel has)", split(&j.spec.Drivers))
 	f.Func("add-module", "a `LIST` of other modules, by name or as .ko files, to load at boot", split(&j.spec.AddModules))
 	f.BoolVar(&j.shell, "shell", true, "include the rescue shell; never with -key")
+	f.BoolVar(&j.swarm, "swarm", false, "include ibboot-swarm, for the option swarm; -set swarm=HOST does so too")
 	f.StringVar(&j.spec.Program, "ibboot", "", "the ibboot program, `FILE` (default: the one beside mkibboot)")
 	f.Func("set", "build in an option's default, `NAME=VALUE`, or a module's parameter, MODULE.NAME=VALUE; may be repeated", j.addDefault)
 	f.Func("ca", "trust the certificates in `FILE` for HTTPS and imgverify; may be repeated", each(&j.spec.CA))
@@ -167,6 +169,8 @@ func (j *job) check() error {
 		return errors.New("an image with -key cannot hold the rescue shell, which could boot anything")
 	case !j.shell && j.defaults.OnFail == options.Shell:
 		return errors.New("on-fail=shell needs the rescue shell, which this image leaves out")
+	case j.given["swarm"] && !j.swarm && j.defaults.Swarm != "":
+		return errors.New("-set swarm needs ibboot-swarm, which -swarm=false leaves out")
 	case j.spec.HTTPSScripts && (len(j.spec.Keys) == 0 || len(j.spec.CA) == 0):
 		return errors.New("-https-scripts needs both -key and -ca")
 	case strings.ContainsFunc(j.cmdline, func(r rune) bool { return r != '\t' && unicode.IsControl(r) }):

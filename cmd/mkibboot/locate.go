@@ -51,6 +51,11 @@ func (j *job) locateParts() error {
 			return fmt.Errorf("the rescue shell, %s, is in neither %s nor %s; run make, or use -shell=false", rescueName, dir, installed)
 		}
 	}
+	if j.swarm || j.defaults.Swarm != "" {
+		if j.spec.Swarm = first(filepath.Join(dir, "ibboot-swarm")); j.spec.Swarm == "" {
+			return fmt.Errorf("there is no ibboot-swarm beside %s; run make", program)
+		}
+	}
 	if j.spec.Root != "" {
 		return nil
 	}

@@ -80,6 +80,19 @@ func TestReport(t *testing.T) {
 	matches(t, remarks, `^mkibboot: warning: hfi1 may need firmware .*: hfi1_sbus.fw$`)
 }
 
+func TestSwarm(t *testing.T) {
+	install(t)
+	_, remarks := mkibboot(t, 1, parts+"-swarm -o image")
+	matches(t, remarks, "no ibboot-swarm beside")
+	kmodtest.Files{"usr/bin/ibboot-swarm": kmodtest.ELF(elf.EM_X86_64)}.Write(t, ".")
+	for _, option := range []string{"-swarm", "-set swarm=head"} {
+		report, _ := mkibboot(t, 0, parts+option+" -o image")
+		matches(t, report, `^  swarm .* /ibboot-swarm$`)
+	}
+	_, remarks = mkibboot(t, 2, parts+"-swarm=false -set swarm=head -o image")
+	matches(t, remarks, "needs ibboot-swarm")
+}
+
 func TestHelpAndVersion(t *testing.T) {
 	help, _ := mkibboot(t, 0, "-help")
 	matches(t, help, `^Usage: mkibboot`, `^  -compress zstd\|xz\|gzip$`)

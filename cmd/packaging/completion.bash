@@ -1,4 +1,4 @@
-# Bash completion for ibboot and mkibboot. It reads the program's own help.
+# Bash completion for ibboot, mkibboot and ibboot-swarm. It reads the program's own help.
 
 _ibboot() {
 	local word=$2 previous=$3 command=("${1/#\~/$HOME}") help value
@@ -12,6 +12,9 @@ _ibboot() {
 		fi
 		grep -qxF -e "${COMP_WORDS[1]}" <<<"$commands" || return
 		command+=("${COMP_WORDS[1]}")
+	elif [[ ${1##*/} == ibboot-swarm ]] && ((COMP_CWORD == 1)); then
+		mapfile -t COMPREPLY < <(compgen -W "serve status version -help" -- "$word")
+		return
 	fi
 	help=$("${command[@]}" -help 2>&1)
 
@@ -25,7 +28,7 @@ _ibboot() {
 	FILE | SOURCE*) compopt -o default ;;
 	?*) ;;
 	*)
-		if [[ -z $word && $help == *'URL|FILE'* || $word == [^-]* ]]; then
+		if [[ -z $word && $help == *'URL|FILE'* || -z $word && $help == *DIR...* || $word == [^-]* ]]; then
 			compopt -o default
 		else
 			mapfile -t COMPREPLY < <(compgen -W "$(awk '/^  -/ { print $1 }' <<<"$help")" -- "${word/#--/-}")
@@ -34,4 +37,4 @@ _ibboot() {
 	esac
 }
 
-complete -F _ibboot ibboot mkibboot
+complete -F _ibboot ibboot mkibboot ibboot-swarm
