@@ -180,7 +180,7 @@ func (j judge) checkMemory(v *Verdict, entry payload.Entry, found inventory) err
 	if unpacking := packed + found.unpacked; unpacking > v.Memory {
 		v.Memory, stage = unpacking, "for the booted kernel to unpack the initrd"
 	}
-	if inHalf := 2 * found.unpacked; inHalf > v.Memory && unpacksIntoTmpfs(entry.Cmdline) {
+	if inHalf := 2 * found.unpacked; inHalf > v.Memory && cmdline.UnpacksIntoTmpfs(entry.Cmdline) {
 		v.Memory, stage = inHalf, fmt.Sprintf("since the initrd unpacks to %s, in a tmpfs that may take half of the memory", text.Size(found.unpacked))
 	}
 	if j.memory > 0 && v.Memory > j.memory {
@@ -188,18 +188,4 @@ func (j judge) checkMemory(v *Verdict, entry payload.Entry, found inventory) err
 			"a node has %s of memory, and needs at least %s %s", text.Size(j.memory), text.Size(v.Memory), stage)
 	}
 	return nil
-}
-
-// unpacksIntoTmpfs is Linux's choice between tmpfs and ramfs for the first root.
-func unpacksIntoTmpfs(line string) bool {
-	var root, types string
-	for _, arg := range cmdline.Kernel(line) {
-		switch name, value := arg.Cut(); name {
-		case "root":
-			root = value
-		case "rootfstype":
-			types = value
-		}
-	}
-	return root == "" && types == "" || strings.Contains(types, "tmpfs")
 }

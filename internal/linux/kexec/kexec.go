@@ -20,9 +20,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ibboot/ibboot/internal/errs"
+	"github.com/ibboot/ibboot/internal/linux/cmdline"
 	"github.com/ibboot/ibboot/internal/linux/sysfs"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
+	"github.com/ibboot/ibboot/internal/text"
 )
 
 // A Mode chooses the system call that loads a kernel.
@@ -172,6 +174,11 @@ func (m machine) prepare(ctx context.Context, e payload.Entry, logf Logf, use fu
 	direct, err := m.choose(entryDemand(info, initrdSize), logf)
 	if err != nil {
 		return err
+	}
+	// Linux sizes that tmpfs while the initrd still takes up memory.
+	if room := (m.ram - initrdSize) / 2; initrdSize > room && cmdline.UnpacksIntoTmpfs(e.Cmdline) {
+		logf("warning: the initrd is %s, and the new kernel may unpack only %s of it into its tmpfs; "+
+			"add rootfstype=ramfs to its arguments, which has no such limit", text.Size(initrdSize), text.Size(room))
 	}
 	e.Kernel = kernel
 	return use(checked{e, info, direct})

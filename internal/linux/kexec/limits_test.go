@@ -2,7 +2,6 @@ package kexec
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -11,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff/sample"
 	"github.com/ibboot/ibboot/internal/report"
@@ -172,10 +172,10 @@ func TestRulesHoldOnAnyMachine(t *testing.T) {
 		for _, mode := range []Mode{Auto, File, Direct} {
 			m := node(mode, release, ram, free)
 			direct, err := choose(m)
-			lockedDirect, _ := choose(locked(m))
+			lockedDirect, lockedErr := choose(locked(m))
 			mayCrash := release == "6.1" && size > oldFileLimit
 			for rule, broken := range map[string]bool{
-				"under lockdown, nothing goes direct":                   lockedDirect,
+				"under lockdown, nothing goes direct":                   lockedDirect || mode == Direct && lockedErr == nil,
 				"only auto changes path":                                err == nil && mode != Auto && direct != (mode == Direct),
 				"auto keeps kexec_file_load where that is safe":         mode == Auto && fileErr == nil && !mayCrash && direct,
 				"what kexec_file_load takes, every mode takes":          fileErr == nil && err != nil,
@@ -197,8 +197,28 @@ func TestMemoryNeededIsWhatALoadAsksFor(t *testing.T) {
 		must(t, err)
 		left := need - initrd - e.Kernel.Size()
 		must(t, node(mode, "6.1", gib, left).check(e, t.Logf))
-		if _, ok := errors.AsType[*payload.TooLargeError](node(mode, "6.1", gib, left-1).check(e, t.Logf)); !ok {
+		if !errs.Has[*payload.TooLargeError](node(mode, "6.1", gib, left-1).check(e, t.Logf)) {
 			t.Errorf("%s: a byte less than %d is enough", mode, need)
+		}
+	}
+}
+
+func TestWarnsOfATmpfsThatIsTooSmall(t *testing.T) {
+	for _, c := range []struct {
+		initrd        int64
+		cmdline, says string
+	}{
+		{4 * gib, "", ""},
+		{5 * gib, "", "warning...5.00 GiB...only 3.50 GiB...rootfstype=ramfs"},
+		{5 * gib, "root=x rootfstype=tmpfs", "warning"},
+		{5 * gib, "rootfstype=ramfs", ""},
+		{5 * gib, "root=initramfs", ""},
+	} {
+		e := payload.Entry{Kernel: file(t, sample.BzImage()), Initrds: []payload.Initrd{{File: hollow(t, c.initrd)}}, Cmdline: c.cmdline}
+		var words string
+		must(t, node(Direct, "6.1", 12*gib, 7*gib).check(e, func(format string, args ...any) { words += fmt.Sprintf(format, args...) }))
+		if !says(words, c.says) {
+			t.Errorf("%d bytes with %q: got %q, want %q", c.initrd, c.cmdline, words, c.says)
 		}
 	}
 }
