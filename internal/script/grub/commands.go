@@ -63,7 +63,7 @@ func init() {
 			"net_ls_dns net_ls_routes": {run: func(*machine, call) error { return nil }},
 		// Configs ask these whether there is a screen, a key held down or a setup program.
 		"false loadfont background_image background_color keystatus hwmatch cmostest fwsetup probe": {
-			run: func(*machine, call) error { return isFalse },
+			run: func(*machine, call) error { return errFalse },
 		},
 		// These must fail, whereas an unknown command counts as a success.
 		"verify_detached trust distrust hashsum md5sum sha1sum sha256sum sha512sum": unsupported("ibboot checks files in its own way (docs/security.md)"),
@@ -119,7 +119,7 @@ func (m *machine) read(c call) error {
 	switch {
 	case errors.Is(err, keyboard.ErrTimeout):
 		m.giveUp(errNoReader)
-		return isFalse
+		return errFalse
 	case err != nil || len(c.args) == 0:
 		return err
 	}
@@ -138,7 +138,7 @@ func (m *machine) sleep(c call) error {
 	ends := func(k keyboard.Key) bool { return c.has("interruptible") && k == keyboard.Escape }
 	err := m.keyboard.Sleep(m.ctx, duration(seconds), c.leavesNext, ends)
 	if errors.Is(err, keyboard.ErrCancelled) {
-		return isFalse
+		return errFalse
 	}
 	return err
 }
@@ -147,7 +147,7 @@ func duration(seconds uint64) time.Duration { return time.Duration(min(seconds, 
 
 func (m *machine) searchDisks(call) error {
 	m.noteDisk()
-	return notFound
+	return exitStatus(notFound)
 }
 
 // noteDisk records that the config has asked for a local disk. If it then gives up,

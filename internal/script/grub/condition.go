@@ -17,7 +17,7 @@ func truth(ok bool) error {
 	if ok {
 		return nil
 	}
-	return isFalse
+	return errFalse
 }
 
 func (m *machine) test(c call) error {
@@ -166,11 +166,11 @@ func (m *machine) regexp(c call) error {
 	re, err := compileExtended(pattern)
 	if err != nil {
 		m.settle(fmt.Errorf("regexp: %w", err))
-		return isFalse
+		return errFalse
 	}
 	match := re.FindStringSubmatchIndex(subject.Text)
 	if match == nil {
-		return isFalse
+		return errFalse
 	}
 	for _, name := range c.options["set"] {
 		group := uint64(1)

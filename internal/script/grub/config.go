@@ -25,11 +25,15 @@ func (m *machine) readConfig(f *payload.File, u *url.URL) (s script, err error) 
 	if info := sniff.Inspect(f, f.Size()); info.Kind == sniff.IPXEScript || strings.Contains(s.source, "\x00") {
 		return script{}, fmt.Errorf("%s is %v, not a GRUB config", s.file, info)
 	}
-	m.files, m.bytes = m.files+1, m.bytes+len(s.source)
+	return s, m.countRead(1, len(s.source))
+}
+
+func (m *machine) countRead(files, bytes int) error {
+	m.files, m.bytes = m.files+files, m.bytes+bytes
 	if m.files > env.MaxFiles || m.bytes > maxRead {
-		return script{}, env.Abortf("more than the limit of %d configs or %d MiB have been read", env.MaxFiles, maxRead>>20)
+		return env.Abortf("more than the limit of %d configs or %d MiB have been read", env.MaxFiles, maxRead>>20)
 	}
-	return s, nil
+	return nil
 }
 
 func (m *machine) fetchConfig(path word) (_ script, err error) {

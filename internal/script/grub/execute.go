@@ -164,7 +164,7 @@ func (m *machine) runCommand(s *simpleCommand) status {
 	negated := keyword(args[0]) == "!"
 	if negated {
 		if args = args[1:]; len(args) == 0 {
-			return m.settle(errors.New("no command follows the !"))
+			return m.settle(errors.New("a ! has no command after it"))
 		}
 	}
 	result, known := m.dispatch(call{name: args[0].Text, args: args[1:], block: s.block, leavesNext: s.leavesNext}, args[0])
@@ -265,7 +265,7 @@ func (m *machine) returnStatus(c call) error {
 		return cmp.Or(err, errNoFrame)
 	}
 	m.flow.returning = true
-	return status(n)
+	return exitStatus(n)
 }
 
 func (m *machine) shift(c call) error {
@@ -274,7 +274,7 @@ func (m *machine) shift(c call) error {
 	}
 	n, err := c.count(1)
 	if err != nil || n > len(m.frame.args) {
-		return badArgument
+		return exitStatus(badArgument)
 	}
 	m.frame.args, m.version = m.frame.args[n:], m.version+n
 	return nil
@@ -300,5 +300,10 @@ func (m *machine) eval(c call) error {
 			return env.Refuse("bring characters other than letters, digits and ._:- to code", code)
 		}
 	}
-	return m.nested(m.frame, func() status { return m.runScript(script{m.at, code.Text}) })
+	if strings.Contains(code.Text, "function") { // which is kept, as a config's are
+		if err := m.countRead(0, len(code.Text)); err != nil {
+			return err
+		}
+	}
+	return exitStatus(m.nested(m.frame, func() status { return m.runScript(script{m.at, code.Text}) }))
 }

@@ -19,6 +19,7 @@ var errLongCommand = fmt.Errorf("the command is longer than the limit of %d KiB"
 // An expansion turns words as they were written into arguments.
 type expansion struct {
 	args []word
+	// size counts the bytes handled, with blanks and one more for each value.
 	size int
 	// text and origins hold the argument that has been started, which may be empty.
 	text, origins []byte
@@ -26,15 +27,26 @@ type expansion struct {
 }
 
 func (e *expansion) add(w word) {
-	if e.size += len(w.Text); e.size <= env.MaxLine {
-		e.text, e.origins, e.started = append(e.text, w.Text...), append(e.origins, w.Origins...), true
+	e.text, e.origins, e.started = append(e.text, w.Text...), append(e.origins, w.Origins...), true
+}
+
+func (e *expansion) addValues(values []word, quoted, locked bool) {
+	for i, value := range values {
+		if i > 0 {
+			e.endArgument()
+		}
+		if e.size += len(value.Text) + 1; quoted {
+			e.add(value)
+		} else {
+			e.split(value, locked)
+		}
 	}
 }
 
 func (e *expansion) endArgument() {
 	if e.started {
 		e.args = append(e.args, word{Text: string(e.text), Origins: string(e.origins)})
-		e.text, e.origins, e.started, e.size = e.text[:0], e.origins[:0], false, e.size+1
+		e.text, e.origins, e.started = e.text[:0], e.origins[:0], false
 	}
 }
 
@@ -65,31 +77,20 @@ func (m *machine) expand(words [][]part) ([]word, error) {
 	var e expansion
 	for _, parts := range words {
 		for _, p := range parts {
-			m.Pacer.Work(1)
-			if !p.variable {
+			if p.variable {
+				e.addValues(m.values(p), p.quoted, m.Locked)
+			} else {
 				e.add(own(p.text))
-				continue
-			}
-			for i, value := range m.values(p) {
-				if i > 0 {
-					e.endArgument()
-				}
-				if m.Pacer.Work(1 + len(value.Text)); p.quoted {
-					e.add(value)
-				} else {
-					e.split(value, m.Locked)
-				}
+				e.size += len(p.text)
 			}
 			if e.size > env.MaxLine {
 				return nil, env.Abort(errLongCommand)
 			}
 		}
 		e.endArgument()
+		m.Pacer.Work(len(parts))
 	}
 	m.Pacer.Work(e.size)
-	if e.size > env.MaxLine+1 {
-		return nil, env.Abort(errLongCommand)
-	}
 	return e.args, nil
 }
 

@@ -54,7 +54,7 @@ func Run(ctx context.Context, e env.Env, s Start) error {
 func RunConfig(ctx context.Context, e env.Env, entry payload.Entry) error {
 	s := Start{Config: entry.Kernel}
 	if u := entry.Kernel.URL; u != nil {
-		s.LoaderDir = &url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path[:strings.LastIndexByte(u.Path, '/')+1]}
+		s.LoaderDir = env.FolderOf(u)
 	}
 	return Run(ctx, e, s)
 }

@@ -20,7 +20,7 @@ func wantResult(t *testing.T, r *grubtest.Rig, want string) {
 	}
 }
 
-func wantError(t *testing.T, r *grubtest.Rig, parts ...string) error {
+func wantError(t *testing.T, r *grubtest.Rig, parts ...string) {
 	t.Helper()
 	err := r.Run(t.Context())
 	for _, part := range parts {
@@ -28,7 +28,6 @@ func wantError(t *testing.T, r *grubtest.Rig, parts ...string) error {
 			t.Fatalf("got %v and booted %q, want an error with %q\n%s", err, r.Booted, part, &r.Log)
 		}
 	}
-	return err
 }
 
 // The lab checks the same results against the real GRUB.

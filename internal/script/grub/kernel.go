@@ -3,6 +3,7 @@ package grub
 import (
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -39,6 +40,10 @@ func (m *machine) linux(c call) error {
 		return errNoFile
 	}
 	m.unload()
+	if path.Base(c.args[0].Text) == "chain.c32" { // Ironic sends a node to its disk in this way
+		m.end(fmt.Errorf("chain.c32: %w", env.ErrLocalDisk))
+		return errFalse
+	}
 	cmdline, err := m.commandLine(c.args)
 	if err != nil {
 		return err
@@ -58,8 +63,8 @@ func (m *machine) linux(c call) error {
 
 // commandLine builds the kernel's command line from its path and its arguments.
 func (m *machine) commandLine(args []word) (string, error) {
-	path, _ := cutDigest(args[0])
-	line := []string{"BOOT_IMAGE=" + quote(m.imageName(path))}
+	file, _ := cutDigest(args[0])
+	line := []string{"BOOT_IMAGE=" + quote(m.imageName(file))}
 	for _, w := range args[1:] {
 		arg, err := m.Argument(w)
 		if err != nil {
@@ -82,12 +87,12 @@ func quote(arg string) string {
 
 // imageName keeps the outside parts of a path within BOOT_IMAGE. They are escaped
 // and not refused, since the config did not ask for this argument.
-func (m *machine) imageName(path word) string {
+func (m *machine) imageName(file word) string {
 	var out strings.Builder
-	for i := range len(path.Text) {
-		c := path.Text[i]
+	for i := range len(file.Text) {
+		c := file.Text[i]
 		harmless := env.IsPlain(c) || strings.IndexByte("/(),[]", c) >= 0 || !m.Locked && ' ' < c && c < 0x7f && strings.IndexByte("\"'\\`", c) < 0
-		if path.Origins[i] == env.Own || harmless {
+		if file.Origins[i] == env.Own || harmless {
 			out.WriteByte(c)
 		} else {
 			fmt.Fprintf(&out, "%%%02X", c)
@@ -143,7 +148,7 @@ func (m *machine) bootCommand(call) error {
 	case m.brokenBlock != nil && m.entries == 0:
 		// The lines that led here may be the rest of an entry, or both sides of an if.
 		m.end(m.brokenBlock)
-		return isFalse
+		return errFalse
 	}
 	return m.boot()
 }
@@ -155,7 +160,7 @@ func (m *machine) boot() error {
 	if m.kernel.initrdErr != nil {
 		m.cause = m.kernel.initrdErr
 		m.printf("not starting a kernel whose initrd is missing")
-		return isFalse
+		return errFalse
 	}
 	if !m.Locked && slices.Contains([]string{"enforce", "1"}, m.get("check_signatures").Text) {
 		return env.Abort(errSignatures)
@@ -169,7 +174,7 @@ func (m *machine) boot() error {
 		m.end(err)
 	default:
 		m.at = m.kernel.at
-		return m.settle(loadError{err})
+		return exitStatus(m.settle(loadError{err}))
 	}
 	return nil
 }

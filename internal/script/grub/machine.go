@@ -18,7 +18,7 @@ const (
 	maxNesting = 64      // of blocks in one config
 	maxCalls   = 256     // of functions, entries and evals that are running at once
 	maxHeld    = 8 << 20 // bytes, in variables and entries
-	maxRead    = 8 << 20 // bytes, in all configs
+	maxRead    = 4 << 20 // bytes, in all configs
 
 	// Work is counted in bytes handled, plus stepCost for each step.
 	stepCost = 64
@@ -26,7 +26,7 @@ const (
 	printCost = 8 << 10
 )
 
-// A status is the value of $?. A command returns it as an error to fail silently.
+// A status is the value of $?.
 type status int
 
 // The numbers are GRUB's.
@@ -37,7 +37,12 @@ const (
 	badArgument status = 18
 )
 
-func (s status) Error() string { return "status " + strconv.Itoa(int(s)) }
+// An exitStatus is the error of a command that has a status and no message.
+type exitStatus status
+
+func (s exitStatus) Error() string { return "status " + strconv.Itoa(int(s)) }
+
+var errFalse error = exitStatus(isFalse)
 
 // errLoaded ends every config once a kernel is loaded.
 var errLoaded = errors.New("a kernel is loaded")
@@ -108,8 +113,8 @@ func (m *machine) giveUp(err error) {
 // settle turns a command's error into its status. As in GRUB, the config goes on
 // after a failure, but for those that no config may catch.
 func (m *machine) settle(err error) status {
-	if s, ok := errors.AsType[status](err); ok || err == nil {
-		return s
+	if s, ok := errors.AsType[exitStatus](err); ok || err == nil {
+		return status(s)
 	}
 	switch {
 	case errors.Is(err, env.ErrLoop) || errors.Is(err, env.ErrYield):

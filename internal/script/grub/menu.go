@@ -62,7 +62,7 @@ func (m *machine) addEntry(c call) error {
 		e.Key = keyboard.Key(key[0])
 	}
 	m.menu.entries = append(m.menu.entries, e)
-	m.hold(2*stepCost + len(e.id.Text))
+	m.hold(2*stepCost + len(e.id.Text) + len(e.body.source))
 	for _, arg := range e.args {
 		m.hold(stepCost/2 + len(arg.Text))
 	}
@@ -172,18 +172,27 @@ func (m *machine) showMenu(mode menuMode) {
 				m.end(m.cause)
 			}
 		default:
-			for m.runEntry(e, true); ; m.runEntry(e, true) {
-				if e = m.nextFallback(); e == nil {
-					break
-				}
-				m.printf("going on with the fallback")
-			}
+			m.runWithFallbacks(e)
 			if !mode.passThrough {
 				m.end(m.cause)
 			}
 		}
 		if mode.passThrough {
 			return
+		}
+	}
+}
+
+func (m *machine) runWithFallbacks(e *entry) {
+	for tried := map[*entry]bool{}; m.result == nil; {
+		m.runEntry(e, true)
+		tried[e] = true
+		if e = m.nextFallback(); e == nil {
+			return
+		}
+		m.printf("going on with the fallback")
+		if tried[e] {
+			m.settle(m.Pacer.Pause(m.ctx, "loops"))
 		}
 	}
 }

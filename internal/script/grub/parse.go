@@ -196,7 +196,8 @@ func (p *parser) list(ends ...string) (list []statement) {
 	for p.err == nil {
 		list = append(list, p.statement())
 		// Only an entry's closing brace needs no delimiter before it.
-		if !p.delimiter() && !(p.is("}") && p.open[len(p.open)-1].source == "{") {
+		endsEntry := p.is("}") && p.open[len(p.open)-1].source == "{"
+		if !p.delimiter() && !endsEntry {
 			p.unexpected(`";" or the end of the line`)
 		}
 		if p.is(ends...) {

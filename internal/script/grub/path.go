@@ -156,8 +156,9 @@ func (m *machine) open(name word, r fetch.Request) (f *payload.File, u *url.URL,
 	}
 	server := u.Scheme + u.Host
 	if earlier, ok := m.unanswered[server]; ok && earlier.url != u.String() {
+		m.printf("not going on to %s, since the server may yet have the config that it failed to give", fetch.Redact(u))
 		m.end(earlier.err)
-		return nil, nil, isFalse
+		return nil, nil, errFalse
 	}
 	delete(m.unanswered, server)
 	m.flush()
@@ -166,7 +167,7 @@ func (m *machine) open(name word, r fetch.Request) (f *payload.File, u *url.URL,
 		return err
 	})
 	if err != nil && (r.Config || r.BootFile) && !m.Absent(err) {
-		m.unanswered[server] = failedRequest{u.String(), m.at.wrap(err)}
+		m.unanswered[server] = failedRequest{u.String(), m.at.wrap(env.SearchError("a GRUB config", err))}
 	}
 	return f, u, err
 }

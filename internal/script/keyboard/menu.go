@@ -70,6 +70,9 @@ func (k *Keyboard) Pick(ctx context.Context, choices []Choice, chosen int, timeo
 		default:
 			typed = 0
 		}
+		if timeout > 0 && retimeout == 0 {
+			k.printf("waiting for a key: one was pressed, which has stopped the countdown")
+		}
 		k.printf("> %d) %s", chosen+1, choices[chosen].Text)
 	}
 }
