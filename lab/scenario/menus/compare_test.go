@@ -17,6 +17,7 @@ import (
 
 	"github.com/ibboot/ibboot/ibboot"
 	"github.com/ibboot/ibboot/lab/fixture"
+	"github.com/ibboot/ibboot/lab/netns"
 )
 
 var (
@@ -131,6 +132,7 @@ func compare(t *testing.T, root, stub string) (kind string) {
 
 // plan returns what ibboot would boot, or "" if it gives an error.
 func plan(t *testing.T, root string) (boot, log string) {
+	netns.Own(t) // which raises the loopback interface
 	web := httptest.NewServer(http.FileServer(http.Dir(root)))
 	defer web.Close()
 	cfg := ibboot.Config{Events: func(e ibboot.Event) { log += e.Text + "\n" }}

@@ -2,9 +2,9 @@ package menus
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"strings"
 
+	"github.com/ibboot/ibboot/internal/script/env/envtest"
 	"github.com/ibboot/ibboot/lab/fixture"
 )
 
@@ -17,9 +17,8 @@ var folders = []string{"", "other/"}
 // A generator writes random configs. It leaves out what docs/scripts.md lists
 // as different in ibboot.
 type generator struct {
-	*rand.Rand
-	files  fixture.Files
-	serial int
+	*envtest.Dice
+	files fixture.Files
 }
 
 // A scope is one config with its includes, while it is being written.
@@ -33,30 +32,13 @@ type scope struct {
 }
 
 func generate(seed uint64) fixture.Files {
-	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), files: fixture.Files{}}
+	g := &generator{Dice: envtest.NewDice(seed), files: fixture.Files{}}
 	g.files["pxelinux.cfg/default"] = g.config("", 0)
 	return g.files
 }
 
-func (g *generator) chance(percent int) bool { return g.IntN(100) < percent }
-
-func (g *generator) pick(choices ...string) string { return choices[g.IntN(len(choices))] }
-
-// maybe returns a line in so many cases of a hundred.
-func (g *generator) maybe(percent int, line string) string {
-	if g.chance(percent) {
-		return line + "\n"
-	}
-	return ""
-}
-
-func (g *generator) name(prefix string) string {
-	g.serial++
-	return fmt.Sprint(prefix, g.serial)
-}
-
 func (g *generator) image(kind string) string {
-	if g.chance(10) {
+	if g.Chance(10) {
 		return "absent"
 	}
 	return fmt.Sprint(kind, g.IntN(images))
@@ -67,20 +49,20 @@ func (g *generator) config(folder string, depth int) string {
 	s := &scope{generator: g, folder: folder, depth: depth}
 	body := s.body()
 	menu := "menu.c32"
-	if g.chance(15) {
+	if g.Chance(15) {
 		menu += " " + s.menuFiles()
 	}
 	var start string
 	switch g.IntN(10) {
 	case 0, 1, 2:
-		start = "DEFAULT " + s.anyLabel() + g.pick("", "", " typed") + "\n"
+		start = "DEFAULT " + s.anyLabel() + g.Pick("", "", " typed") + "\n"
 	case 3, 4, 5:
-		start = "DEFAULT " + g.pick(menu, menu, "menu") + "\n"
+		start = "DEFAULT " + g.Pick(menu, menu, "menu") + "\n"
 	default:
-		start = "UI " + menu + "\n" + g.maybe(60, "DEFAULT "+s.anyLabel())
+		start = "UI " + menu + "\n" + g.Maybe(60, "DEFAULT "+s.anyLabel())
 	}
-	start += g.maybe(25, "PROMPT 1") + g.maybe(5, "NOESCAPE 1") + g.maybe(40, "ONERROR "+g.pick(s.kernels...))
-	if g.chance(25) {
+	start += g.Maybe(25, "PROMPT 1") + g.Maybe(5, "NOESCAPE 1") + g.Maybe(40, "ONERROR "+g.Pick(s.kernels...))
+	if g.Chance(25) {
 		return s.settings() + body + start
 	}
 	return start + s.settings() + body
@@ -88,23 +70,23 @@ func (g *generator) config(folder string, depth int) string {
 
 // body returns a top menu's entries. The last is always a kernel.
 func (s *scope) body() string {
-	s.kernels = []string{s.name("last")}
-	return s.entries(0) + "LABEL " + s.kernels[0] + "\nKERNEL kernel0\n" + s.maybe(30, "MENU HIDE")
+	s.kernels = []string{s.Name("last")}
+	return s.entries(0) + "LABEL " + s.kernels[0] + "\nKERNEL kernel0\n" + s.Maybe(30, "MENU HIDE")
 }
 
 // settings returns lines that a submenu inherits, or that hold for all.
 func (s *scope) settings() string {
-	return s.maybe(80, "TIMEOUT "+s.pick("1", "2", "2", "2", "2", "0")) + s.maybe(10, "TOTALTIMEOUT 3") +
-		s.maybe(25, "ONTIMEOUT "+s.anyLabel()+s.pick("", " late")) + s.maybe(20, "MENU ONERROR "+s.pick(s.kernels...)) +
-		s.maybe(25, "APPEND "+s.name("global=")) + s.maybe(15, "IPAPPEND "+s.pick("1", "2", "3")) +
-		s.maybe(5, "INITRD initrd0") + s.maybe(8, "MENU HIDDEN") + s.maybe(4, "MENU SHIFTKEY")
+	return s.Maybe(80, "TIMEOUT "+s.Pick("1", "2", "2", "2", "2", "0")) + s.Maybe(10, "TOTALTIMEOUT 3") +
+		s.Maybe(25, "ONTIMEOUT "+s.anyLabel()+s.Pick("", " late")) + s.Maybe(20, "MENU ONERROR "+s.Pick(s.kernels...)) +
+		s.Maybe(25, "APPEND "+s.Name("global=")) + s.Maybe(15, "IPAPPEND "+s.Pick("1", "2", "3")) +
+		s.Maybe(5, "INITRD initrd0") + s.Maybe(8, "MENU HIDDEN") + s.Maybe(4, "MENU SHIFTKEY")
 }
 
 func (s *scope) anyLabel() string {
-	if len(s.others) > 0 && s.chance(45) {
-		return s.pick(s.others...)
+	if len(s.others) > 0 && s.Chance(45) {
+		return s.Pick(s.others...)
 	}
-	return s.pick(s.kernels...)
+	return s.Pick(s.kernels...)
 }
 
 // menuFiles returns arguments for menu.c32, whose files have labels of their own.
@@ -113,13 +95,13 @@ func (s *scope) menuFiles() string {
 	for range 1 + s.IntN(2) {
 		inner := &scope{generator: s.generator, folder: s.folder, depth: maxDepth}
 		body := inner.body()
-		names = append(names, s.file(inner.settings()+s.maybe(30, "UI menu.c32")+s.maybe(30, "DEFAULT "+inner.anyLabel())+body))
+		names = append(names, s.file(inner.settings()+s.Maybe(30, "UI menu.c32")+s.Maybe(30, "DEFAULT "+inner.anyLabel())+body))
 	}
-	return strings.TrimSpace(strings.Join(names, " ") + s.pick("", "", " ~", " absent"))
+	return strings.TrimSpace(strings.Join(names, " ") + s.Pick("", "", " ~", " absent"))
 }
 
 func (s *scope) file(content string) string {
-	name := s.name("part") + ".cfg"
+	name := s.Name("part") + ".cfg"
 	s.files[s.folder+name] = content
 	return name
 }
@@ -132,10 +114,10 @@ func (s *scope) entries(level int) (text string) {
 		case n < 6:
 			text += "MENU SEPARATOR\n"
 		case n < 22 && level < maxDepth:
-			text += "MENU BEGIN " + s.tag() + "\n" + s.submenu(level) + s.pick("MENU END\n", "menu end\n")
+			text += "MENU BEGIN " + s.tag() + "\n" + s.submenu(level) + s.Pick("MENU END\n", "menu end\n")
 		case n < 28 && level < maxDepth:
 			tag := s.tag()
-			text += s.pick("MENU INCLUDE ", "INCLUDE ") + s.file(s.submenu(level)) + " " + tag + "\n"
+			text += s.Pick("MENU INCLUDE ", "INCLUDE ") + s.file(s.submenu(level)) + " " + tag + "\n"
 		case n < 36 && level < maxDepth:
 			text += "INCLUDE " + s.file(s.entries(level+1)) + "\n"
 		case n < 39:
@@ -148,26 +130,26 @@ func (s *scope) entries(level int) (text string) {
 }
 
 func (s *scope) tag() string {
-	s.tags = append(s.tags, s.name("submenu"))
+	s.tags = append(s.tags, s.Name("submenu"))
 	return s.tags[len(s.tags)-1]
 }
 
 func (s *scope) submenu(level int) string {
 	body := s.entries(level+1) + s.label()
-	return s.maybe(12, "MENU DEFAULT") + s.maybe(20, "MENU START") + s.maybe(25, "TIMEOUT "+s.pick("0", "1")) +
-		s.maybe(20, "ONTIMEOUT "+s.anyLabel()) + s.maybe(10, "APPEND "+s.name("inner=")) + body
+	return s.Maybe(12, "MENU DEFAULT") + s.Maybe(20, "MENU START") + s.Maybe(25, "TIMEOUT "+s.Pick("0", "1")) +
+		s.Maybe(20, "ONTIMEOUT "+s.anyLabel()) + s.Maybe(10, "APPEND "+s.Name("inner=")) + body
 }
 
 func (s *scope) label() string {
-	name := s.name("label")
-	text := s.pick("LABEL ", "label\t") + name + "\n" + s.maybe(25, "  MENU DEFAULT") + s.maybe(15, "  MENU HIDE") +
-		s.maybe(10, "  MENU PASSWD secret") + s.maybe(10, "  TEXT HELP\n  MENU DEFAULT\n  ENDTEXT")
+	name := s.Name("label")
+	text := s.Pick("LABEL ", "label\t") + name + "\n" + s.Maybe(25, "  MENU DEFAULT") + s.Maybe(15, "  MENU HIDE") +
+		s.Maybe(10, "  MENU PASSWD secret") + s.Maybe(10, "  TEXT HELP\n  MENU DEFAULT\n  ENDTEXT")
 	switch n := s.IntN(100); {
 	case n < 8:
 		return text + "  MENU DISABLE\n" + s.kernel(name)
 	case n < 16:
-		target := s.pick(append([]string{"nowhere", ".top"}, s.tags...)...)
-		return text + "  MENU " + s.pick("GOTO "+target, "GOTO "+target, "EXIT", "QUIT") + "\n"
+		target := s.Pick(append([]string{"nowhere", ".top"}, s.tags...)...)
+		return text + "  MENU " + s.Pick("GOTO "+target, "GOTO "+target, "EXIT", "QUIT") + "\n"
 	case n < 24:
 		s.others = append(s.others, name)
 		return text + "  LOCALBOOT 0\n"
@@ -180,16 +162,16 @@ func (s *scope) label() string {
 }
 
 func (s *scope) kernel(name string) string {
-	initrd := s.pick("", " initrd="+s.image("initrd"), " initrd="+s.image("initrd")+","+s.image("initrd"))
-	return "  " + s.pick("KERNEL ", "LINUX ") + s.image("kernel") + "\n" +
-		s.maybe(80, "  APPEND "+s.pick("chosen="+name+initrd, "chosen="+name+initrd, "-")) +
-		s.maybe(30, "  INITRD "+s.image("initrd")) + s.maybe(15, "  IPAPPEND "+s.pick("0", "2", "3"))
+	initrd := s.Pick("", " initrd="+s.image("initrd"), " initrd="+s.image("initrd")+","+s.image("initrd"))
+	return "  " + s.Pick("KERNEL ", "LINUX ") + s.image("kernel") + "\n" +
+		s.Maybe(80, "  APPEND "+s.Pick("chosen="+name+initrd, "chosen="+name+initrd, "-")) +
+		s.Maybe(30, "  INITRD "+s.image("initrd")) + s.Maybe(15, "  IPAPPEND "+s.Pick("0", "2", "3"))
 }
 
 func (s *scope) module() string {
-	a, b := s.pick(s.kernels...), s.pick(s.kernels...)
+	a, b := s.Pick(s.kernels...), s.Pick(s.kernels...)
 	run := func(module, args string) string {
-		return "  " + s.pick("COM32 ", "KERNEL ") + module + "\n  APPEND " + args
+		return "  " + s.Pick("COM32 ", "KERNEL ") + module + "\n  APPEND " + args
 	}
 	// There is one other folder, so only the first config leads there.
 	switch n := s.IntN(8); {
@@ -198,7 +180,7 @@ func (s *scope) module() string {
 	case n == 1:
 		return run("ifcpu64.c32", a+" -- "+b)
 	case n == 2:
-		return run("ifcpu.c32", s.pick("64", "pae", "64 pae")+" -- "+a+" -- "+b)
+		return run("ifcpu.c32", s.Pick("64", "pae", "64 pae")+" -- "+a+" -- "+b)
 	case n == 3:
 		return run("linux.c32", s.image("kernel")+" by=module initrd="+s.image("initrd"))
 	case n == 4:

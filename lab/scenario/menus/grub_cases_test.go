@@ -47,7 +47,9 @@ func TestGRUBCases(t *testing.T) {
 // of the files, by their digests.
 func dryRunResult(t *testing.T, stdout, log string, names map[string]string) string {
 	var r ibboot.Result
-	fixture.Check(t, json.Unmarshal([]byte(stdout), &r))
+	if err := json.Unmarshal([]byte(stdout), &r); err != nil {
+		t.Fatalf("%v\n%s", err, log)
+	}
 	switch {
 	case r.Action == ibboot.Boot:
 		result := names[r.Kernel.SHA256]

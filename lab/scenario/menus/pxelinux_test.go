@@ -15,19 +15,27 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ibboot/ibboot/internal/script/grub/grubtest"
 	"github.com/ibboot/ibboot/lab/fixture"
 )
 
 // The node and its server.
-const (
-	mac     = "00:02:c9:aa:00:11"
-	address = "192.0.2.100"
-	server  = "192.0.2.1"
-)
+const mac, address, server = grubtest.MAC, grubtest.Address, grubtest.Server
 
-// firmware has iPXE stand in for a PXE ROM. DHCP would take seconds.
-const firmware = "set net0/ip " + address + " && set net0/netmask 255.255.255.0 && set net0/next-server " + server +
-	" && set net0/filename pxelinux.0 && ifopen && chain tftp://" + server + "/pxelinux.0 ; sanboot --no-describe"
+// machine returns QEMU's arguments for a node that boots a loader from root, or
+// else its disk. iPXE stands in for a PXE ROM, without DHCP, which would take seconds.
+func machine(t *testing.T, root, loader, stub, network string) []string {
+	disk := fixture.TempFile(t, stub+strings.Repeat("\x00", 1<<20-len(stub)))
+	firmware := "set net0/ip " + address + " && set net0/netmask 255.255.255.0 && set net0/next-server " + server +
+		" && set net0/filename " + loader + " && ifopen && chain tftp://" + server + "/" + loader + " ; sanboot --no-describe"
+	return []string{
+		"-nodefaults", "-accel", "tcg", "-m", "64", "-no-reboot", "-display", "none", "-vga", "std",
+		"-kernel", "/boot/ipxe.lkrn", "-append", firmware,
+		"-drive", "format=raw,if=virtio,snapshot=on,file=" + disk,
+		"-netdev", "user,id=net,ipv6=off,net=192.0.2.0/24,host=" + server + ",tftp=" + root + "," + network,
+		"-device", "virtio-net-pci,netdev=net,romfile=,mac=" + mac,
+	}
+}
 
 // Waits are counted in the BIOS's ticks, 18.2 to a second. A guest that is kept
 // from running loses ticks, so a busy host cannot cut a wait short.
@@ -50,18 +58,14 @@ type guest struct {
 // up soon, and returns "".
 func bootPXELINUX(t *testing.T, root, stub string, enters int, wantBoot bool) string {
 	dir := t.TempDir()
-	console, disk := filepath.Join(dir, "console"), filepath.Join(dir, "disk")
-	fixture.Check(t, os.WriteFile(disk, []byte(stub+strings.Repeat("\x00", 1<<20-len(stub))), 0o644))
+	console := filepath.Join(dir, "console")
 	g := &guest{packets: filepath.Join(dir, "packets")}
 
 	ctx, cancel := context.WithTimeout(t.Context(), 4*time.Minute)
 	defer cancel()
-	qemu := exec.CommandContext(ctx, "qemu-system-x86_64", "-nodefaults", "-accel", "tcg", "-m", "64", "-no-reboot",
-		"-display", "none", "-vga", "std", "-monitor", "stdio", "-kernel", "/boot/ipxe.lkrn", "-append", firmware,
-		"-drive", "format=raw,if=virtio,file="+disk, "-debugcon", "file:"+console, "-device", "isa-debug-exit,iobase=0xf4",
-		"-netdev", "user,id=net,ipv6=off,restrict=on,net=192.0.2.0/24,host="+server+",tftp="+root,
-		"-device", "virtio-net-pci,netdev=net,romfile=,mac="+mac,
-		"-object", "filter-dump,id=dump,netdev=net,maxlen=64,file="+g.packets)
+	qemu := exec.CommandContext(ctx, "qemu-system-x86_64", append(machine(t, root, "pxelinux.0", stub, "restrict=on"),
+		"-monitor", "stdio", "-debugcon", "file:"+console, "-device", "isa-debug-exit,iobase=0xf4",
+		"-object", "filter-dump,id=dump,netdev=net,maxlen=64,file="+g.packets)...)
 	var stderr strings.Builder
 	qemu.Stderr = &stderr
 	g.commands = fixture.Must(t, qemu.StdinPipe)
@@ -135,7 +139,7 @@ func (g *guest) ticks() (int64, error) {
 	}
 }
 
-// assembleStub returns the first two sectors of the stand-in kernel.
+// assembleStub returns the stand-in kernel, up to its mark.
 func assembleStub(t *testing.T) string {
 	dir := t.TempDir()
 	for _, command := range [][]string{

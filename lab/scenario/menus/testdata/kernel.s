@@ -1,5 +1,6 @@
 # A stand-in for Linux. It writes its command line, a newline, the start of its
-# own body and its initrd to QEMU's debug console, and then ends QEMU.
+# own body and its initrd to QEMU's debug console, and then ends QEMU, or halts if
+# QEMU has no device for that. PXELINUX starts it in real mode, and GRUB at its body.
 # As a disk, it writes "local-boot".
 
 	.set CONSOLE, 0xe9
@@ -15,6 +16,8 @@ disk:	xor %ax, %ax
 	cld
 	rep outsb
 	out %al, $EXIT
+1:	hlt
+	jmp 1b
 local:	.ascii "local-boot"
 local_end:
 
@@ -41,7 +44,7 @@ cmdline:
 	.long 0x7fffffff	# the highest address for an initrd
 	.org 0x236
 	.word 0x7f		# xloadflags: a 64-bit kernel
-	.long 2047		# the longest command line
+	.long 8191		# the longest command line
 	.org 0x258
 	.quad BODY
 	.long 0x10000		# memory needed
@@ -86,4 +89,30 @@ gdt_limit:
 gdt_base:
 	.long gdt - disk
 
+# Here the report stands between the bytes STX and ETX, as GRUB shares the console.
 	.org 1024
+	.code32
+body32:	cld
+	mov initrd - disk(%esi), %ebx
+	mov initrd_size - disk(%esi), %ebp
+	mov cmdline - disk(%esi), %esi
+	mov $CONSOLE, %dx
+	mov $2, %al
+	out %al, %dx
+1:	cmpb $0, (%esi)
+	je 2f
+	outsb
+	jmp 1b
+2:	outsb
+	mov $BODY + (mark - body32), %esi
+	mov $64, %ecx
+	rep outsb
+	mov %ebx, %esi
+	mov %ebp, %ecx
+	rep outsb
+	mov $3, %al
+	out %al, %dx
+3:	hlt
+	jmp 3b
+	.balign 16
+mark:
