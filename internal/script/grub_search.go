@@ -57,7 +57,7 @@ func (g grubLoader) configs(node env.Node) (configs []grubConfig) {
 	own, prefix := env.FolderOf(g.url), g.prefixFolder()
 	folders := []*url.URL{prefix, own}
 	// Warewulf would take /grub/grub.cfg for a new node, but answers beside the loader.
-	if g.OwnFolderFirst || !g.known || byHTTP(own) && prefix.Host == own.Host {
+	if g.OwnFolderFirst || !g.known || byHTTP(own) && own.Path == "/efiboot/" {
 		slices.Reverse(folders)
 	}
 	add := func(folder *url.URL, name string) {
