@@ -44,6 +44,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		inEntry("linux (http/k0"):                   " is never closed",
 		inEntry("linux /i0"):                        " line 2: linux: the file given as the kernel is",
 		inEntry("multiboot /xen"):                   " line 2: multiboot: unsupported operation: ibboot starts only Linux",
+		inEntry(`regexp '(a)\1' aa`):                " line 2: regexp: unsupported operation: a back-reference",
 		inEntry("echo hello"):                       ` line 1: the entry "E" boots nothing`,
 		inEntry("source /k0"):                       ", not a GRUB config",
 		inEntry("read a\nlinux /k0"):                " line 2: read waits for a line to be typed",

@@ -145,7 +145,7 @@ func (m *machine) bootCommand(call) error {
 	switch {
 	case m.kernel.Kernel == nil:
 		return errNoKernel
-	case m.brokenBlock != nil && m.entries == 0:
+	case m.brokenBlock != nil && m.inEntries == 0:
 		// The lines that led here may be the rest of an entry, or both sides of an if.
 		m.end(m.brokenBlock)
 		return errFalse

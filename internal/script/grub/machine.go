@@ -68,8 +68,9 @@ type machine struct {
 	// answers are the choices that a plan has been given, and has yet to make.
 	answers string
 
-	calls, depth, entries int // running: frames, configs and menu entries
-	files, bytes          int // in the configs read
+	// calls, depth and inEntries count the frames, configs and entries that are running.
+	calls, depth, inEntries int
+	files, bytes            int // in the configs read
 	// version counts the changes to variables and arguments.
 	version int
 	// unanswered holds, by host, each request for a config that got no clear answer.
@@ -163,7 +164,7 @@ func (m *machine) printf(format string, args ...any) {
 	m.Logf("%s", keyboard.Printable(fmt.Sprintf(format, args...)))
 }
 
-// flush logs what echo -n has left.
+// flush logs what echo has left.
 func (m *machine) flush() {
 	if line := m.partLine; line != "" {
 		m.partLine = ""

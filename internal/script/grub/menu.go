@@ -347,10 +347,10 @@ func (m *machine) runEntry(e *entry, timedOut bool) {
 }
 
 func (m *machine) runBody(e *entry) {
-	m.entries++
+	m.inEntries++
 	m.status = success
 	m.runScript(e.body)
-	m.entries--
+	m.inEntries--
 	if m.flow.returning = false; m.kernel.Kernel != nil && m.result == nil {
 		m.at = m.kernel.at
 		m.settle(m.boot())

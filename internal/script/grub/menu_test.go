@@ -2,6 +2,7 @@ package grub_test
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -10,6 +11,7 @@ import (
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/script/env/envtest"
 	"github.com/ibboot/ibboot/internal/script/grub/grubtest"
+	"github.com/ibboot/ibboot/internal/text"
 )
 
 const entries = `
@@ -111,6 +113,31 @@ func TestLoopsArePaced(t *testing.T) {
 				t.Errorf("%q: %d requests and %d lines in an hour; %v", config, len(r.Requests), lines, err)
 			}
 		})
+	}
+}
+
+func TestATestBeforeSourceIsNoLoop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, start := attended("if [ -s /a ]; then source /a; fi", ""), time.Now()
+		r.Files["a"] = "linux /k0 a; boot"
+		if wantResult(t, r, booted+"a"); time.Since(start) != 0 {
+			t.Errorf("took %v", time.Since(start))
+		}
+	})
+}
+
+func TestAnEntryThatIsNotListedCanBeChosen(t *testing.T) {
+	r := attended(strings.Repeat("menuentry E { false; }\n", 299)+"menuentry Last { linux /k0 last; }", "300\r")
+	if wantResult(t, r, booted+"last"); !strings.Contains(r.Log.String(), "200) E\n     and 100 more") {
+		t.Errorf("got\n%s", &r.Log)
+	}
+}
+
+func TestSecretsStayOutOfTheLog(t *testing.T) {
+	r := newRig(`uri="(http,192.0.2.1)/k?assetkey=hunter2"; set; echo "Loading $uri now"; linux $uri` + "\nfor x hunter2")
+	err := r.Run(t.Context())
+	if log := text.HideSecrets(fmt.Sprint(&r.Log, err)); strings.Contains(log, "hunter2") || !strings.Contains(log, "Loading (http,192.0.2.1)/k?assetkey=*** now") {
+		t.Errorf("got\n%s", log)
 	}
 }
 

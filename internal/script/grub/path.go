@@ -162,7 +162,7 @@ func (m *machine) open(name word, r fetch.Request) (f *payload.File, u *url.URL,
 	}
 	delete(m.unanswered, server)
 	m.flush()
-	err = m.Pacer.Request(m.ctx, fmt.Sprint(m.at, u), func() (err error) {
+	err = m.Pacer.Request(m.ctx, fmt.Sprint(m.at, u, r.Config), func() (err error) {
 		f, err = m.Host.Fetch(m.ctx, env.Request{URL: u, Request: r})
 		return err
 	})

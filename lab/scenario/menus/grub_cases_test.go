@@ -18,11 +18,12 @@ import (
 // The ibboot command asks real servers, which hand out the files that GRUB gets.
 func TestGRUBCases(t *testing.T) {
 	g := startGRUB(t)
+	buildGRUB(t, filepath.Join(g.root, "grub.0"))
 	head, node := netns.Own(t), netns.New(t)
 	head.Cable(netns.Interface, node, netns.Interface)
 	head.AddAddr(netns.Interface, server+"/24")
 	head.Nginx(g.root, "listen "+grubtest.HTTPPort[1:]+";")
-	head.Dnsmasq("dhcp-range="+address+","+address+",255.255.255.0", "dhcp-boot="+grubFile, "enable-tftp", "tftp-root="+g.root)
+	head.Dnsmasq("dhcp-range="+address+","+address+",255.255.255.0", "dhcp-boot=grub.0", "enable-tftp", "tftp-root="+g.root)
 	names := map[string]string{}
 	for _, name := range slices.Concat(grubtest.Kernels, grubtest.Initrds) {
 		names[fixture.Hash(fixture.ReadFile(t, filepath.Join(g.root, name)))] = name
@@ -47,8 +48,8 @@ func TestGRUBCases(t *testing.T) {
 // of the files, by their digests.
 func dryRunResult(t *testing.T, stdout, log string, names map[string]string) string {
 	var r ibboot.Result
-	if err := json.Unmarshal([]byte(stdout), &r); err != nil {
-		t.Fatalf("%v\n%s", err, log)
+	if stdout != "" {
+		fixture.Check(t, json.Unmarshal([]byte(stdout), &r))
 	}
 	switch {
 	case r.Action == ibboot.Boot:
@@ -61,6 +62,8 @@ func dryRunResult(t *testing.T, stdout, log string, names map[string]string) str
 		return string(r.Action)
 	case strings.Contains(log, grubtest.Waits):
 		return grubtest.Waits
+	case strings.Contains(log, "GRUB config"):
+		return grubtest.Nothing
 	}
-	return grubtest.Nothing
+	return "no config"
 }

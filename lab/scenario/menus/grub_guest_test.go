@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -18,7 +19,7 @@ import (
 )
 
 const (
-	grubFile    = "grub.0"
+	pausedGRUB  = "paused.0"
 	grubModules = "pxe tftp http biosdisk serial terminal read normal configfile boot linux chain minicmd reboot halt " +
 		"echo true sleep test regexp tr eval loadenv search cpuid"
 	// earlyConfig stops GRUB before it reads its config, for the snapshot.
@@ -63,12 +64,14 @@ func (s stream) until(t *testing.T, ends ...string) (end, all string) {
 	}
 }
 
+func buildGRUB(t *testing.T, path string, options ...string) {
+	_, err := fixture.Exec("", "grub-mkimage", slices.Concat([]string{"-O", "i386-pc-pxe", "-p", "/grub", "-o", path}, options, strings.Fields(grubModules))...)
+	fixture.Check(t, err)
+}
+
 func startGRUB(t *testing.T) *grubGuest {
 	g, stub := &grubGuest{root: t.TempDir()}, assembleStub(t)
-	_, err := fixture.Exec("", "grub-mkimage", append([]string{
-		"-O", "i386-pc-pxe", "-p", "/grub", "-c", fixture.TempFile(t, earlyConfig), "-o", filepath.Join(g.root, grubFile),
-	}, strings.Fields(grubModules)...)...)
-	fixture.Check(t, err)
+	buildGRUB(t, filepath.Join(g.root, pausedGRUB), "-c", fixture.TempFile(t, earlyConfig))
 	for _, name := range grubtest.Kernels {
 		writeKernel(t, g.root, name, stub)
 	}
@@ -78,7 +81,7 @@ func startGRUB(t *testing.T) *grubGuest {
 
 	// The guest may reach this process's loopback, in a namespace that has no more.
 	ctx, cancel := context.WithCancel(context.Background())
-	qemu := exec.CommandContext(ctx, "qemu-system-x86_64", append(machine(t, g.root, grubFile, stub, "restrict=off"),
+	qemu := exec.CommandContext(ctx, "qemu-system-x86_64", append(machine(t, g.root, pausedGRUB, stub, "restrict=off"),
 		"-serial", "stdio", "-debugcon", "file:/dev/stdout", "-chardev", "socket,id=monitor,fd=3", "-mon", "monitor")...)
 	console, guestConsole, err := os.Pipe()
 	fixture.Check(t, err)
