@@ -22,7 +22,7 @@ const nodeImage = `
 	done
 	find "$modules/" -name 'mlx5_*.ko' -exec cp -t vendor {} +
 	echo damaged | tee $dir/kernel/mlx5_core.ko >$dir/kernel/mlx5_ib.ko
-	echo options ib_ipoib recv_queue_size=512 send_queue_size=64 >etc/modprobe.d/ib_ipoib.conf
+	echo options ib_ipoib recv_queue_size=512 send_queue_size=256 >etc/modprobe.d/ib_ipoib.conf
 `
 
 const rockyLayout = `
@@ -69,7 +69,7 @@ func TestImageFromNodeImage(t *testing.T) {
 				ConnectX: &vm.ConnectX{}, Kernel: kernel[1], Initrd: image, Args: "nokaslr ibboot.url=" + inspectionURL,
 				Files: inspection(t, `cd /sys/module/ib_ipoib/parameters; echo found: $(busybox cat recv_queue_size send_queue_size)`),
 			})
-			contains(t, inspect(node), "1024 64")
+			contains(t, inspect(node), "1024 256")
 			node.Boots(vm.Cmdline)
 		})
 	}

@@ -34,7 +34,7 @@ func TestInstalled(t *testing.T) {
 		PATH=$PWD/tools make -C clone uninstall PREFIX=/opt/ibboot DESTDIR="$PWD/removed"
 		make -C clone deb rpm
 		dpkg-deb --extract clone/build/ibboot_*.deb deb
-		rpm2archive - <clone/build/ibboot-*.rpm | tar -C rpm -xz
+		cat clone/build/ibboot-*.rpm | rpm2archive - | tar -C rpm -xz
 		diff -r deb rpm
 		test ! -e clone/build/kernel
 		rm -rf origin clone`, "sh", fixture.Root(t, ""), buildTools)
@@ -51,8 +51,12 @@ func TestInstalled(t *testing.T) {
 	for name, prefix := range map[string]string{"rpm": "rpm/usr", "make install": "staged root/opt/ibboot"} {
 		t.Run(name, func(t *testing.T) {
 			prefix := filepath.Join(dir, prefix)
+			release := version.Release + " ("
+			if name == "make install" { // which had no git to name the commit
+				release = version.Release + "\n"
+			}
 			for _, program := range []string{"ibboot", "mkibboot"} {
-				contains(t, runIn(t, "/", filepath.Join(prefix, "bin", program), "-version"), program+" "+version.Release+" (")
+				contains(t, runIn(t, "/", filepath.Join(prefix, "bin", program), "-version"), program+" "+release)
 			}
 			installedManuals(t, prefix)
 
