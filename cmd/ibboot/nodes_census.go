@@ -18,8 +18,8 @@ type census struct {
 	from     smc.Port
 	ports    []adapterPort
 	unseen   []blindSpot
-	switches int
-	unused   int // switch ports with no link
+	switches map[smc.GUID]string // their names
+	unused   int                 // switch ports with no link
 }
 
 // A place is the port at the far end of an adapter's cable. On a fabric with no
@@ -40,11 +40,11 @@ type adapterPort struct {
 	place
 	State       smc.State `json:"state"`
 	Description string    `json:"description"`
-	*Stuck
+	*stuckFields
 }
 
-// Stuck holds the further fields of a port whose node is stuck.
-type Stuck struct {
+// stuckFields are the further fields of a port whose node is stuck.
+type stuckFields struct {
 	Code        string     `json:"code"`
 	Since       *time.Time `json:"since"`        // null if the node's clock is not set
 	WholeSwitch bool       `json:"whole_switch"` // all the adapters on its switch have this fault
@@ -71,15 +71,19 @@ func newCensus(from smc.Port, f smc.Fabric, scheme dhcp.Scheme) *census {
 	}
 	placeAt := func(e smc.End) place { return place{e.Node, names[e.Node], e.Port} }
 
-	c := &census{from: from, switches: len(names)}
+	c := &census{from: from, switches: names}
 	blind := map[smc.End]bool{}
 	for _, p := range f.Problems {
 		at := p.At
 		_, atSwitch := names[at.Node]
-		if peer, linked := peers[at]; linked && !atSwitch { // an adapter that gave no description
+		peer, linked := peers[at]
+		if atSwitch && (linked || at.Port == 0) {
+			continue // the cable was followed from its other end, or there is none
+		}
+		if linked { // an adapter that gave no description
 			at = peer
 		}
-		if at.Port != 0 && !blind[at] { // port 0 is the switch itself, and hides nothing
+		if !blind[at] {
 			blind[at] = true
 			c.unseen = append(c.unseen, blindSpot{placeAt(at), p.Text})
 		}
@@ -98,7 +102,7 @@ func newCensus(from smc.Port, f smc.Fabric, scheme dhcp.Scheme) *census {
 				id := dhcp.InfiniBand(uint64(p.GUID), scheme, nil)
 				c.ports = append(c.ports, adapterPort{
 					GUID: p.GUID, NodeGUID: n.GUID, Number: p.Number, MAC: id.MAC.String(), ClientID: net.HardwareAddr(id.ID).String(),
-					place: placeAt(peers[smc.End{Node: n.GUID, Port: p.Number}]), State: p.State, Description: n.Description, Stuck: stuckAt(n, p),
+					place: placeAt(peers[smc.End{Node: n.GUID, Port: p.Number}]), State: p.State, Description: n.Description, stuckFields: stuckAt(n, p),
 				})
 			}
 		case smc.Router:
@@ -112,13 +116,13 @@ func newCensus(from smc.Port, f smc.Fabric, scheme dhcp.Scheme) *census {
 
 // stuckAt returns the fault that an adapter reports, if it belongs to this port.
 // The fault of a port on another fabric is shown at the first port on this one.
-func stuckAt(n smc.Node, p smc.NodePort) *Stuck {
+func stuckAt(n smc.Node, p smc.NodePort) *stuckFields {
 	said, ok := nodedesc.Parse(n.Description)
 	named := slices.IndexFunc(n.Ports, func(p smc.NodePort) bool { return p.Number == said.Port })
 	if !ok || n.Ports[max(named, 0)] != p {
 		return nil
 	}
-	stuck := &Stuck{Code: said.Code}
+	stuck := &stuckFields{Code: said.Code}
 	if !said.Since.IsZero() && time.Until(said.Since) < clockSlack {
 		stuck.Since = &said.Since
 	}
@@ -142,7 +146,7 @@ func (c *census) markWholeSwitches() {
 		differs := func(p adapterPort) bool { return faults[p.NodeGUID] != faults[ports[0].NodeGUID] }
 		whole := len(faults) >= 2 && !slices.ContainsFunc(ports, differs)
 		for _, p := range ports {
-			if p.Stuck != nil {
+			if p.stuck() {
 				p.WholeSwitch = whole
 			}
 		}
@@ -157,9 +161,11 @@ func (p place) compare(other place) int {
 		cmp.Compare(p.SwitchGUID, other.SwitchGUID), cmp.Compare(p.SwitchPort, other.SwitchPort))
 }
 
+func (p adapterPort) stuck() bool { return p.stuckFields != nil }
+
 // code returns "" for a port that is not stuck.
 func (p adapterPort) code() string {
-	if p.Stuck == nil {
+	if !p.stuck() {
 		return ""
 	}
 	return p.Code
@@ -177,10 +183,19 @@ func (c *census) where(wanted func(adapterPort) bool) []adapterPort {
 
 // listed returns the stuck ports, or all.
 func (c *census) listed(all bool) []adapterPort {
-	return c.where(func(p adapterPort) bool { return all || p.Stuck != nil })
+	return c.where(func(p adapterPort) bool { return all || p.stuck() })
 }
 
 // inactive returns the ports that have a link, are not Active, and report no fault.
 func (c *census) inactive() []adapterPort {
-	return c.where(func(p adapterPort) bool { return p.Stuck == nil && p.State != smc.Active })
+	return c.where(func(p adapterPort) bool { return !p.stuck() && p.State != smc.Active })
+}
+
+// blind returns the places of the blind spots.
+func (c *census) blind() map[place]bool {
+	places := map[place]bool{}
+	for _, spot := range c.unseen {
+		places[spot.place] = true
+	}
+	return places
 }

@@ -109,6 +109,16 @@ func TestADescriptionCannotLeaveItsQuotes(t *testing.T) {
 	holds(t, formatCensus(testCensus(smc.Init, []string{`x" port 3 "`}), true), `  "x\x22 port 3 \x22"`+"\n")
 }
 
+func TestWhatDoesNotAnswerHasNotCleared(t *testing.T) {
+	const noSM = "ibboot no-sm port=1"
+	last := testCensus(smc.Active, []string{"head", noSM}, []string{noSM})
+	// One adapter gives its GUID but no description, and the other's switch is lost.
+	f := testFabric(smc.Active, []string{"head", ""})
+	f.Problems = []smc.Problem{{At: f.Links[1].B, Text: "no answer"}}
+	got := formatChanges(last, newCensus(last.from, f, ""), false, time.Now())
+	holds(t, got, `silent          "leaf9"`, `silent          "leaf10"`, "could not see behind 1 of 2 ports")
+}
+
 func TestWatchPrintsChangesAndOutlastsAFailure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const noSM, noDHCP = "ibboot no-sm port=1", "ibboot no-dhcp port=1"

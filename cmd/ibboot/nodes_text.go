@@ -101,15 +101,12 @@ func formatGroup(b *strings.Builder, title, next string, lines []string, all boo
 func (c *census) summary() string {
 	unseen := "everything answered"
 	if n := len(c.unseen); n > 0 {
-		blind := map[place]bool{}
-		for _, spot := range c.unseen {
-			blind[spot.place] = true
-		}
+		blind := c.blind()
 		seen := len(c.where(func(p adapterPort) bool { return !blind[p.place] }))
 		unseen = fmt.Sprintf("could not see behind %d of %d ports (%.1f%%)", n, n+seen, 100*float64(n)/float64(n+seen))
 	}
 	return fmt.Sprintf("from %v: %d stuck and %d not active, of %s on %s; %s with no link; %s", c.from, len(c.listed(false)), len(c.inactive()),
-		count(len(c.ports), "adapter port"), count(c.switches, "switch"), count(c.unused, "switch port"), unseen)
+		count(len(c.ports), "adapter port"), count(len(c.switches), "switch"), count(c.unused, "switch port"), unseen)
 }
 
 // formatChanges returns a line for each listed port that has changed, and then
@@ -121,18 +118,15 @@ func formatChanges(last, found *census, all bool, now time.Time) string {
 	for _, p := range last.ports {
 		before[p.GUID] = p
 	}
-	blind := map[place]bool{}
-	for _, spot := range found.unseen {
-		blind[spot.place] = true
-	}
+	blind := found.blind()
 	for _, p := range found.ports {
 		old, known := before[p.GUID]
 		switch {
-		case blind[p.place] && p.Stuck == nil: // it gave no description, and counts as missing
+		case blind[p.place] && !p.stuck(): // it gave no description, and counts as missing
 			continue
-		case p.Stuck != nil && p.Code != old.code():
+		case p.stuck() && p.Code != old.code():
 			line(p.Code, p.line())
-		case p.Stuck == nil && old.Stuck != nil:
+		case !p.stuck() && old.stuck():
 			line("cleared", p.line())
 		case all && !known:
 			line("new", p.line())
@@ -142,7 +136,9 @@ func formatChanges(last, found *census, all bool, now time.Time) string {
 		delete(before, p.GUID)
 	}
 	for _, p := range last.listed(all) {
-		if _, missing := before[p.GUID]; missing && blind[p.place] {
+		_, switchWasSeen := last.switches[p.SwitchGUID]
+		_, switchIsSeen := found.switches[p.SwitchGUID]
+		if _, missing := before[p.GUID]; missing && (blind[p.place] || switchWasSeen && !switchIsSeen) {
 			line("silent", p.identity())
 		} else if missing {
 			line("gone", p.identity()) // as a node is for a while when it starts its kernel
@@ -165,7 +161,7 @@ func (p adapterPort) identity() string {
 func (p adapterPort) line() string {
 	line := fmt.Sprintf("%s  %s", p.identity(), p.State)
 	switch {
-	case p.Stuck == nil:
+	case !p.stuck():
 		return line + "  " + quote(p.Description)
 	case p.Since == nil:
 		return line

@@ -130,4 +130,10 @@ type holdup struct {
 
 func (h holdup) hasBootFile() bool { return rank(h.code) > rank(report.NoBootFile) }
 
-func rank(code string) int { return slices.Index(report.Codes, code) }
+// rank says how far a port has got. One with no link comes last, as it may be unused.
+func rank(code string) int {
+	if code == report.NoLink {
+		return -1
+	}
+	return slices.Index(report.Codes, code)
+}

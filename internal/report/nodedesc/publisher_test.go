@@ -235,6 +235,15 @@ func TestEachAdapterNamesItsFurthestPort(t *testing.T) {
 	})
 }
 
+func TestAPortWithNoLinkHidesNoFault(t *testing.T) {
+	onNode(t, func(_ *testing.T, n *node) {
+		wait(n.port("a", 1), report.NoLink)
+		wait(n.port("a", 2), report.SystemError)
+		time.Sleep(due)
+		n.says("a", "ibboot system-error port=2 ")
+	})
+}
+
 func TestFaultsThatAreNoWaitAndNoFailure(t *testing.T) {
 	for code, end := range map[string]func(*node, *report.Status){
 		report.FetchFailed: func(_ *node, s *report.Status) { s.Caught(report.NewFault(report.FetchFailed, "404")) },
