@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/ibboot/ibboot/internal/lease/dhcp"
-	"github.com/ibboot/ibboot/internal/retry"
 	"github.com/ibboot/ibboot/smc"
 )
 
@@ -81,7 +80,9 @@ func (v nodesView) watch(ctx context.Context, survey func(context.Context) (*cen
 			v.console.failure(err)
 			lastFailure = err.Error()
 		}
-		if stopped := retry.Sleep(ctx, max(watchPause, 4*time.Since(began))) != nil; stopped {
+		select {
+		case <-time.After(max(watchPause, 4*time.Since(began))):
+		case <-ctx.Done(): // the usual end of a watch
 			return nil
 		}
 	}

@@ -41,7 +41,7 @@ func formatCensus(c *census, all bool) string {
 	}
 	formatGroup(&b, "not active: "+count(len(inactive), "port")+" with a link", next, inactive, all)
 	for _, spot := range c.unseen {
-		unseen = append(unseen, fmt.Sprintf("%v  %s", spot.place, spot.why))
+		unseen = append(unseen, fmt.Sprintf("%s  %s", spot.cabling(), spot.why))
 	}
 	formatGroup(&b, "not seen: whatever is behind "+count(len(unseen), "port"),
 		"run this again; a node that stays silent is hung, is starting, or is under an M_Key", unseen, all)
@@ -51,14 +51,14 @@ func formatCensus(c *census, all bool) string {
 func formatAll(b *strings.Builder, ports []adapterPort) {
 	placeWidth, idWidth := 0, 0
 	for _, p := range ports {
-		placeWidth, idWidth = max(placeWidth, len(p.place.String())), len(p.ClientID)
+		placeWidth, idWidth = max(placeWidth, len(p.cabling())), len(p.ClientID)
 	}
 	row := func(guid, mac, id, state, place, description string) {
 		fmt.Fprintf(b, "%-18s  %-17s  %-*s  %-12s  %-*s  %s\n", guid, mac, idWidth, id, state, placeWidth, place, description)
 	}
 	row("GUID", "MAC", "CLIENT ID", "STATE", "CABLED TO", "DESCRIPTION")
 	for _, p := range ports {
-		row(p.GUID.String(), p.MAC, p.ClientID, string(p.State), p.place.String(), quote(p.Description))
+		row(p.GUID.String(), p.MAC, p.ClientID, string(p.State), p.cabling(), quote(p.Description))
 	}
 	b.WriteString("\n")
 }
@@ -150,12 +150,12 @@ func formatChanges(last, found *census, all bool, now time.Time) string {
 	return b.String()
 }
 
-func (p place) String() string {
+func (p place) cabling() string {
 	return fmt.Sprintf("%s %v port %d", quote(p.SwitchName), p.SwitchGUID, p.SwitchPort)
 }
 
 func (p adapterPort) identity() string {
-	return fmt.Sprintf("%v  GUID %v  MAC %s", p.place, p.GUID, p.MAC)
+	return fmt.Sprintf("%s  GUID %v  MAC %s", p.cabling(), p.GUID, p.MAC)
 }
 
 func (p adapterPort) line() string {

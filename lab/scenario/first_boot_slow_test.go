@@ -11,16 +11,18 @@ import (
 	"github.com/ibboot/ibboot/lab/vm"
 )
 
-// registerRacks turns the table of ibboot nodes -all into reservations. A node's
+// registerRacks turns the list of adapters into reservations. A node's
 // name and address follow from where it is cabled.
-const registerRacks = `ibboot nodes -all | awk '/^0x/ && $5 ~ /^"rack/ { r = substr($5, 6) + 0
-	printf "%s,set:rack%d,192.0.2.%d,r%dn%d\n", $2, r, 50 * r + $8, r, $8 }' | tee /etc/dnsmasq.hosts`
+const registerRacks = `ibboot nodes -all -json | jq -r '.[] | select(.switch_name | test("^rack[1-4]$"))
+    | (.switch_name[4:] | tonumber) as $r
+    | "\(.mac),set:rack\($r),192.0.2.\(50 * $r + .switch_port),r\($r)n\(.switch_port)"' >/etc/dnsmasq.hosts`
 
 // TestFirstBootOfACluster follows docs/first-boot.md, and logs what that page shows.
 func TestFirstBootOfACluster(t *testing.T) {
 	t.Parallel()
 	f := vm.New(t)
 	head := headWithIbboot(t, f, vm.Servers{
+		Machine: vm.Machine{Programs: []string{"jq"}},
 		Without: []vm.Service{vm.OpenSM, vm.DNSMasq},
 		Publish: vm.Files{"gpu.ipxe": "#!ipxe\nkernel kernel " + vm.Cmdline + "\ninitrd gpu-initrd\nboot\n"},
 	})
@@ -45,16 +47,17 @@ func TestFirstBootOfACluster(t *testing.T) {
 	}
 	contains(t, show("ibboot nodes"), "no-sm: 3 adapters", "WHOLE FABRIC")
 	show("ibboot nodes -all")
-	contains(t, show(registerRacks), "00:02:c9:a0:00:21,set:rack1,192.0.2.51,r1n1\n", ",set:rack2,192.0.2.102,r2n2\n")
+	contains(t, show(registerRacks+"; cat /etc/dnsmasq.hosts"), "00:02:c9:a0:00:21,set:rack1,192.0.2.51,r1n1\n", ",set:rack2,192.0.2.102,r2n2\n")
 	late := powerOn(1, 2)
 
 	// Only rack 1's config is tried, and rack 2's has a mistake.
-	contains(t, show("ibboot plan -guid "+portGUID(first, 1)+" "+vm.HeadURL+"/boot.ipxe"), vm.Cmdline)
+	contains(t, show("ibboot plan -guid "+portGUID(first, 1)+" -memory 256M "+vm.HeadURL+"/boot.ipxe"), vm.Cmdline, "verdict")
 
 	summary := f.Next(func(p ibswitch.Packet) bool { return bytes.Contains(p.IP(), []byte(`result="fetch-failed"`)) })
 	head.Start(vm.OpenSM)
-	head.Restart(vm.DNSMasq, "dhcp-range=192.0.2.0,static\ndhcp-hostsfile=/etc/dnsmasq.hosts\n"+
-		"dhcp-boot=tag:rack1,"+vm.HeadURL+"/boot.ipxe\ndhcp-boot=tag:rack2,"+vm.HeadURL+"/gpu.ipxe\n")
+	const dhcp = "dhcp-range=192.0.2.0,static\ndhcp-hostsfile=/etc/dnsmasq.hosts\n" +
+		"dhcp-boot=tag:rack1," + vm.HeadURL + "/boot.ipxe\ndhcp-boot=tag:rack2," + vm.HeadURL + "/gpu.ipxe\n"
+	head.Restart(vm.DNSMasq, dhcp)
 	first.Boots(vm.Cmdline)
 	first.PowerOff()
 	const ipAndUDPHeaders = 28
@@ -71,7 +74,8 @@ func TestFirstBootOfACluster(t *testing.T) {
 
 	head.Spawn("ibboot nodes -watch | tee /tmp/watch")
 	head.Wait(`3 stuck`)
-	head.Run("cp /srv/initrd /srv/gpu-initrd; " + registerRacks + "; kill -HUP $(cat /run/dnsmasq.pid)")
+	head.Run("cp /srv/initrd /srv/gpu-initrd; " + registerRacks)
+	head.Restart(vm.DNSMasq, dhcp)
 	for _, node := range append(gpus, late) {
 		node.Boots(vm.Cmdline)
 		node.PowerOff()
