@@ -54,7 +54,9 @@ func TestServersBehindRelay(t *testing.T) {
 	})
 	t.Run("Kea on ib0", func(t *testing.T) {
 		serve(t, "kea-dhcp4 -c /etc/kea/on-ib0.conf", "DHCP4_STARTED")
-		contains(t, f.For(t).Node(reserved).Fault("no-dhcp"), "dhcpd and Kea", "relay")
+		node := f.For(t).Node(reserved)
+		node.Fault("no-dhcp")
+		node.Wait(`next: dhcpd and Kea.* relay`)
 	})
 
 	head.Run("set -e\n" + example("ip netns add"))
