@@ -1,6 +1,7 @@
 # make              the programs, Debian's kernel and an image for it, in build/
 # make ARCH=arm64   the same for another architecture, in build/arm64/
 # make uki, iso     the image as one UEFI executable; a bootable ISO of that
+# make firmware     a small kernel and that executable for flash, in build/firmware/
 # make install      the programs, the rescue shell and the manual
 # make deb, rpm     the same as a package
 # lab/lab.mk adds the demo, the tests and the benchmarks.
@@ -82,4 +83,4 @@ $(OUT)/ibboot.efi $(OUT)/ibboot.iso: $(IMAGEPARTS) $(OUT)/stub
 clean:
 	rm -rf build
 
-include cmd/packaging/package.mk lab/lab.mk
+include cmd/packaging/package.mk cmd/packaging/firmware.mk lab/lab.mk

@@ -11,6 +11,7 @@
 # make test-arm64        an arm64 node, into a gzip and a zboot kernel, and from a GRUB config
 # make test-shim         a boot through Debian's signed shim and GRUB
 # make test-secure-boot  a signed UEFI executable, under Secure Boot
+# make test-firmware     what make firmware builds, and a second build of it
 # make test-panic        the UEFI executable's default consoles, and a kernel panic
 # make test-menus        MENUS generated pxelinux configs from SEED, and Debian's netboot tree
 
@@ -71,13 +72,13 @@ fuzz: lab-headers
 	done
 
 # Each benchmark runs once, alone, and reports its own ratios.
-bench: lab-ready
+bench: lab-ready firmware
 	$(LABTEST) -p=1 -run='^$$' -bench='$(BENCH)' -benchtime=1x $(LABS)
 
 soak: lab-ready
 	$(LABTEST) -v ./lab/scenario -run='^TestSoak$$' -timeout=0 -boots=$(BOOTS) -seed=$(or $(SEED),$(shell date +%s))
 
-.PHONY: test-all test-arm64 test-secure-boot test-panic test-menus lab-arm64
+.PHONY: test-all test-firmware test-arm64 test-secure-boot test-panic test-menus lab-arm64
 
 # Remove this directory to move on to Debian's latest 6.12.
 build/kernel-6.12:
@@ -104,7 +105,7 @@ lab-arm64: lab-ready build/arm64/grub-signed
 	lab/setup/install-packages qemu-system-arm qemu-efi-aarch64
 	$(MAKE) ARCH=arm64 programs kernel build/arm64/stub
 
-test-all: lab-ready lab-arm64 build/kernel-6.12 build/netboot
+test-all: lab-ready firmware lab-arm64 build/kernel-6.12 build/netboot
 	$(GOTEST) $(UNITS)
 	$(LABTEST) -tags=slow -p=1 $(LABS)
 	@echo 'All tests passed.'
@@ -114,6 +115,9 @@ test-arm64: lab-arm64
 
 test-secure-boot: lab-ready
 	$(LABTEST) -tags=slow ./lab/scenario -run='^TestSecureBoot'
+
+test-firmware: lab-ready firmware
+	$(LABTEST) -tags=slow ./lab/scenario -run='^TestMakeFirmware'
 
 test-panic: lab-ready
 	$(LABTEST) -tags=slow ./lab/scenario -run='^TestUEFIConsolesAndPanic'
