@@ -13,8 +13,8 @@ import (
 )
 
 var (
-	benchRounds = flag.Int("rounds", 7, "how often the boot benchmarks run each loader")
-	benchMiB    = flag.Int("initrd-mib", 128, "the size of the boot benchmarks' initrd")
+	benchRounds = flag.Int("rounds", 7, "how often EthernetBoot and InfiniBandBoot run each loader")
+	benchMiB    = flag.Int("initrd-mib", 128, "the size of their initrd")
 )
 
 const (
@@ -24,14 +24,22 @@ const (
 	benchMAC  = "52:54:00:be:00:01"
 )
 
-// benchHead serves the small second kernel and a large initrd. The ballast comes
+// benchHead serves a kernel and an initrd of about this many MiB. The ballast comes
 // first in the archive, so a second kernel that reports has had all of it.
-func benchHead(b *testing.B, f *vm.Fabric, nic string) *vm.Head {
-	ballast := fixture.Noise(*benchMiB<<20 - len(vm.Initrd(b, nil)))
-	return f.Head(vm.Servers{
-		Machine: vm.Machine{NIC: nic, Memory: 768, Files: vm.Files{"srv/large": vm.Initrd(b, vm.Files{"ballast": ballast})}},
-		Publish: vm.Files{"boot.ipxe": "#!ipxe\nkernel kernel " + benchCmdline + "\ninitrd large\nboot\n"},
+func benchHead(b *testing.B, f *vm.Fabric, nic string, mib int, kernel, cmdline string) *vm.Head {
+	const parts = 8 // the head copies one part much faster than it is sent them all
+	part := fixture.Noise((mib<<20 - len(vm.Initrd(b, nil))) / parts)
+	head := f.Head(vm.Servers{
+		Machine: vm.Machine{NIC: nic, Memory: 512 + 2*mib, Files: vm.Files{"tmp/ballast": part}},
+		Publish: vm.Files{"kernel": kernel, "boot.ipxe": "#!ipxe\nkernel kernel " + cmdline + "\ninitrd large\nboot\n"},
 	})
+	head.Run(fmt.Sprintf(`set -e; cd /tmp
+		for n in $(seq %d); do mv ballast* ballast$n; echo ballast$n | cpio -o -H newc; done >/srv/large
+		cat /srv/initrd >>/srv/large; rm ballast*`, parts))
+	if nic == "" {
+		head.WaitCarrier("ib0")
+	}
+	return head
 }
 
 // benchMachine is the same for every loader. It has RDRAND, without which the
@@ -59,12 +67,12 @@ func benchGoal(b *testing.B, ratio float64, unit string, most float64) {
 	}
 }
 
-// BenchmarkEthernetBoot sets ibboot beside u-root's pxeboot and iPXE, on
-// Ethernet, where they work. The loaders take turns, and the times are the host's.
+// BenchmarkEthernetBoot sets ibboot beside u-root's pxeboot, on the same kernel and
+// on Ethernet, where that works. The loaders take turns, and the times are the host's.
 func BenchmarkEthernetBoot(b *testing.B) {
 	const uroot = "github.com/u-root/u-root/cmds/"
 	f := vm.New(b)
-	head := benchHead(b, f, vm.Virtio)
+	head := benchHead(b, f, vm.Virtio, *benchMiB, vm.Target(b), benchCmdline)
 	ibboot := benchMachine(vm.Virtio, "ibboot.port=eth0")
 	// Without -v, u-root's init would hide the kernel's last line.
 	pxeboot := benchMachine(vm.Virtio, "uroot.uinitargs=-ipv6=false -- -v")
@@ -72,45 +80,31 @@ func BenchmarkEthernetBoot(b *testing.B) {
 		"init":      fixture.ReadFile(b, fixture.Program(b, uroot+"core/init")),
 		"bin/uinit": fixture.ReadFile(b, fixture.Program(b, uroot+"boot/pxeboot")),
 	}
-	// iPXE is at its quickest: no banner to sit through, and no wait for IPv6.
-	ipxe := benchMachine(vm.Virtio, "")
-	ipxe.QEMU = append(ipxe.QEMU, "-kernel", "/boot/ipxe.lkrn", "-append", "ifconf -c dhcp && chain ${filename}")
 
 	times := benchTimes{}
 	run := func(loader string, node *vm.Guest) {
 		head.CatchUp()
 		asked := head.Wait(`DHCPDISCOVER`).Time
-		script := head.Wait(`GET /boot.ipxe`).Time
 		var menu time.Duration
 		if loader == "pxeboot" {
 			shown := node.Wait(`Enter a number to boot`).Time
 			menu = node.Wait(`Attempting to boot`).Time.Sub(shown)
 		}
-		if loader != "iPXE" {
-			took := node.Wait(benchJump).Time.Sub(asked)
-			times.add("first DHCP packet to the jump, "+loader, took)
-			times.add("the same without a menu, "+loader, took-menu)
-		}
-		times.add("power-on to the second kernel's init, "+loader, node.Boots(benchCmdline).At.Uptime)
+		took := node.Wait(benchJump).Time.Sub(asked)
+		times.add("first DHCP packet to the jump, "+loader, took)
+		times.add("the same without a menu, "+loader, took-menu)
+		node.Boots(benchCmdline)
 		node.PowerOff()
-		served := head.Lines("GET /large")
-		times.add("download, "+loader, served[len(served)-1].Time.Sub(script)-menu)
 	}
 	for range *benchRounds {
 		run("ibboot", f.Node(ibboot))
 		run("pxeboot", f.Peer(pxeboot))
-		run("iPXE", f.Start(ipxe))
 	}
 
 	fmt.Printf("Ethernet, %d MiB initrd; medians of %d:\n", *benchMiB, *benchRounds)
 	ours := times.print("first DHCP packet to the jump, ibboot")
 	benchGoal(b, ours/times.print("first DHCP packet to the jump, pxeboot"), "time/pxeboot", 0.6)
 	b.ReportMetric(ours/times.print("the same without a menu, pxeboot"), "time/pxeboot-without-menu")
-	for _, span := range [][2]string{{"download", "download/iPXE"}, {"power-on to the second kernel's init", "power-on/iPXE"}} {
-		ours := times.print(span[0] + ", ibboot")
-		times.print(span[0] + ", pxeboot")
-		b.ReportMetric(ours/times.print(span[0]+", iPXE"), span[1])
-	}
 	b.ReportMetric(0, "ns/op")
 }
 
@@ -140,8 +134,7 @@ func BenchmarkInfiniBandBoot(b *testing.B) {
 	}
 	for range *benchRounds {
 		f := vm.New(b) // a switch has too few ports for every round's guests
-		head := benchHead(b, f, "")
-		head.WaitCarrier("ib0")
+		head := benchHead(b, f, "", *benchMiB, vm.Target(b), benchCmdline)
 		run(f, "ibboot", `no-link: `, f.Node(benchMachine("", "")))
 		run(f, "bare", `bare: waiting`, f.Peer(bare))
 		head.PowerOff()

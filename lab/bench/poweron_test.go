@@ -1,0 +1,106 @@
+package bench
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/ibboot/ibboot/lab/fixture"
+	"github.com/ibboot/ibboot/lab/vm"
+)
+
+var powerOnRounds = flag.Int("power-on-rounds", 0, "how often PowerOn runs each loader (default: 3, or 1 with 1 GiB)")
+
+// powerOnArgs hold none of the lab's shortcuts. The kernel's check of its timer
+// fails at random under emulation.
+const powerOnArgs = "console=ttyS0 quiet panic=-1 no_timer_check"
+
+// The spans of a boot, which add up to the last.
+var powerOnSpans = []string{"to the script", "download", "to the second init", "in all"}
+
+// A powerOn is one comparison of ibboot with Debian's iPXE.
+type powerOn struct {
+	name        string
+	nic         string // or "" for a ConnectX
+	mib, rounds int
+	goal        float64 // for the fastest set-up's time over iPXE's
+}
+
+// BenchmarkPowerOn times a whole boot, from power-on to the second kernel's
+// init. The default set-up is what make ships. The fastest is what make firmware
+// ships, with kexec=direct. SeaBIOS starts each loader as a bzImage.
+func BenchmarkPowerOn(b *testing.B) {
+	for _, c := range []powerOn{
+		{name: "ConnectX", mib: 128, rounds: 3, goal: 0.5},
+		{name: "Ethernet", nic: vm.Virtio, mib: 128, rounds: 3, goal: 1},
+		{name: "Ethernet1GiB", nic: vm.Virtio, mib: 1024, rounds: 1, goal: 0.8},
+	} {
+		b.Run(c.name, c.run)
+	}
+}
+
+// loaders returns the machines to compare, which differ only in what they start.
+func (c powerOn) loaders(b *testing.B) []vm.Machine {
+	machine := benchMachine(c.nic, "")
+	machine.Memory = 3*c.mib + 640 // kexec_file_load holds an initrd three times
+	args := powerOnArgs
+	if c.nic == "" {
+		machine.ConnectX = &vm.ConnectX{}
+	} else {
+		args += " ibboot.port=eth0"
+	}
+	loader := func(name string, qemu ...string) vm.Machine {
+		m := machine
+		m.Name, m.QEMU = name, slices.Concat(machine.QEMU, qemu)
+		return m
+	}
+	shipped := vm.Image(b, vm.Machine{ConnectX: &vm.ConnectX{}, NIC: c.nic})
+	return []vm.Machine{
+		loader("default", "-kernel", vm.Debian(b).Image, "-initrd", shipped, "-append", args),
+		loader("fastest", "-kernel", vm.Firmware(b, "vmlinuz"), "-initrd", vm.Firmware(b, "initramfs.img"), "-append", args+" ibboot.kexec=direct"),
+		// iPXE is at its quickest: no banner to sit through, and no wait for IPv6.
+		loader("iPXE", "-kernel", "/boot/ipxe.lkrn", "-append", "ifconf -c dhcp && chain ${filename}"),
+	}
+}
+
+func (c powerOn) run(b *testing.B) {
+	loaders, rounds := c.loaders(b), cmp.Or(*powerOnRounds, c.rounds)
+	// A node with a ConnectX boots Debian's kernel, as a real one would. On
+	// Ethernet, the lab's small kernel leaves the loaders less to hide behind.
+	kernel, cmdline := vm.Target(b), benchCmdline
+	if c.nic == "" {
+		kernel, cmdline = fixture.ReadFile(b, vm.Debian(b).Image), vm.FastBoot
+	}
+	times := benchTimes{}
+	f := vm.New(b)
+	head := benchHead(b, f, c.nic, c.mib, kernel, cmdline)
+	for range rounds {
+		for _, m := range loaders {
+			node := f.Start(m)
+			node.Timeout = 10 * time.Minute
+			head.CatchUp()
+			script := head.Wait(`GET /boot.ipxe`).Time
+			booted := node.Boots(cmdline).At
+			node.PowerOff()
+			served := head.Lines("GET /large")
+			on, last := booted.Time.Add(-booted.Uptime), served[len(served)-1].Time
+			for i, took := range []time.Duration{script.Sub(on), last.Sub(script), booted.Time.Sub(last), booted.Uptime} {
+				times.add(powerOnSpans[i]+", "+m.Name, took)
+			}
+		}
+	}
+
+	fmt.Printf("Power-on, %s, %d MiB initrd; medians of %d:\n", c.name, c.mib, rounds)
+	medians := map[string]float64{}
+	for _, span := range powerOnSpans {
+		for _, m := range loaders {
+			medians[span+", "+m.Name] = times.print(span + ", " + m.Name)
+		}
+	}
+	b.ReportMetric(medians["in all, default"]/medians["in all, iPXE"], "default/iPXE")
+	benchGoal(b, medians["in all, fastest"]/medians["in all, iPXE"], "fastest/iPXE", c.goal)
+	b.ReportMetric(0, "ns/op")
+}
