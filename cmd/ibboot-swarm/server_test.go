@@ -153,10 +153,10 @@ func TestAFileIsNotOfferedWhileItIsWritten(t *testing.T) {
 	must(t, err)
 	write(t, dir+"/later", noise(t, swarm.MinSize+1, 1))
 	h := newHead(t, dir)
-	h.await("later, 8.0 " + offered)
+	h.await("later, 4.0 " + offered)
 	h.refuses(swarm.MinSize, "is being written")
 	must(t, writer.Close())
-	h.await("image, 8.0 " + offered)
+	h.await("image, 4.0 " + offered)
 }
 
 func TestARewrittenFileIsNeverOfferedAsItWas(t *testing.T) {
@@ -177,7 +177,7 @@ func TestARewrittenFileIsNeverOfferedAsItWas(t *testing.T) {
 		t.Error("the file is wrong")
 	}
 	must(t, os.Remove(dir+"/image"))
-	h.refuses(swarm.MinSize, "no file in its folders has 8388608 bytes and the date 2024-05-06T07:08:09Z")
+	h.refuses(swarm.MinSize, "no file in its folders has 4194304 bytes and the date 2024-05-06T07:08:09Z")
 }
 
 func TestTwinsAreRefusedAndCopiesAreNot(t *testing.T) {
@@ -186,7 +186,7 @@ func TestTwinsAreRefusedAndCopiesAreNot(t *testing.T) {
 	write(t, one+"/image", content)
 	write(t, two+"/image", content)
 	h := newHead(t, one, two, one)
-	h.await(one+"/image, 8.0 "+offered, two+"/image, 8.0 "+offered)
+	h.await(one+"/image, 4.0 "+offered, two+"/image, 4.0 "+offered)
 	_, err := h.match(swarm.MinSize)
 	must(t, err)
 
@@ -207,7 +207,7 @@ func TestNothingOutsideTheFoldersIsOffered(t *testing.T) {
 	must(t, errors.Join(os.Symlink(outside+"/secret", dir+"/link"), os.Symlink(outside, dir+"/folder"),
 		os.Symlink(dir+"/image", dir+"/latest"), os.Symlink("loop", dir+"/loop"), syscall.Mkfifo(dir+"/pipe", 0o600)))
 	h := newHead(t, dir)
-	if status := h.await("image, 8.0 "+offered, "link, 8.0 MiB\n    not offered: it is a link out"); strings.Count(status, "\n") != 4 {
+	if status := h.await("image, 4.0 "+offered, "link, 4.0 MiB\n    not offered: it is a link out"); strings.Count(status, "\n") != 4 {
 		t.Errorf("the status is\n%s", status)
 	}
 	h.refuses(swarm.MinSize-1, "no file")
@@ -239,7 +239,7 @@ func TestARequestsCostIsBounded(t *testing.T) {
 	h := newHead(t, dir)
 	h.await(offered)
 	h.refuses(swarm.MinSize, "at most 8 offsets", slices.Repeat([]string{"0"}, swarm.Samples+1)...)
-	for _, offset := range []string{"-1", "8388607", "9223372036854775807", "x"} {
+	for _, offset := range []string{"-1", "4194303", "9223372036854775807", "x"} {
 		h.refuses(swarm.MinSize, "reading a sample", offset)
 	}
 	h.refuses(swarm.MinSize, "", strings.Repeat("0", 4*maxHeader))

@@ -52,9 +52,11 @@ func (s *Swarm) Distrust() bool { return s != nil && s.used.Load() && !s.distrus
 
 // sharing is what a download remembers of its tries at the swarm.
 type sharing struct {
+	modified  string // the file's date
 	obstacle  string // why the server's answer cannot be matched, if it cannot
 	backoff   *retry.Backoff
 	notBefore time.Time
+	rate      float64 // its bytes a second, if it was left for being slow
 }
 
 // A swarmIsFaster stops a download from a server that sends only so many bytes a second.
@@ -62,9 +64,17 @@ type swarmIsFaster float64
 
 func (e swarmIsFaster) Error() string { return slowError(e).Error() }
 
+// A slowSwarm is the bytes a second of a swarm that is left for the server.
+type slowSwarm float64
+
+func (e slowSwarm) Error() string { return fmt.Sprintf("it sends only %s/s", text.Size(int64(e))) }
+
 // maySwarm reports whether c is a file for the swarm. If it is, but the server's
 // answer is not good enough to match it by, that is noted as the obstacle.
 func (s *httpSource) maySwarm(c *content, takesRanges bool, validator strength) bool {
+	if s.sharing.modified != c.version.modified { // a new image has a new swarm
+		s.sharing = sharing{modified: c.version.modified}
+	}
 	date, err := http.ParseTime(c.version.modified)
 	switch s.sharing.obstacle = ""; {
 	case s.client.Swarm == nil || s.isMirror() || c.size < s.client.tuned().swarmSize:
@@ -124,7 +134,9 @@ func (s *httpSource) waitUntilSlow(ctx context.Context, c *content) (rate float6
 		rate = float64(held-before) / time.Since(since).Seconds()
 		before, since = held, time.Now()
 		hashIsBehind := c.hashBacklog() > tuned.threshold // so the server is not the limit
-		if rate < fastEnough && float64(c.size-held) > rate*worthwhile.Seconds() && !hashIsBehind && since.After(s.sharing.notBefore) {
+		// The server may have been fast only because the other nodes had yet to start.
+		mayAsk := since.After(s.sharing.notBefore) || rate < s.sharing.rate
+		if rate < fastEnough && float64(c.size-held) > rate*worthwhile.Seconds() && !hashIsBehind && mayAsk {
 			return rate, true
 		}
 	}
@@ -134,8 +146,9 @@ func (s *httpSource) waitUntilSlow(ctx context.Context, c *content) (rate float6
 // trySwarm reports whether the swarm has completed the file. If not, to is left
 // with whatever is certain, for the server to go on from.
 func (s *httpSource) trySwarm(ctx context.Context, to *sink, serverRate float64) bool {
-	name, stall, start := Redact(s.origin), s.client.tuned().stall, time.Now()
+	name, stall := Redact(s.origin), s.client.tuned().stall
 	s.client.logf("%s: %v; asking the swarm at %s", name, swarmIsFaster(serverRate), s.client.Swarm.server)
+	start, before := time.Now(), to.meter.received.Load()
 	err := s.share(ctx, to, serverRate)
 	if err == nil {
 		return true
@@ -148,12 +161,16 @@ func (s *httpSource) trySwarm(ctx context.Context, to *sink, serverRate float64)
 	if ctx.Err() == nil {
 		s.client.logf("%s: swarm: %s; going on by HTTP%s", name, text.OneLine(err), kept)
 	}
-	// The swarm server may be starting, or hashing a new image. The rest keeps a
-	// swarm that hangs from taking more than a quarter of the time.
+	// The swarm server may be starting, or hashing a new image, so it is asked
+	// again. A swarm that has brought less than the server would have must rest.
+	lost := time.Since(start).Seconds() - float64(to.meter.received.Load()-before)/max(serverRate, 1)
+	rest := 3 * time.Duration(min(max(lost, 0), stall.Seconds())*float64(time.Second))
 	if s.sharing.backoff == nil {
 		s.sharing.backoff = retry.New(s.client.Seed, stall/2, 30*stall)
 	}
-	s.sharing.notBefore = time.Now().Add(s.sharing.backoff.Next() + 3*min(time.Since(start), stall))
+	s.sharing.notBefore = time.Now().Add(s.sharing.backoff.Next() + rest)
+	slow, _ := errors.AsType[slowSwarm](err)
+	s.sharing.rate = float64(slow)
 	s.noSwarm = s.noSwarm || !retryable(err) || errors.Is(err, swarm.ErrOtherFile)
 	return false
 }
@@ -270,7 +287,7 @@ func awaitEngine(ctx context.Context, engine *swarm.Engine, m *meter, patience t
 		case rate == 0:
 			return fmt.Errorf("nothing has arrived for %v", patience)
 		case rate < serverRate/2:
-			return fmt.Errorf("it sends only %s/s", text.Size(int64(rate)))
+			return slowSwarm(rate)
 		}
 	}
 }

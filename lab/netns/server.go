@@ -131,10 +131,21 @@ func (s *Server) Start() {
 // Stop ends the server at once, cutting off its clients.
 func (s *Server) Stop() {
 	s.n.t.Helper()
+	s.end(unix.SIGTERM)
+}
+
+// Kill ends the server as a crash would.
+func (s *Server) Kill() {
+	s.n.t.Helper()
+	s.end(unix.SIGKILL)
+}
+
+func (s *Server) end(signal os.Signal) {
+	s.n.t.Helper()
 	if s.cmd == nil {
 		return
 	}
-	if err := s.cmd.Process.Signal(unix.SIGTERM); !errors.Is(err, os.ErrProcessDone) {
+	if err := s.cmd.Process.Signal(signal); !errors.Is(err, os.ErrProcessDone) {
 		s.n.check(err)
 	}
 	select {

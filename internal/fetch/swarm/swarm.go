@@ -27,8 +27,8 @@ const (
 	// Port is the server's, unless another is named.
 	Port = "6880"
 
-	// MinSize is the size of the smallest file that is shared.
-	MinSize = 8 << 20
+	// MinSize is the size of the smallest file that is shared. Kernels are larger.
+	MinSize = 4 << 20
 	// Samples and SampleSize say how much of a file is compared to match it.
 	Samples    = 8
 	SampleSize = 4 << 10

@@ -1,0 +1,198 @@
+//go:build slow
+
+package swarm
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/ibboot/ibboot/lab/fixture"
+)
+
+// never checks that no node has said a text.
+func never(nodes []*node, text string) {
+	for _, n := range nodes {
+		if n.room.Helper(); strings.Contains(n.log(), text) {
+			n.room.Errorf("%s said %q:\n%s", n.address, text, n.log())
+		}
+	}
+}
+
+// The nodes that came first hold the server's connections, and they lose power.
+func TestHalfOfTheNodesVanish(t *testing.T) {
+	r, sum := slowRoom(t)
+	r.limit(testRate / 2)
+	nodes := r.nodes(16)
+	share(nodes[:8], "image")
+	r.midway(nodes[:8])
+	share(nodes[8:], "image")
+	r.midway(nodes[8:])
+	for i, n := range nodes[:8] {
+		r.router.Run("ip", "link", "set", fmt.Sprint("port", i+1), "down")
+		fixture.Check(t, n.cmd.Process.Kill())
+	}
+	expect(nodes[8:], sum, bySwarm)
+}
+
+// seedWithAria2 has another machine seed a file as the image, without checking it.
+func seedWithAria2(r *room, content io.Reader) (sent func() float64) {
+	r.publish("leader/image", content, date)
+	leader, _ := r.host()
+	command := aria2(r.torrentFile("image"), r.root+"/leader", "--bt-seed-unverified=true")
+	leader.Daemon("listening on TCP port", command[0], command[1:]...)
+	r.until("aria2 seeds", func() bool { return strings.Contains(r.status(), "1 seeding") })
+	return func() float64 { return sentBy(r, leader) }
+}
+
+func TestAnotherClientSeeds(t *testing.T) {
+	r, sum := slowRoom(t)
+	r.limit(testRate / 8)
+	sent := seedWithAria2(r, noise(testSize, 1))
+	nodes := r.nodes(3)
+	share(nodes, "image")
+	expect(nodes, sum, bySwarm)
+	if never(nodes, byHTTP); sent() < testSize/2 {
+		t.Errorf("aria2 sent only %.0f bytes", sent())
+	}
+}
+
+func TestAPeerSendsBadPieces(t *testing.T) {
+	r, sum := slowRoom(t)
+	r.limit(testRate / 2)
+	sent := seedWithAria2(r, noise(testSize, 2))
+	nodes := r.nodes(3)
+	share(nodes, "image")
+	if expect(nodes, sum, bySwarm); sent() < 128<<10 {
+		t.Errorf("the bad peer sent only %.0f bytes", sent())
+	}
+}
+
+func TestServerDies(t *testing.T) {
+	r, sum := slowRoom(t)
+	nodes := r.nodes(3)
+	share(nodes, "image")
+	r.midway(nodes)
+	r.server.Kill()
+	expect(nodes, sum, "connection refused"+byHTTP, " kept")
+}
+
+func TestServerRestarts(t *testing.T) {
+	r, sum := slowRoom(t)
+	nodes := r.nodes(3)
+	share(nodes, "image")
+	r.midway(nodes)
+	r.server.Kill()
+	r.server.Start()
+	expect(nodes, sum, bySwarm)
+	never(nodes, byHTTP)
+}
+
+func TestServerStartsLate(t *testing.T) {
+	r, sum := slowRoom(t)
+	r.server.Stop()
+	r.limit(testRate / 2)
+	nodes := r.nodes(3)
+	share(nodes, "image")
+	for _, n := range nodes {
+		r.until("the swarm has failed", func() bool { return strings.Contains(n.log(), byHTTP) })
+	}
+	r.server.Start()
+	expect(nodes, sum, "connection refused"+byHTTP, bySwarm)
+}
+
+func TestImageIsReplacedMidway(t *testing.T) {
+	for name, replace := range map[string]func(*room) string{
+		"by renaming": func(r *room) string { return r.publish("images/image", noise(testSize, 2), date.Add(time.Hour)) },
+		"in place": func(r *room) string {
+			content, err := io.ReadAll(noise(testSize, 2))
+			fixture.Check(r, err)
+			f, err := os.OpenFile(r.root+"/images/image", os.O_WRONLY, 0)
+			fixture.Check(r, err)
+			_, err = f.Write(content)
+			fixture.Check(r, errors.Join(err, f.Close()))
+			return fixture.Hash(string(content))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, _ := slowRoom(t)
+			r.limit(testRate / 2)
+			nodes := r.nodes(3)
+			share(nodes, "image")
+			r.midway(nodes)
+			expect(nodes, replace(r), byHTTP, "the file changed on the server", bySwarm)
+		})
+	}
+}
+
+func TestEngineHangs(t *testing.T) {
+	r, sum := slowRoom(t)
+	nodes := r.nodes(1)
+	share(nodes, "image")
+	r.midway(nodes)
+	fixture.Check(t, syscall.Kill(nodes[0].engine(), syscall.SIGSTOP))
+	expect(nodes, sum, byHTTP, " kept")
+}
+
+// The node measures HTTP before the head's link fills, as the first in a room does.
+func TestANodeReturnsToTheSwarmIfHTTPIsSlowerStill(t *testing.T) {
+	t.Parallel()
+	r := newRoom(t, "if (-f $document_root/busy) { set $limit_rate 4k; }")
+	sum := r.publish("images/image", noise(testSize, 1), date)
+	r.serve("image")
+	r.limit(testRate)
+	nodes := r.nodes(1)
+	share(nodes, "image")
+	r.until("the engine starts", func() bool { return nodes[0].engine() != 0 })
+	r.limit(testRate / 16)
+	r.publish("busy", noise(0, 0), date)
+	r.until("the swarm is left", func() bool { return strings.Contains(nodes[0].log(), byHTTP) })
+	r.until("the node returns", func() bool { return strings.Count(nodes[0].log(), "asking the swarm") > 1 })
+	r.limit(testRate)
+	expect(nodes, sum, "swarm: it sends only", bySwarm)
+	// After a rest of half a minute, it would have logged its progress by HTTP.
+	if lines := strings.SplitN(nodes[0].log()[strings.Index(nodes[0].log(), byHTTP):], "\n", 4); !strings.Contains(lines[1]+lines[2], "asking the swarm") {
+		t.Errorf("it stayed with HTTP:\n%s", nodes[0].log())
+	}
+}
+
+// Samples cannot show this twin, so only the pin does.
+func TestAPinCatchesATwinThatTheServerLacks(t *testing.T) {
+	r, _ := slowRoom(t)
+	nodes := r.nodes(1)
+	other := r.publish("outside/twin", twin(t, 1), date)
+	share(nodes, "twin?pin=sha256="+other)
+	expect(nodes, other, "SHA-256 matches")
+	if !regexp.MustCompile("it came from the swarm|other content").MatchString(nodes[0].log()) {
+		t.Errorf("the swarm was not blamed:\n%s", nodes[0].log())
+	}
+}
+
+func TestANodeIgnoresAHostThatIsNotListed(t *testing.T) {
+	r, sum := slowRoom(t)
+	r.limit(testRate / 2)
+	nodes := r.nodes(1)
+	stranger, _ := r.host()
+	share(nodes, "image")
+	r.midway(nodes)
+	port := regexp.MustCompile(`:(\d+) `).FindStringSubmatch(nodes[0].Run("ss", "-Hltn"))[1]
+	var conn net.Conn
+	fixture.Check(t, stranger.Do(func() (err error) {
+		conn, err = net.Dial("tcp", net.JoinHostPort(nodes[0].address, port))
+		return err
+	}))
+	// The library would wait four seconds for a handshake.
+	fixture.Check(t, conn.SetDeadline(time.Now().Add(3*time.Second)))
+	answer, err := io.ReadAll(conn)
+	if fixture.Check(t, errors.Join(err, conn.Close())); len(answer) > 0 {
+		t.Errorf("the node answered %q", answer)
+	}
+	expect(nodes, sum, bySwarm)
+}
