@@ -27,7 +27,7 @@ import (
 const (
 	// seedPeers is how many peers the server sends a file to at a time. The others
 	// get it from those. With more, it would send more pieces twice.
-	seedPeers = 8
+	seedPeers = 4
 
 	maxConnections = 1 << 15
 	maxHeader      = 4 << 10

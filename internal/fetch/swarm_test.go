@@ -234,7 +234,7 @@ func TestAFailedCheckAfterTheSwarmFallsBackOnHTTP(t *testing.T) {
 				s.Trust = policy(t, keyed)
 			}
 			s.gets(serve(t, s.slowly(files(map[string][]byte{"/f": content, "/f.minisig": sign(content)}))).URL+"/f"+pin, content)
-			// A sample finds the changed byte once in a hundred times.
+			// A sample finds the changed byte now and then.
 			if !strings.Contains(s.log(), "other content") {
 				s.said("but it came from the swarm")
 			}

@@ -31,7 +31,7 @@ const (
 	MinSize = 4 << 20
 	// Samples and SampleSize say how much of a file is compared to match it.
 	Samples    = 8
-	SampleSize = 4 << 10
+	SampleSize = 1 << 10
 	// Memory is what the engine needs beside the file.
 	Memory = 64 << 20
 	// Linger is the longest that a node puts off its boot for others.
