@@ -6,6 +6,7 @@ package unified
 import (
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -85,12 +86,14 @@ type arguments struct {
 	chosen bool
 }
 
+// byLoader matches the words that boot loaders add. All but the first two are from
+// pxelinux's SYSAPPEND, whose ip= has four addresses and nothing else.
+var byLoader = regexp.MustCompile(`^((BOOT_IMAGE|initrd|BOOTIF|(SYS|MB|BIOS)(UUID|VENDOR|PRODUCT|VERSION|SERIAL|SKU|FAMILY|ASSET|FF))=|` +
+	`ip=[\d.]+(:[\d.]+){3}$)`)
+
 func parseArgs(line string) arguments {
 	a := arguments{line: strings.TrimSpace(line)}
-	words := slices.DeleteFunc(cmdline.Split(line), func(arg cmdline.Arg) bool {
-		name, _ := arg.Cut()
-		return name == "BOOT_IMAGE" || name == "BOOTIF" || name == "initrd"
-	})
+	words := slices.DeleteFunc(cmdline.Split(line), func(arg cmdline.Arg) bool { return byLoader.MatchString(arg.Text) })
 	if len(words) > 0 && strings.HasPrefix(words[0].Text, "@") {
 		if n, err := strconv.ParseUint(words[0].Text[1:], 10, 31); err == nil {
 			a.profile, a.line = int(n), strings.TrimSpace(line[:words[0].Start]+strings.TrimSpace(line[words[0].End:]))

@@ -72,6 +72,9 @@ func TestTheCommandLine(t *testing.T) {
 		{"own", "@1x", off, "@1x"},
 		{"own -- init", "BOOT_IMAGE=/a.efi BOOTIF=01-aa", off, "own BOOT_IMAGE=/a.efi BOOTIF=01-aa -- init"},
 		{"own", "BOOT_IMAGE=/a.efi @0 given", off, "BOOT_IMAGE=/a.efi given"},
+		{"own", "ip=10.0.0.5:10.0.0.1:0.0.0.0:255.0.0.0 SYSUUID=1 MBASSET=a", off, "own ip=10.0.0.5:10.0.0.1:0.0.0.0:255.0.0.0 SYSUUID=1 MBASSET=a"},
+		{"own", "ip=10.0.0.5:10.0.0.1:0.0.0.0:255.0.0.0:n5", off, "ip=10.0.0.5:10.0.0.1:0.0.0.0:255.0.0.0:n5"},
+		{"own", "SYSTEMD_LOG_LEVEL=debug", off, "SYSTEMD_LOG_LEVEL=debug"},
 		{"own", "BOOTIF=01-aa", on, "own"},
 		{"\ufeffone\r\n\ttwo=\"a b\"\n\x00junk", "", off, `one two="a b"`},
 	} {
