@@ -138,6 +138,9 @@ func (e *editor) infiniBand(mode Mode, link Link) []File {
 				e.add("bootdev=" + p.device())
 			}
 			e.addPartition(p)
+			if p.device() != p.name() {
+				e.note("only NetworkManager will find %s by that address; for any other initramfs, choose a name that starts with ib", p.name())
+			}
 			return e.files(p, true)
 		}
 		e.note("left the choice of interface to the script")

@@ -170,6 +170,11 @@ func TestChanges(t *testing.T) {
 			"changed ip=dhcp to ip=:::::ib0:dhcp: it would go to Ethernet ports",
 			named + "ib0", "added" + common + " bootdev=ib0",
 		}},
+		{Auto, "ifname=net0:" + mac + " ip=net0:dhcp", []string{
+			"changed ip=net0:dhcp to ip=" + longDashed + ":dhcp: no IPoIB interface would match",
+			"only NetworkManager will find net0 by that address; for any other initramfs, choose a name that starts with ib",
+			named + "net0", "added" + drivers,
+		}},
 		{Static, "ifname=ib0:" + guid + " ip=ib0:dhcp", []string{
 			"changed ifname=ib0:" + guid + " to ifname=ib0:" + long + ": dracut refuses an eight-byte address",
 			"changed ip=ib0:dhcp to " + fixed + "ib0:none: handoff is static",
