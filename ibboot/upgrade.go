@@ -121,7 +121,7 @@ func (l loaderBuild) argsFor(offered loaderBuild, line string) string {
 	return strings.TrimSpace(strings.Join(append(kept, history, line), " "))
 }
 
-const catchAdvice = `to go on to the node's system, have the script test ${ibboot-build}, or catch this with "||" (docs/upgrades.md)`
+const catchAdvice = `to go on to the node's system, have the config test ${ibboot-build}, in GRUB $ibboot_build, or catch this with "||" (docs/upgrades.md)`
 
 var errOwnImage = report.NewFault(report.NoBootFile, "the server handed ibboot its own image, which would loop",
 	"give ibboot's image only to the firmware, and the node's real config to ibboot (docs/deployment.md), or set ibboot.url", catchAdvice)
