@@ -25,6 +25,8 @@ func (b boot) steps() []step {
 	return []step{b.openUnified, b.upgrade, checkInitrds(b.status), unlessLoader(appendArgs(b.cfg.Append)), unlessLoader(b.handOver)}
 }
 
+const notAnArchive = "Linux will unpack neither it nor any initrd after it"
+
 // checkInitrds refuses a web page as an initrd, and warns of other text. Scripts
 // that only report to a server leave its short answer among their images, and
 // such a node boots under iPXE. A file that is given a path may hold anything.
@@ -42,8 +44,7 @@ func checkInitrds(status *report.Status) step {
 			case info.Kind == sniff.Empty:
 				status.Printf("warning: %s is NOT AN INITRD but an empty file; %s", name, next)
 			case info.Kind.IsText(): // not quoted, since it may be a key
-				status.Printf("warning: %s is NOT AN INITRD but %s of text, and Linux will unpack neither it nor any initrd after it; %s",
-					name, text.Size(info.Size), next)
+				status.Printf("warning: %s is NOT AN INITRD but %s of text, and %s; %s", name, text.Size(info.Size), notAnArchive, next)
 			}
 		}
 		return entry, nil

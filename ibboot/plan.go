@@ -61,8 +61,9 @@ func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 	if err != nil {
 		return nil, asFault(report.AsBadOption(err))
 	}
+	var logged loggedWarnings
 	s, err := newSettings(Config{
-		URL: network.bootFile, Mirrors: cfg.Mirrors, Proxy: cfg.Proxy, Append: cfg.Append, Events: cfg.Events, DryRun: true,
+		URL: network.bootFile, Mirrors: cfg.Mirrors, Proxy: cfg.Proxy, Append: cfg.Append, Events: logged.tap(cfg.Events), DryRun: true,
 		SkipDenied: cfg.SkipDenied, AnswerTimeout: cfg.AnswerTimeout, Kexec: cfg.Kexec, Handoff: cfg.Handoff, Ipconfig: cfg.Ipconfig,
 	}, builtIn)
 	if err != nil {
@@ -113,7 +114,10 @@ func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 	case saveErr != nil:
 		return nil, asFault(report.Advise(saveErr, report.SystemError, "save to a directory that you may write to, and that has room"))
 	}
-	o.Verdict = verdict
+	if o.Action == Boot {
+		o.Verdict = verdict
+		logged.addTo(&o.Verdict)
+	}
 	return o.Result, nil
 }
 

@@ -41,13 +41,13 @@ type Handoff struct {
 
 // A Warning is a reason why a node may not come up.
 type Warning struct {
-	Code  string   `json:"code"` // bad-initrd, no-driver, no-port, too-large or loader
+	Code  string   `json:"code"` // bad-initrd, no-driver, no-port, too-large, loader or logged
 	Cause string   `json:"cause"`
 	Next  []string `json:"next"` // what to try
 }
 
 // The warnings' codes that are not also faults.
-const noDriver, noPort, anotherLoader = "no-driver", "no-port", "loader"
+const noDriver, noPort, anotherLoader, wasLogged = "no-driver", "no-port", "loader", "logged"
 
 func (v *Verdict) warn(code, next, format string, args ...any) {
 	v.Warnings = append(v.Warnings, Warning{code, fmt.Sprintf(format, args...), []string{next}})
@@ -55,6 +55,31 @@ func (v *Verdict) warn(code, next, format string, args ...any) {
 
 func (v *Verdict) skip(format string, args ...any) {
 	v.NotChecked = append(v.NotChecked, fmt.Sprintf(format, args...))
+}
+
+// loggedWarnings are those from the way to the entry, such as of a menu's default
+// that names nothing. A verdict must not say "no warnings" beneath them.
+type loggedWarnings []string
+
+// tap returns a receiver of events that notes each warning, and passes all on.
+func (l *loggedWarnings) tap(events func(Event)) func(Event) {
+	const most = 20
+	return func(e Event) {
+		cause, isWarning := strings.CutPrefix(e.Text, "warning: ")
+		// The verdict has its own word for a file that is no initrd.
+		if isWarning && !strings.Contains(cause, notAnArchive) && len(*l) < most && !slices.Contains(*l, cause) {
+			*l = append(*l, cause)
+		}
+		if events != nil {
+			events(e)
+		}
+	}
+}
+
+func (l loggedWarnings) addTo(v *Verdict) {
+	for _, cause := range l {
+		v.warn(wasLogged, "check that the entry above is the one that is meant, and that a node can fetch it", "%s", cause)
+	}
 }
 
 // A judge knows the node that a plan is about.

@@ -134,6 +134,17 @@ func TestAPlanComparesWithTheNodesMemory(t *testing.T) {
 	}
 }
 
+func TestAVerdictHoldsTheWarningsThatWereLogged(t *testing.T) {
+	base := serve(t, map[string]string{
+		"/s": "set timeout=0\nset default=cmpute\nmenuentry install { linux /vmlinuz root=/dev/sda1; }\nmenuentry compute { exit; }\n",
+	})
+	r, console, err := plan(t, ibboot.Config{}, ibboot.Question{BootFile: base + "/s"})
+	if err != nil {
+		t.Fatal(err, "\n", console)
+	}
+	wantOnly(t, "a misspelt default", r, `logged: the default, "cmpute", is no entry`)
+}
+
 func TestAPlanOfAnUpgrade(t *testing.T) {
 	const build = "0123456789ab"
 	loader := fixture.Archive(t, fixture.Files{image.Marker: build + "\n"}) + soundInitrd(t, fixture.Files{})
