@@ -181,7 +181,7 @@ func TestDHCPCommand(t *testing.T) {
 	}
 	got := r.output(t, "dhcp net2 || echo none\nset user-class mine\nifconf --timeout 2000 -c dhcp\nautoboot net1")
 	equal(t, "output", got, "none|net1 198.51.100.9 second")
-	equal(t, "requests", fmt.Sprint(asked), "[{0 false 2s mine } {1 false 2s mine } {1 false 0s mine }]")
+	equal(t, "requests", fmt.Sprint(asked), "[{0 false 2s mine  } {1 false 2s mine  } {1 false 0s mine  }]")
 	equal(t, "URL", r.urls(), "tftp://198.51.100.1/second")
 }
 
