@@ -43,9 +43,9 @@ func TestARM64(t *testing.T) {
 	}
 	node := vm.Machine{Arch: "arm64", NIC: vm.Virtio, Memory: 768}
 
-	t.Run("initramfs into a gzip kernel", func(t *testing.T) {
+	t.Run("initramfs into a gzip kernel, by kexec=direct", func(t *testing.T) {
 		node := node
-		node.Kernel, node.Initrd = kernel, mkibboot("image")
+		node.Kernel, node.Initrd = kernel, mkibboot("image", "-set", "kexec=direct")
 		f.For(t).Start(node).Boots(args)
 	})
 	t.Run("ISO into a zboot kernel", func(t *testing.T) {
@@ -77,6 +77,11 @@ func TestSecureBoot(t *testing.T) {
 	)
 	guest := f.Start(node)
 	contains(t, guest.Fault("kexec-refused"), "the new kernel is not signed")
+
+	// The node has a tenth of this, so a download would have failed in another way.
+	head.Run("truncate -s 5G /srv/5G")
+	head.Publish(vm.Files{"boot.ipxe": "#!ipxe\nkernel kernel\ninitrd 5G\nboot\n"})
+	contains(t, guest.Fault("too-large"), "5.00 GiB, over the 4.00 GiB", "Secure Boot forbids kexec=direct", "two stages")
 
 	// Without shim, the running kernel trusts only the firmware's keys.
 	head.Publish(vm.Files{"debian": fixture.ReadFile(t, vm.Debian(t).Image)})
