@@ -29,16 +29,14 @@ func never(nodes []*node, text string) {
 // The nodes that came first hold the server's connections, and they lose power.
 func TestHalfOfTheNodesVanish(t *testing.T) {
 	r, sum := slowRoom(t)
-	r.limit(testRate / 2)
 	nodes := r.nodes(16)
-	share(nodes[:8], "image")
-	r.midway(nodes[:8])
-	share(nodes[8:], "image")
-	r.midway(nodes[8:])
-	for i, n := range nodes[:8] {
-		r.router.Run("ip", "link", "set", fmt.Sprint("port", i+1), "down")
-		fixture.Check(t, n.cmd.Process.Kill())
-	}
+	r.midway(nodes[:8], func() {
+		r.startEngines(nodes[8:])
+		for i, n := range nodes[:8] {
+			r.router.Run("ip", "link", "set", fmt.Sprint("port", i+1), "down")
+			fixture.Check(t, n.cmd.Process.Kill())
+		}
+	})
 	expect(nodes[8:], sum, bySwarm)
 }
 
@@ -78,19 +76,17 @@ func TestAPeerSendsBadPieces(t *testing.T) {
 func TestServerDies(t *testing.T) {
 	r, sum := slowRoom(t)
 	nodes := r.nodes(3)
-	share(nodes, "image")
-	r.midway(nodes)
-	r.server.Kill()
+	r.midway(nodes, r.server.Kill)
 	expect(nodes, sum, "connection refused"+byHTTP, " kept")
 }
 
 func TestServerRestarts(t *testing.T) {
 	r, sum := slowRoom(t)
 	nodes := r.nodes(3)
-	share(nodes, "image")
-	r.midway(nodes)
-	r.server.Kill()
-	r.server.Start()
+	r.midway(nodes, func() {
+		r.server.Kill()
+		r.server.Start()
+	})
 	expect(nodes, sum, bySwarm)
 	never(nodes, byHTTP)
 }
@@ -101,9 +97,7 @@ func TestServerStartsLate(t *testing.T) {
 	r.limit(testRate / 2)
 	nodes := r.nodes(3)
 	share(nodes, "image")
-	for _, n := range nodes {
-		r.until("the swarm has failed", func() bool { return strings.Contains(n.log(), byHTTP) })
-	}
+	r.await(nodes, byHTTP)
 	r.server.Start()
 	expect(nodes, sum, "connection refused"+byHTTP, bySwarm)
 }
@@ -123,21 +117,25 @@ func TestImageIsReplacedMidway(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, _ := slowRoom(t)
-			r.limit(testRate / 2)
-			nodes := r.nodes(3)
-			share(nodes, "image")
-			r.midway(nodes)
-			expect(nodes, replace(r), byHTTP, "the file changed on the server", bySwarm)
+			nodes, sum := r.nodes(3), ""
+			r.midway(nodes, func() { sum = replace(r) })
+			r.limit(testRate / 2) // so that HTTP is still at work when the new image is offered
+			expect(nodes, sum, byHTTP, "the file changed on the server", bySwarm)
 		})
 	}
+}
+
+func TestEngineIsKilled(t *testing.T) {
+	r, sum := slowRoom(t)
+	nodes := r.nodes(1)
+	r.midway(nodes, func() { fixture.Check(t, syscall.Kill(nodes[0].engine(), syscall.SIGKILL)) })
+	expect(nodes, sum, "ibboot-swarm ended (signal: killed)"+byHTTP, " kept")
 }
 
 func TestEngineHangs(t *testing.T) {
 	r, sum := slowRoom(t)
 	nodes := r.nodes(1)
-	share(nodes, "image")
-	r.midway(nodes)
-	fixture.Check(t, syscall.Kill(nodes[0].engine(), syscall.SIGSTOP))
+	r.midway(nodes, func() { fixture.Check(t, syscall.Kill(nodes[0].engine(), syscall.SIGSTOP)) })
 	expect(nodes, sum, byHTTP, " kept")
 }
 
@@ -149,11 +147,10 @@ func TestANodeReturnsToTheSwarmIfHTTPIsSlowerStill(t *testing.T) {
 	r.serve("image")
 	r.limit(testRate)
 	nodes := r.nodes(1)
-	share(nodes, "image")
-	r.until("the engine starts", func() bool { return nodes[0].engine() != 0 })
+	r.startEngines(nodes)
 	r.limit(testRate / 16)
 	r.publish("busy", noise(0, 0), date)
-	r.until("the swarm is left", func() bool { return strings.Contains(nodes[0].log(), byHTTP) })
+	r.await(nodes, byHTTP)
 	r.until("the node returns", func() bool { return strings.Count(nodes[0].log(), "asking the swarm") > 1 })
 	r.limit(testRate)
 	expect(nodes, sum, "swarm: it sends only", bySwarm)
@@ -177,22 +174,21 @@ func TestAPinCatchesATwinThatTheServerLacks(t *testing.T) {
 
 func TestANodeIgnoresAHostThatIsNotListed(t *testing.T) {
 	r, sum := slowRoom(t)
-	r.limit(testRate / 2)
 	nodes := r.nodes(1)
 	stranger, _ := r.host()
-	share(nodes, "image")
-	r.midway(nodes)
-	port := regexp.MustCompile(`:(\d+) `).FindStringSubmatch(nodes[0].Run("ss", "-Hltn"))[1]
-	var conn net.Conn
-	fixture.Check(t, stranger.Do(func() (err error) {
-		conn, err = net.Dial("tcp", net.JoinHostPort(nodes[0].address, port))
-		return err
-	}))
-	// The library would wait four seconds for a handshake.
-	fixture.Check(t, conn.SetDeadline(time.Now().Add(3*time.Second)))
-	answer, err := io.ReadAll(conn)
-	if fixture.Check(t, errors.Join(err, conn.Close())); len(answer) > 0 {
-		t.Errorf("the node answered %q", answer)
-	}
+	r.midway(nodes, func() {
+		port := regexp.MustCompile(`:(\d+) `).FindStringSubmatch(nodes[0].Run("ss", "-Hltn"))[1]
+		var conn net.Conn
+		fixture.Check(t, stranger.Do(func() (err error) {
+			conn, err = net.Dial("tcp", net.JoinHostPort(nodes[0].address, port))
+			return err
+		}))
+		// The library would wait four seconds for a handshake.
+		fixture.Check(t, conn.SetDeadline(time.Now().Add(3*time.Second)))
+		answer, err := io.ReadAll(conn)
+		if fixture.Check(t, errors.Join(err, conn.Close())); len(answer) > 0 {
+			t.Errorf("the node answered %q", answer)
+		}
+	})
 	expect(nodes, sum, bySwarm)
 }

@@ -248,7 +248,7 @@ func aria2(torrent, dir string, options ...string) []string {
 }
 
 // The tests' image takes a few seconds on the head's link.
-const testSize, testRate = 10 * mib, 3 * mib
+const testSize, testRate = 10 * mib, 5 * mib / 2
 
 // slowRoom returns a room that offers "image" behind a slow link, and its SHA-256.
 func slowRoom(t *testing.T) (r *room, sum string) {
@@ -270,15 +270,32 @@ func (r *room) until(what string, done func() bool) {
 	}
 }
 
-// midway waits until every node's engine runs, and the head has then sent a
-// further quarter of the image.
-func (r *room) midway(nodes []*node) {
+// midway starts the nodes, and calls fault when they have part of the image from
+// the swarm. Until then the link is slower, so that they are far from the end.
+func (r *room) midway(nodes []*node, fault func()) {
 	r.Helper()
+	r.limit(testRate / 4)
+	r.startEngines(nodes)
+	before := r.sent()
+	r.until("the swarm is under way", func() bool { return r.sent()-before > testSize/8 })
+	fault()
+	r.limit(testRate)
+}
+
+func (r *room) startEngines(nodes []*node) {
+	r.Helper()
+	share(nodes, "image")
 	for _, n := range nodes {
 		r.until(n.address+" starts its engine", func() bool { return n.engine() != 0 })
 	}
-	before := r.sent()
-	r.until("the swarm is under way", func() bool { return r.sent()-before > testSize/4 })
+}
+
+// await waits until each node has said a text.
+func (r *room) await(nodes []*node, text string) {
+	r.Helper()
+	for _, n := range nodes {
+		r.until(fmt.Sprintf("%s says %q", n.address, text), func() bool { return strings.Contains(n.log(), text) })
+	}
 }
 
 func (r *room) status() string {

@@ -7,7 +7,6 @@ import (
 	"net"
 	"regexp"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -82,14 +81,13 @@ func TestPacketsGoOnlyToTheServerAndItsPeers(t *testing.T) {
 		watchers = append(watchers, watch(n.Namespace, allowed))
 	}
 	r.serve("image")
-	r.limit(testRate)
-	share(nodes, "image")
-	r.midway(nodes)
-	for _, n := range nodes {
-		if uid := procNumber(n.engine(), "status", "Uid:"); uid == 0 && hasOtherUsers(t) {
-			t.Errorf("the engine of %s runs as root", n.address)
+	r.midway(nodes, func() {
+		for _, n := range nodes {
+			if uid := procNumber(n.engine(), "status", "Uid:"); uid == 0 && hasOtherUsers(t) {
+				t.Errorf("the engine of %s runs as root", n.address)
+			}
 		}
-	}
+	})
 	expect(nodes, sum, bySwarm)
 	for i, strays := range watchers {
 		if got := strays(); got != "" {
@@ -129,28 +127,24 @@ func TestTwinsAreNeverConfused(t *testing.T) {
 	t.Run("both in the folder, one byte apart", func(t *testing.T) {
 		r, sum := slowRoom(t)
 		nodes := r.nodes(2)
-		r.limit(2 * testRate)
+		r.limit(testRate / 2)
 		// The server has had no time to notice the twin.
 		other := r.publish("images/twin", twin(t, 1), date)
 		share(nodes[:1], "image")
 		share(nodes[1:], "twin")
+		r.await(nodes, byHTTP)
+		r.limit(10 * testRate)
 		expect(nodes[:1], sum, byHTTP, "size and date")
 		expect(nodes[1:], other, byHTTP, "size and date")
 	})
 	t.Run("one unknown to the server", func(t *testing.T) {
 		r, _ := slowRoom(t)
 		nodes := r.nodes(1)
+		r.limit(testRate / 2)
 		other := r.publish("outside/twin", twin(t, 4*mib), date)
 		share(nodes, "twin")
+		r.await(nodes, byHTTP)
+		r.limit(10 * testRate)
 		expect(nodes, other, "same size and date as the boot server's, but other content"+byHTTP)
 	})
-}
-
-func TestEngineIsKilled(t *testing.T) {
-	r, sum := slowRoom(t)
-	nodes := r.nodes(1)
-	share(nodes, "image")
-	r.midway(nodes)
-	fixture.Check(t, syscall.Kill(nodes[0].engine(), syscall.SIGKILL))
-	expect(nodes, sum, "ibboot-swarm ended (signal: killed)"+byHTTP, " kept")
 }
