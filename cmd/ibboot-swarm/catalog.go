@@ -28,20 +28,22 @@ type catalog struct {
 	engine  *torrent.Client
 	log     *log.Logger
 
-	hurry    chan struct{} // asks for a scan now
-	scanned  chan struct{} // wakes the hasher
-	problems []error       // of the last scan
+	hurry   chan struct{} // asks for a scan now
+	scanned chan struct{} // wakes the hasher
 
 	mu       sync.Mutex
 	files    map[string]*file // by path
 	offers   map[metainfo.Hash]*offer
-	nextScan chan struct{} // is closed at the end of a scan that has yet to begin
+	rereads  *retry.Backoff // paces files that could not be read
+	warnings []string       // of the last scan
+	nextScan chan struct{}  // is closed at the end of a scan that has yet to begin
 }
 
 func newCatalog(folders []string, engine *torrent.Client, log *log.Logger) *catalog {
 	return &catalog{
 		folders: folders, engine: engine, log: log, hurry: make(chan struct{}, 1), scanned: make(chan struct{}, 1),
 		files: map[string]*file{}, offers: map[metainfo.Hash]*offer{}, nextScan: make(chan struct{}),
+		rereads: retry.New(0, 2*scanInterval, time.Minute),
 	}
 }
 
@@ -81,14 +83,17 @@ func (c *catalog) scan() {
 	c.mu.Unlock()
 	defer close(done)
 
-	found, problems := findFiles(c.folders)
-	for _, problem := range problems {
-		if !slices.ContainsFunc(c.problems, func(known error) bool { return known.Error() == problem.Error() }) {
-			c.log.Printf("warning: %s", text.Escape(problem.Error()))
+	found := findFiles(c.folders)
+	c.mu.Lock()
+	known := c.warnings
+	c.warnings = found.warnings
+	c.mu.Unlock()
+	for _, warning := range found.warnings {
+		if !slices.Contains(known, warning) {
+			c.log.Printf("warning: %s", text.Escape(warning))
 		}
 	}
-	c.problems = problems
-	c.replace(found)
+	c.replace(found.files)
 	wake(c.scanned)
 }
 
@@ -128,7 +133,7 @@ func (c *catalog) hashAll(ctx context.Context) {
 		files := c.list()
 		slices.SortStableFunc(files, func(a, b file) int { return cmp.Compare(b.date.Sec, a.date.Sec) })
 		for _, f := range files {
-			if f.offer == nil && !errors.Is(f.obstacle, errLink) && f.settled() && ctx.Err() == nil {
+			if f.offer == nil && !errors.Is(f.obstacle, errLink) && f.settled() && time.Now().After(f.notBefore) && ctx.Err() == nil {
 				o, err := f.hash(ctx)
 				c.record(f, o, err)
 			}
@@ -154,7 +159,9 @@ func (c *catalog) record(hashed file, o *offer, err error) {
 		if err.Error() != f.obstacle.Error() && !errors.Is(err, context.Canceled) {
 			c.log.Printf("%s: not offered: %s", name, text.Escape(err.Error()))
 		}
-		f.obstacle = err
+		if f.obstacle = err; !errors.Is(err, errUnsettled) {
+			f.notBefore = time.Now().Add(c.rereads.Next())
+		}
 		return
 	}
 	f.offer, f.obstacle, c.offers[o.torrent.InfoHash()] = o, nil, o

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -17,7 +16,6 @@ import (
 	"github.com/anacrolix/torrent/bencode"
 	"github.com/anacrolix/torrent/metainfo"
 
-	"github.com/ibboot/ibboot/internal/fetch/swarm"
 	"github.com/ibboot/ibboot/internal/linux/writers"
 )
 
@@ -59,7 +57,8 @@ type file struct {
 	found time.Time
 
 	// The catalog's lock guards these.
-	obstacle error // why it is not offered, or nil
+	obstacle  error     // why it is not offered, or nil
+	notBefore time.Time // when it may be read again, after a failure
 	*offer
 }
 
@@ -136,36 +135,4 @@ func (f *file) hash(ctx context.Context) (_ *offer, err error) {
 	}
 	encoded, err := bencode.Marshal(info)
 	return &offer{content: content, info: encoded, pieces: string(info.Pieces)}, err
-}
-
-// findFiles lists the large files under the folders, by path. A link counts only
-// if it leads out of them: it is not offered, but it may be another file's twin.
-func findFiles(folders []string) (files map[string]*file, problems []error) {
-	files, inside := map[string]*file{}, map[inode]bool{}
-	for _, folder := range folders {
-		note := func(err error) {
-			if err != nil && !errors.Is(err, fs.ErrNotExist) { // files come and go
-				problems = append(problems, fmt.Errorf("in %s: %w", folder, err))
-			}
-		}
-		note(fs.WalkDir(os.DirFS(folder), ".", func(name string, entry fs.DirEntry, err error) error {
-			if note(err); err != nil || entry.IsDir() {
-				return nil //nolint:nilerr // the rest of the folder is still of use
-			}
-			info, err := os.Stat(filepath.Join(folder, name))
-			isLink := entry.Type() == fs.ModeSymlink
-			if !isLink {
-				note(err)
-			}
-			if err == nil && info.Mode().IsRegular() && info.Size() >= swarm.MinSize {
-				f := &file{folder: folder, name: name, stamp: stampOf(info), found: time.Now(), obstacle: errLink}
-				if files[f.path()] = f; !isLink {
-					f.obstacle, inside[f.inode] = errUnhashed, true
-				}
-			}
-			return nil
-		}))
-	}
-	maps.DeleteFunc(files, func(_ string, f *file) bool { return errors.Is(f.obstacle, errLink) && inside[f.inode] })
-	return files, problems
 }

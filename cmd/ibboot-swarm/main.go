@@ -17,6 +17,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -88,8 +89,11 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	return usageError{fmt.Errorf("%q is not a command", strings.Join(args, " "))}
 }
 
-// withPort adds the usual port to an address that has none.
+// withPort adds the usual port to an address that has none. A number is a port.
 func withPort(address string) string {
+	if _, err := strconv.Atoi(address); err == nil {
+		return ":" + address
+	}
 	if _, _, err := net.SplitHostPort(address); err == nil {
 		return address
 	}

@@ -178,6 +178,8 @@ func TestARewrittenFileIsNeverOfferedAsItWas(t *testing.T) {
 	}
 	must(t, os.Remove(dir+"/image"))
 	h.refuses(swarm.MinSize, "no file in its folders has 4194304 bytes and the date 2024-05-06T07:08:09Z")
+	must(t, os.Remove(dir))
+	h.await("warning: " + dir + " cannot be read: no such file")
 }
 
 func TestTwinsAreRefusedAndCopiesAreNot(t *testing.T) {
@@ -205,9 +207,10 @@ func TestNothingOutsideTheFoldersIsOffered(t *testing.T) {
 	write(t, outside+"/secret", noise(t, swarm.MinSize+1, 1))
 	write(t, outside+"/hidden", noise(t, swarm.MinSize+2, 1))
 	must(t, errors.Join(os.Symlink(outside+"/secret", dir+"/link"), os.Symlink(outside, dir+"/folder"),
-		os.Symlink(dir+"/image", dir+"/latest"), os.Symlink("loop", dir+"/loop"), syscall.Mkfifo(dir+"/pipe", 0o600)))
+		os.Symlink(dir+"/image", dir+"/latest"), os.Link(dir+"/image", dir+"/same"), os.Symlink(".", dir+"/here"),
+		os.Symlink("loop", dir+"/loop"), syscall.Mkfifo(dir+"/pipe", 0o600)))
 	h := newHead(t, dir)
-	if status := h.await("image, 4.0 "+offered, "link, 4.0 MiB\n    not offered: it is a link out"); strings.Count(status, "\n") != 4 {
+	if status := h.await("image, 4.0 "+offered, "link, 4.0 MiB\n    not offered: it is a link out", "folder is a link out"); strings.Count(status, "\n") != 5 {
 		t.Errorf("the status is\n%s", status)
 	}
 	h.refuses(swarm.MinSize-1, "no file")
@@ -277,7 +280,7 @@ func TestBadCommandLines(t *testing.T) {
 	for line, why := range map[string]string{
 		"": "a command is missing", "serve": "needs a folder", "serve -port 1 .": "-port", "seed .": "not a command",
 		"serve -listen 127.0.0.1:0 /absent": "no such file", "serve -listen 127.0.0.1:0 main.go": "not a folder", "serve -listen 127.0.0.1:99999 .": "invalid port",
-		"serve . -listen 127.0.0.1:0": "before the folders",
+		"serve -listen 99999 .": "invalid port", "serve . -listen 127.0.0.1:0": "before the folders",
 	} {
 		if err := run(ctx, strings.Fields(line), io.Discard, io.Discard); err == nil || !strings.Contains(err.Error(), why) {
 			t.Errorf("%q gives %v", line, err)

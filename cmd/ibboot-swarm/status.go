@@ -30,6 +30,11 @@ func (s server) status(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	var page strings.Builder
+	s.mu.Lock()
+	for _, warning := range s.warnings {
+		fmt.Fprintf(&page, "warning: %s\n", text.Escape(warning))
+	}
+	s.mu.Unlock()
 	files := s.list()
 	if len(files) == 0 {
 		fmt.Fprintf(&page, "no file of %d MiB or more is in %s\n", swarm.MinSize>>20, strings.Join(s.folders, ", "))
