@@ -34,6 +34,7 @@ func init() {
 		"smbios":    {run: (*machine).smbios, options: smbiosOptions},
 		"test [":    {run: (*machine).test},
 		"regexp":    {run: (*machine).regexp, options: "s:set="},
+		"cat":       {run: (*machine).cat, options: ":dos"},
 		"cpuid":     {run: (*machine).cpuid},
 		"eval":      {run: (*machine).eval},
 		"return":    {run: (*machine).returnStatus},
@@ -60,7 +61,7 @@ func init() {
 		// These concern the screen, GRUB's modules and disks, or a lease that ibboot has already.
 		"true insmod rmmod clear terminal_input terminal_output terminfo serial play keymap ls lsmod connectefi drivemap " +
 			"save_env password password_pbkdf2 net_bootp net_bootp6 net_dhcp net_ipv6_autoconf net_ls_addr net_ls_cards " +
-			"net_ls_dns net_ls_routes": {run: func(*machine, call) error { return nil }},
+			"net_ls_dns net_ls_routes date help gettext videoinfo lsmmap lspci lsefi lsefimmap lsefisystab lsacpi lsfonts list_env": {run: func(*machine, call) error { return nil }},
 		// Configs ask these whether there is a screen, a key held down or a setup program.
 		"false loadfont background_image background_color keystatus hwmatch cmostest fwsetup probe": {
 			run: func(*machine, call) error { return errFalse },
@@ -69,6 +70,8 @@ func init() {
 		"verify_detached trust distrust hashsum md5sum sha1sum sha256sum sha512sum": unsupported("ibboot checks files in its own way (docs/security.md)"),
 		"multiboot multiboot2 module module2 xen_hypervisor xen_module kfreebsd knetbsd kopenbsd ntldr freedos pxechainloader": unsupported(
 			"ibboot starts only Linux"),
+		"file cmp testload crc hexdump rdmsr wrmsr setpci inb inw inl read_byte read_word read_dword": unsupported(
+			"ibboot does not look into files or hardware for a config"),
 		"devicetree":   unsupported("the kernel gets the device tree that ibboot was started with"),
 		"loopback":     unsupported("ibboot does not open disk images"),
 		"authenticate": unsupported("ibboot asks for no passwords"),
@@ -113,8 +116,9 @@ func (m *machine) read(c call) error {
 	m.partLine = ""
 	line, err := "", keyboard.ErrTimeout
 	if m.keyboard.Attended() {
-		m.printf("waiting for a line to be typed (%s line %d)", m.at.file, m.at.line)
+		done := m.waitForPerson(errAtRead)
 		line, err = m.keyboard.ReadLine(m.ctx, question, "", c.has("silent"), 0)
+		done()
 	}
 	switch {
 	case errors.Is(err, keyboard.ErrTimeout):
@@ -130,7 +134,7 @@ func (m *machine) sleep(c call) error {
 	if len(c.args) != 1 {
 		return errors.New("it takes one number")
 	}
-	if m.wantsDisk { // the wait is for a message that no disk was found
+	if m.gaveUpOnDisk() { // the wait is for a message that no disk was found
 		return nil
 	}
 	m.flush()
@@ -159,10 +163,21 @@ func (m *machine) noteDisk() {
 	m.wantsDisk = true
 }
 
+// gaveUpOnDisk reports whether a missing disk is all that has gone wrong. Red Hat's
+// configs search for one as a matter of course, which must hide no real fault.
+func (m *machine) gaveUpOnDisk() bool {
+	return m.wantsDisk && len(m.unanswered) == 0 && (m.cause == nil || !errors.Is(m.cause, errSyntax))
+}
+
 // leave ends the run with something other than a kernel.
 func (m *machine) leave(c call) error {
+	if c.name == "chainloader" && len(c.args) > 0 && !m.wantsDisk {
+		if _, err := m.resolve(c.args[0]); err == nil && !strings.HasPrefix(c.args[0].Text, "+") {
+			m.printf("warning: %v", m.at.wrap(errors.New("ibboot does not chainload a server's file; for a kernel or a unified kernel image, write linux")))
+		}
+	}
 	switch {
-	case c.name == "chainloader" || m.wantsDisk:
+	case c.name == "chainloader" || m.gaveUpOnDisk():
 		m.end(fmt.Errorf("%s: %w", c.name, env.ErrLocalDisk))
 	case c.name == "exit":
 		m.giveUp(fmt.Errorf("exit: %w", env.ErrLocalBoot))

@@ -105,6 +105,19 @@ func (m *machine) hasContent(path word) bool {
 	return size > 0
 }
 
+// cat is used for its status, since -f cannot find a file on a server.
+func (m *machine) cat(c call) error {
+	if len(c.args) != 1 {
+		return errNoFile
+	}
+	f, _, err := m.open(c.args[0], fetch.Request{BootFile: true})
+	if err != nil {
+		return err
+	}
+	m.Pacer.Fruitless()
+	return f.Close()
+}
+
 func compare(a, operator, b string) (value, known bool) {
 	var order int
 	switch operator {

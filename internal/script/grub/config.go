@@ -97,7 +97,7 @@ func (m *machine) runToEnd(s script, path word) {
 	m.showMenu(menuMode{})
 	ends := &env.Error{File: s.file, Err: errors.New("the config ends with no menuentry and no boot command")}
 	switch {
-	case m.wantsDisk:
+	case m.gaveUpOnDisk():
 		m.end(&env.Error{File: s.file, Err: fmt.Errorf("the config looks for a local disk, so %w", env.ErrLocalDisk)})
 	case m.kernel.Kernel != nil && m.kernel.initrdErr == nil && !errors.Is(m.whyNothing(ends), errSyntax):
 		m.end(m.kernel.at.wrap(errors.New("the config ends without booting this kernel; add a boot command")))

@@ -36,7 +36,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		"\nlinux /k0\ninitrd /i0": " line 2: the config ends without booting this kernel",
 		"echo\nconfigfile /a\nconfigfile /b\nbad":   " line 3: configfile: tftp://192.0.2.1//b: not found",
 		inEntry("linxu /k0\ninitrd /i0"):            ` line 2: there is no command "linxu"; the nearest is linux`,
-		inEntry("linux\u00a0/k0"):                   " line 2: there is no such command",
+		inEntry("linux\u00a0/k0"):                   " line 2: there is no command of this name",
 		inEntry("bad\nlinux /absent\ninitrd /i0"):   " line 3: linux: tftp://192.0.2.1//absent: not found",
 		inEntry("linux http://h/k0"):                " line 2: linux: GRUB takes no URL; write (http,HOST)/PATH",
 		inEntry("linux (nfs,h)/k0"):                 " line 2: linux: there is no device",
@@ -95,6 +95,7 @@ func TestNothingWrongIsBooted(t *testing.T) {
 	} {
 		t.Run(want, func(t *testing.T) { wantError(t, newRig(config), want) })
 	}
+	wantResult(t, newRig(inEntry("linux /k1; initrd /i0; linux /k2")), "k2 | BOOT_IMAGE=/k2")
 	wantResult(t, newRig("timeout=0; default=Spare\n"+broken+spare), "k1 | BOOT_IMAGE=/k1")
 	wantResult(t, newRig("superusers=a; timeout=0; menuentry E --unrestricted { linux /k0; }"), "k0 | BOOT_IMAGE=/k0")
 	wantResult(t, newRig(inEntry("linux /k0\nif ! initrd /absent; then initrd /i1; fi")), "k0 i1 | BOOT_IMAGE=/k0")
@@ -172,6 +173,42 @@ func TestWaysToLeave(t *testing.T) {
 		}
 	}
 	wantError(t, newRig("configfile /absent\necho failed\nreboot"), "line 3: the script runs reboot (after "+file+" line 1: configfile")
+}
+
+func TestASearchHidesNoFault(t *testing.T) {
+	const search = "search --set=root -l LABEL\n"
+	for config, want := range map[string]string{
+		search + "menuentry 'Install {":                    "line 2: syntax error",
+		search + "configfile /denied":                      "line 2: configfile",
+		inEntry("linux /k0\n" + search + "initrd /absent"): "line 4: initrd",
+		inEntry("linux /k1\n" + search):                    "line 2: the kernel is refused",
+	} {
+		r := newRig(config)
+		r.Errors, r.Refuse = map[string]error{"denied": &fetch.StatusError{Code: 403}}, "k1"
+		wantError(t, r, want)
+	}
+}
+
+func TestTheStatusOfAMissingFile(t *testing.T) {
+	wantResult(t, passing("linux /absent", "$?"), booted+"5")
+}
+
+func TestProbesAreNotTakenForASuccess(t *testing.T) {
+	for probe, want := range map[string]string{"cat /i0": "yes", "cat /absent": "no", "file --is-arm64-linux /k0": "no", "cmp /i0 /i1": "no"} {
+		wantResult(t, passing("if "+probe+"; then a=yes; else a=no; fi", "$a"), booted+want)
+	}
+}
+
+// A plan's verdict counts the lines that start with "warning".
+func TestWarnings(t *testing.T) {
+	for config, want := range map[string]bool{
+		"intird /i0": true, "fi": true, "chainloader /uki.efi": true, "chainloader (hd0)+1": false, "configfile /absent": false, "date": false,
+	} {
+		r := newRig(config)
+		if err := r.Run(t.Context()); strings.HasPrefix(r.Log.String(), "warning: ") != want {
+			t.Errorf("%q: %v\n%s", config, err, &r.Log)
+		}
+	}
 }
 
 func TestLimits(t *testing.T) {

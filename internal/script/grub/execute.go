@@ -207,15 +207,17 @@ func (m *machine) dispatch(c call, name word) (_ status, known bool) {
 	return m.settle(err), true
 }
 
+var errNoCommand = errors.New("there is no command")
+
 func (m *machine) assignOrRefuse(w word) error {
 	if strings.Contains(w.Text, "=") {
 		return m.assign(w)
 	}
 	if err := text.CheckVisible(w.Text); err != nil {
-		return fmt.Errorf("there is no such command: %w", err)
+		return fmt.Errorf("%w of this name: %w", errNoCommand, err)
 	}
 	m.Pacer.Work(len(commands) * stepCost * stepCost)
-	return fmt.Errorf("there is no command %s; the nearest is %s", text.Brief(w.Text), text.Nearest(w.Text, slices.Sorted(maps.Keys(commands))))
+	return fmt.Errorf("%w %s; the nearest is %s", errNoCommand, text.Brief(w.Text), text.Nearest(w.Text, slices.Sorted(maps.Keys(commands))))
 }
 
 // nested runs a function, an entry or an eval, with the given arguments.

@@ -135,6 +135,7 @@ func (m *machine) addInitrd(name word) (err error) {
 		initrd = payload.Initrd{Path: "/" + strings.TrimLeft(fields[1], "/"), Mode: 0o777, Mkdir: -1}
 		name = name.From(end)
 	}
+	m.wantsDisk = false
 	if initrd.File, _, err = m.open(name, fetch.Request{}); err == nil {
 		m.kernel.Initrds = append(m.kernel.Initrds, initrd)
 	}
@@ -165,6 +166,7 @@ func (m *machine) boot() error {
 	if !m.Locked && slices.Contains([]string{"enforce", "1"}, m.get("check_signatures").Text) {
 		return env.Abort(errSignatures)
 	}
+	m.wantsDisk = false
 	m.flush()
 	err := m.Pacer.Request(m.ctx, fmt.Sprint("boot", m.kernel.at), func() error { return m.Host.Boot(m.ctx, m.kernel.Entry, m.Node) })
 	switch {

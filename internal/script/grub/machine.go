@@ -139,7 +139,11 @@ func (m *machine) settle(err error) status {
 // note logs a failure that the config goes on from. It keeps the latest failure
 // that may be why nothing boots, or else the first of any kind.
 func (m *machine) note(err *env.Error) {
-	m.printf("%v", err)
+	if errors.Is(err, errSyntax) || errors.Is(err, errNoCommand) {
+		m.printf("warning: %v", err)
+	} else { // configs expect some files to be missing
+		m.printf("%v", err)
+	}
 	switch {
 	case m.cause == nil:
 		m.cause = err

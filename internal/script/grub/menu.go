@@ -17,9 +17,13 @@ import (
 // maxListed bounds the entries that are printed. Any other can still be chosen.
 const maxListed = 200
 
+const timeoutAdvice = "set timeout and default in the config that holds this menu, or export them from the one that leads to it"
+
 var (
-	errWaits = report.NewFault(report.BadScript, "the menu has no timeout, so it waits for a key, and there is nobody to press one",
-		"set timeout and default in the config that holds this menu, or export them from the one that leads to it",
+	errAtMenu = report.NewFault(report.BadScript, "waiting for a key: the menu has no timeout, and starts nothing by itself",
+		"choose an entry on the node's console", timeoutAdvice)
+	errAtRead = report.NewFault(report.BadScript, "waiting for a line to be typed", "type it on the node's console, or take read out of the config")
+	errWaits  = report.NewFault(report.BadScript, "the menu has no timeout, so it waits for a key, and there is nobody to press one", timeoutAdvice,
 		"to see what an entry would boot, give ibboot plan -set choose=ENTRY (docs/grub.md)")
 	errNoReader = errors.New("read waits for a line to be typed, and there is nobody to type one")
 	errPassword = report.NewFault(report.BadScript, "the entry waits for a user's password, which ibboot does not ask for",
@@ -259,6 +263,15 @@ func (m *machine) list() {
 	}
 }
 
+// waitForPerson reports a wait that has no end of its own, until done is called.
+func (m *machine) waitForPerson(why error) (done func()) {
+	if m.Waiting == nil {
+		m.printf("%v", m.at.wrap(why))
+		return func() {}
+	}
+	return m.Waiting(m.at.wrap(why))
+}
+
 // ask lets the operator choose. A timeout of 0 means none, and any key ends one.
 func (m *machine) ask(index int, timeout time.Duration, mode menuMode) (int, chooser, error) {
 	var choices []keyboard.Choice
@@ -282,10 +295,12 @@ func (m *machine) ask(index int, timeout time.Duration, mode menuMode) (int, cho
 	}
 	m.list()
 	for ; ; timeout = 0 {
+		done := func() {}
 		if timeout == 0 {
-			m.printf("waiting for a key: the menu at %s line %d has no timeout, and starts nothing by itself", m.at.file, m.at.line)
+			done = m.waitForPerson(errAtMenu)
 		}
-		switch picked, err := m.keyboard.Pick(m.ctx, choices, index, timeout, 0); {
+		picked, err := m.keyboard.Pick(m.ctx, choices, index, timeout, 0)
+		switch done(); {
 		case errors.Is(err, keyboard.ErrTimeout) && timeout > 0:
 			return index, byTimeout, nil
 		case errors.Is(err, keyboard.ErrTimeout): // the keyboard has broken
@@ -340,7 +355,7 @@ func (m *machine) runEntry(e *entry, timedOut bool) {
 	} else {
 		m.nested(&frame{e.args}, run)
 	}
-	if m.at = e.at; m.wantsDisk {
+	if m.at = e.at; m.gaveUpOnDisk() {
 		m.end(fmt.Errorf("the entry looks for a local disk, so %w", env.ErrLocalDisk))
 	}
 	m.cause = cmp.Or(m.cause, e.at.wrap(fmt.Errorf("the entry %.80q boots nothing", e.Text)))

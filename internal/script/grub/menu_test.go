@@ -84,6 +84,20 @@ func TestAMenuThatWaitsStartsNothing(t *testing.T) {
 	}
 }
 
+func TestAWaitForAPersonIsReported(t *testing.T) {
+	var events []string
+	r := attended("read a"+entries, "\r\r")
+	r.Waiting = func(why error) func() {
+		events = append(events, why.Error())
+		return func() { events = append(events, "done") }
+	}
+	wantResult(t, r, booted+"zero")
+	want := file + " line 1: waiting for a line to be typed; done; " + file + " line 2: waiting for a key: the menu has no timeout, and starts nothing by itself; done"
+	if got := strings.Join(events, "; "); got != want {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestAPlanChooses(t *testing.T) {
 	for choice, want := range map[string]string{
 		"1": booted + "one", "More>Three": booted + "three", "More": grubtest.Waits, "Broken": grubtest.Nothing, "None": grubtest.Nothing,

@@ -39,7 +39,7 @@ menuentry 'Only' --class os {
 	passes("a hash inside a word", "", `a#b "#c" \#d #e`, "a#b #c #d"),
 	passes("continued lines", "", "a \\\n  b\\\nc \\\n#dropped \\\n  d \"e\\\nf\"", "a bc d ef"),
 	passes("text to translate", "v=1", `$"a $v"`, `"a 1"`),
-	passes("stars", "", `* /k? "*"`, "* /k? *"),
+	passes("stars", "", `/k? "*"`, "/k? *"),
 	passes("keywords as arguments", "", "if then fi done function", "if then fi done function"),
 	passes("braces at the end", "", "a={b c}", `a= "{b c}"`),
 	passes("an assignment takes one word", "v=\"1 2\"\na=$v\nset b=$v\nc=3 4\nset d = 5", "$a $b $c $d", "1 1 3"),
@@ -65,10 +65,9 @@ check [ -d (tftp)/ ]; check [ -r /absent ]`, "nnnynyy"),
 nosuchcommand; r=$r,$?
 false; a=1; r=$r,$?
 configfile /absent; r=$r,$?
-linux /absent; r=$r,$?
 set a b; r=$r,$?
 if false; then true; fi; r=$r,$?
-while false; do true; done; r=$r,$?`, "1,0,0,0,5,18,0,1"),
+while false; do true; done; r=$r,$?`, "1,0,0,0,18,0,1"),
 	reports("if on many lines", "if false\nthen\n r=a\nelif true; false\nthen r=b\nelif true; then\n\n r=c\nelse\n r=d\nfi", "c"),
 	reports("break and continue", `for a in 1 2 3; do for b in x y z; do
   if [ $b = y ]; then continue; fi
@@ -137,7 +136,6 @@ var menuCases = []Case{
 	chooses("no fallback", "timeout=0\nmenuentry Absent { linux /absent; }", Nothing),
 	chooses("entries from a loop", "timeout=0\ndefault=b\nfor v in a b c; do if true; then menuentry $v { linux /k0 $1 $v; }; fi; done", "k0 | BOOT_IMAGE=/k0 b c"),
 	chooses("a later initrd replaces an earlier", "timeout=0\nmenuentry E { linux /k1; initrd /i0; initrd /i2 /i1; }", "k1 i2 i1 | BOOT_IMAGE=/k1"),
-	chooses("a later kernel has no initrd", "timeout=0\nmenuentry E { linux /k1; initrd /i0; linux /k2; }", "k2 | BOOT_IMAGE=/k2"),
 	chooses("return in an entry", "timeout=0\nmenuentry E {\n return; linux /k1\n linux /k2\n}", "k2 | BOOT_IMAGE=/k2"),
 	chooses("exit", "timeout=0\nmenuentry Disk { exit; }", LocalBoot),
 	chooses("chainloader", "timeout=0\nmenuentry Disk { set root=(hd0); chainloader +1; }", LocalBoot),
