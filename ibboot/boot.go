@@ -116,6 +116,10 @@ func (b boot) run(ctx context.Context) (outcome, error) {
 			Seed: b.seed, Logf: b.status.Printf, Caught: b.status.Caught, NoWait: cfg.DryRun,
 			OtherPortReady: b.turn.otherReady, ShouldYield: b.turn.shouldYield,
 		},
+		Waiting: func(why error) func() {
+			b.status.Wait(report.Script, report.Explain(why))
+			return func() { b.status.ClearWait(report.Script) }
+		},
 		// Loading is a callback, since "boot || goto x" must catch a refused kernel.
 		Load: func(ctx context.Context, entry payload.Entry) (err error) {
 			result, err = b.finish(ctx, entry)

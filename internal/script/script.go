@@ -30,7 +30,9 @@ type Config struct {
 	Load     func(context.Context, payload.Entry) error
 	Terminal Terminal // nil if there is none
 	Pacing   env.PacerConfig
-	Locked   bool
+	// Waiting is as in env.Env.
+	Waiting func(why error) (done func())
+	Locked  bool
 	// AskAgain lets DHCP be asked under other user classes.
 	AskAgain bool
 	// MayAskAsUEFI lets DHCP be asked as UEFI, if BIOS has nothing to boot.
@@ -91,7 +93,7 @@ func (h *host) node() env.Node {
 func (h *host) env(node env.Node) env.Env {
 	return env.Env{
 		Node: node, Host: h, Console: h.Terminal, Logf: h.Pacing.Logf, Pacer: h.pacer, NoWait: h.Pacing.NoWait, Locked: h.Locked,
-		SkipDenied: h.SkipDenied,
+		SkipDenied: h.SkipDenied, Waiting: h.Waiting,
 	}
 }
 

@@ -33,6 +33,8 @@ type Env struct {
 	// Logf takes the config's output, and each failure that it catches.
 	Logf  func(format string, args ...any)
 	Pacer *Pacer
+	// Waiting, if set, is told why the config waits for a person, until done is called.
+	Waiting func(why error) (done func())
 	// NoWait skips every wait, for a plan or a dry run.
 	NoWait bool
 	// Locked keeps outside values from steering a signed config.
