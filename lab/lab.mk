@@ -14,6 +14,7 @@
 # make test-firmware     what make firmware builds, and a second build of it
 # make test-panic        the UEFI executable's default consoles, and a kernel panic
 # make test-menus        MENUS generated pxelinux configs from SEED, and Debian's netboot tree
+# make test-grub         the project's own GRUB configs, and MENUS generated ones from SEED
 
 BENCH ?= .
 BOOTS ?= 50
@@ -78,7 +79,7 @@ bench: lab-ready firmware
 soak: lab-ready
 	$(LABTEST) -v ./lab/scenario -run='^TestSoak$$' -timeout=0 -boots=$(BOOTS) -seed=$(or $(SEED),$(shell date +%s))
 
-.PHONY: test-all test-firmware test-arm64 test-secure-boot test-panic test-menus lab-arm64
+.PHONY: test-all test-firmware test-arm64 test-secure-boot test-panic test-menus test-grub lab-arm64
 
 # Remove this directory to move on to Debian's latest 6.12.
 build/kernel-6.12:
@@ -123,4 +124,7 @@ test-panic: lab-ready
 	$(LABTEST) -tags=slow ./lab/scenario -run='^TestUEFIConsolesAndPanic'
 
 test-menus: lab-headers build/netboot
-	$(LABTEST) -tags=slow -v ./lab/scenario/menus -menus=$(MENUS) -seed=$(or $(SEED),$(shell date +%s))
+	$(LABTEST) -tags=slow -v ./lab/scenario/menus -skip=GRUB -menus=$(MENUS) -seed=$(or $(SEED),$(shell date +%s))
+
+test-grub: lab-headers
+	$(LABTEST) -tags=slow -v ./lab/scenario/menus -run=GRUB -grub=$(MENUS) -seed=$(or $(SEED),$(shell date +%s))
