@@ -77,8 +77,13 @@ func (m *machine) include(c call) error {
 	switch {
 	case errors.Is(err, errOnDisk):
 	case err != nil:
-		m.settle(loadError{fmt.Errorf("%s: %w", c.name, err)})
+		err = loadError{fmt.Errorf("%s: %w", c.name, err)}
+		if m.settle(err); c.name != "configfile" && !m.Absent(err) {
+			m.menu.lose(m.locate(err))
+		}
 	case c.name == "configfile":
+		defer func(outer int) { m.inEntries = outer }(m.inEntries)
+		m.inEntries = 0 // its own lines stand outside any of its entries
 		m.inNewScope(func() {
 			m.runConfig(s, c.args[0])
 			m.showMenu(menuMode{nested: true})

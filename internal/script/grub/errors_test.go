@@ -87,13 +87,22 @@ func TestNothingWrongIsBooted(t *testing.T) {
 		"timeout=0\n" + broken + spare:                 "line 3: syntax error",
 		"timeout=0; default=Broken\n" + spare + broken: "line 4: syntax error",
 
+		"timeout=0\nmenuentry A\n{\n linux /k0\n}\n" + spare:                               "line 2: menuentry: no { follows",
+		"timeout=0\nmenuentry A --id --class a { true; }\n" + spare:                        "line 2: menuentry: --id needs a value",
+		"timeout=0\nMenuentry A { linux /k0; }\n" + spare:                                  `line 2: there is no command "Menuentry"`,
+		"timeout=0\nsource /k0\n" + spare:                                                  "line 2: source",
+		"timeout=0; default=S\nmenuentry A\n{\n linux /k0\n}\nsubmenu S {\n" + spare + "}": "line 3: syntax error",
+		inEntry("configfile /stray"):                                                       "stray line 2: syntax error",
+
 		"fallback=1; " + inEntry("false") + broken + spare:                              "line 5: syntax error",
 		"if true; then\n linux /k0 a&b\nelse\n linux /k1\nfi\nboot":                     "line 2: syntax error",
 		"timeout=0\n" + spare + "menuentry A&B {\n linux /k0\n boot\n}":                 "line 3: syntax error",
 		"if verify_detached /k0 /k0.sig; then linux /k0; boot; fi":                      "line 1: verify_detached: unsupported",
 		"superusers=a; timeout=0; menuentry E --users b --unrestricted {\nlinux /k0; }": "password",
 	} {
-		t.Run(want, func(t *testing.T) { wantError(t, newRig(config), want) })
+		r := newRig(config)
+		r.Files["stray"] = "menuentry A\n{\n linux /k0\n boot\n}"
+		t.Run(want, func(t *testing.T) { wantError(t, r, want) })
 	}
 	wantResult(t, newRig(inEntry("linux /k1; initrd /i0; linux /k2")), "k2 | BOOT_IMAGE=/k2")
 	wantResult(t, newRig("timeout=0; default=Spare\n"+broken+spare), "k1 | BOOT_IMAGE=/k1")

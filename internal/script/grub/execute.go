@@ -46,8 +46,8 @@ func (m *machine) noteMistake(mistake *syntaxError) {
 	if mistake.inBlock {
 		m.brokenBlock = cmp.Or(m.brokenBlock, mistake.located)
 	}
-	if m.menu.lost == nil && (strings.Contains(mistake.skipped, "menuentry") || strings.Contains(mistake.skipped, "submenu")) {
-		m.menu.lost, m.menu.beforeLost = mistake.located, len(m.menu.entries)
+	if strings.Contains(mistake.skipped, "menuentry") || strings.Contains(mistake.skipped, "submenu") {
+		m.menu.lose(mistake.located)
 	}
 	m.step()
 }
@@ -170,7 +170,10 @@ func (m *machine) runCommand(s *simpleCommand) status {
 	result, known := m.dispatch(call{name: args[0].Text, args: args[1:], block: s.block, leavesNext: s.leavesNext}, args[0])
 	switch {
 	case !known: // GRUB counts these as a success, even after a !
-		m.settle(m.assignOrRefuse(args[0]))
+		err := m.assignOrRefuse(args[0])
+		if m.settle(err); err != nil && s.block != nil {
+			m.menu.lose(m.locate(err))
+		}
 		return success
 	case negated && result == success:
 		return isFalse
@@ -203,6 +206,9 @@ func (m *machine) dispatch(c call, name word) (_ status, known bool) {
 	}
 	if m.at = at; err != nil {
 		err = fmt.Errorf("%s: %w", c.name, err)
+		if cmd.takesBlock {
+			m.menu.lose(m.locate(err))
+		}
 	}
 	return m.settle(err), true
 }

@@ -17,6 +17,8 @@ import (
 type kernel struct {
 	payload.Entry
 	at place // of the linux command
+	// stray means that the command stood outside any entry, after a broken block.
+	stray bool
 	// initrdErr is the failure of the latest initrd command.
 	initrdErr *env.Error
 }
@@ -53,7 +55,7 @@ func (m *machine) linux(c call) error {
 	if err != nil {
 		return loadError{err}
 	}
-	m.kernel = kernel{Entry: payload.Entry{Kernel: file, Cmdline: cmdline}, at: m.at}
+	m.kernel = kernel{Entry: payload.Entry{Kernel: file, Cmdline: cmdline}, at: m.at, stray: m.afterBrokenBlock()}
 	if err := m.Host.CanBoot(file); err != nil {
 		m.unload()
 		return loadError{err}
@@ -142,21 +144,25 @@ func (m *machine) addInitrd(name word) (err error) {
 	return err
 }
 
+// afterBrokenBlock reports whether the running line may be the rest of a broken
+// entry, or stand on either side of a broken if.
+func (m *machine) afterBrokenBlock() bool { return m.brokenBlock != nil && m.inEntries == 0 }
+
 func (m *machine) bootCommand(call) error {
-	switch {
-	case m.kernel.Kernel == nil:
+	if m.kernel.Kernel == nil {
 		return errNoKernel
-	case m.brokenBlock != nil && m.inEntries == 0:
-		// The lines that led here may be the rest of an entry, or both sides of an if.
-		m.end(m.brokenBlock)
-		return errFalse
 	}
+	m.kernel.stray = m.kernel.stray || m.afterBrokenBlock()
 	return m.boot()
 }
 
 // boot hands the kernel to the host. Success ends every config.
 func (m *machine) boot() error {
 	defer m.unload()
+	if m.kernel.stray {
+		m.end(m.brokenBlock)
+		return errFalse
+	}
 	// GRUB would start the kernel without its initrd, for it to panic.
 	if m.kernel.initrdErr != nil {
 		m.cause = m.kernel.initrdErr

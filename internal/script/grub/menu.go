@@ -32,10 +32,17 @@ var (
 
 type menu struct {
 	entries []*entry
-	// lost is the first syntax error that has cost the menu an entry, and beforeLost
+	// lost is the first mistake that has cost the menu an entry, and beforeLost
 	// counts the entries that have kept their numbers.
 	lost       *env.Error
 	beforeLost int
+}
+
+// lose records a failure that may have cost the menu an entry.
+func (mn *menu) lose(err *env.Error) {
+	if mn.lost == nil {
+		mn.lost, mn.beforeLost = err, len(mn.entries)
+	}
 }
 
 type entry struct {
@@ -100,7 +107,7 @@ func (m *machine) find(name string) (index int, byName bool) {
 	return -1, false
 }
 
-// mistaken returns the syntax error but for which a number or a name might mean
+// mistaken returns the mistake but for which a number or a name might mean
 // another entry than the one that find has returned.
 func (mn *menu) mistaken(index int, byName bool) *env.Error {
 	if index < 0 || !byName && index >= mn.beforeLost {
