@@ -3,6 +3,7 @@
 package main
 
 import (
+	"crypto/md5"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -42,6 +43,7 @@ func report() error {
 	r := wire.Report{
 		Cmdline: strings.TrimSuffix(string(cmdline), "\n"),
 		Payload: map[string]string{},
+		Ballast: map[string]string{},
 		Marks:   map[string]string{},
 		Modes:   map[string]uint32{},
 	}
@@ -49,6 +51,9 @@ func report() error {
 		eachFile("/payload/", func(name string, data []byte, _ fs.FileMode) {
 			sum := sha256.Sum256(data)
 			r.Payload[name] = hex.EncodeToString(sum[:])
+		}),
+		eachFile("/ballast/", func(name string, data []byte, _ fs.FileMode) {
+			r.Ballast[name] = fmt.Sprintf("%x", md5.Sum(data))
 		}),
 		eachFile("/marks/", func(name string, data []byte, mode fs.FileMode) {
 			r.Marks[name], r.Modes[name] = string(data), uint32(mode.Perm())
@@ -77,10 +82,24 @@ func eachFile(dir string, visit func(name string, data []byte, mode fs.FileMode)
 		if err != nil || info.IsDir() {
 			return err
 		}
-		data, err := os.ReadFile(path)
-		if err == nil {
-			visit(strings.TrimPrefix(path, dir), data, info.Mode())
-		}
-		return err
+		return view(path, int(info.Size()), func(data []byte) { visit(strings.TrimPrefix(path, dir), data, info.Mode()) })
 	})
+}
+
+// view maps a file, since there may be no memory for a copy.
+func view(path string, size int, use func([]byte)) error {
+	if size == 0 {
+		use(nil)
+		return nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	data, err := syscall.Mmap(int(file.Fd()), 0, size, syscall.PROT_READ, syscall.MAP_SHARED|syscall.MAP_POPULATE)
+	if err == nil {
+		use(data)
+		err = syscall.Munmap(data)
+	}
+	return errors.Join(err, file.Close())
 }

@@ -32,6 +32,9 @@ type Report struct {
 	Cmdline string
 	// Payload has the SHA-256, in hex, of each file under /payload.
 	Payload map[string]string
+	// Ballast has the MD5 of each file under /ballast. Those may be gigabytes,
+	// and an emulated processor is slow at SHA-256.
+	Ballast map[string]string
 	// Marks has the content of each file under /marks.
 	Marks map[string]string
 	// Modes has the permission bits of each file under /marks.
