@@ -31,13 +31,14 @@ func TestPortChoice(t *testing.T) {
 	})
 
 	t.Run("the first lease leads nowhere", func(t *testing.T) {
-		node := start(t, vm.Machine{Files: inspection(t, `echo found: $(ip -4 -o address; ip route; ip link show ib0)`)},
+		node := start(t, vm.Machine{Files: inspection(t, `echo found: $(ip -4 -o address; ip route)`)},
 			"dhcp-boot=tag:one,"+vm.HeadURL+"/missing\ndhcp-boot=tag:two,"+inspectionURL+"\n"+
 				"dhcp-option=tag:one,option:classless-static-route,203.0.113.0/24,192.0.2.254\n")
 		release := f.Cut(dhcpFor(node, 2))
 		contains(t, node.Fault("fetch-failed"), "mlx5_0/1", "/missing")
 		release()
-		contains(t, inspect(node), "192.0.2.12/24", "ib0: <BROADCAST,MULTICAST>")
+		// ib0 may be up again for its next turn, but without its address and routes.
+		contains(t, inspect(node), "192.0.2.12/24")
 		node.Never(`found: .*(192\.0\.2\.11|203\.0\.113)`)
 		bootsFrom(node, "192.0.2.12")
 	})
