@@ -56,8 +56,8 @@ type Config struct {
 	Kexec         string        // "auto" (or empty), "file" or "direct"
 	Syslog        string        // HOST:PORT, or "dhcp" for the lease's log server
 
-	// SkipDenied lets the search for a pxelinux config go on past a name to which
-	// the server denies access.
+	// SkipDenied lets the search for a pxelinux or GRUB config go on past a name to
+	// which the server denies access.
 	SkipDenied bool
 
 	// NoReport keeps a lasting fault out of the adapter's node description, where
