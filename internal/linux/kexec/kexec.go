@@ -190,7 +190,7 @@ func (m machine) identify(f *payload.File) (sniff.Info, error) {
 	case info.Kind != sniff.Kernel:
 		return info, notKernel(info, info.String())
 	case info.Arch != m.arch:
-		return info, notKernel(info, fmt.Sprintf("%s, and this machine is %s", info, m.arch))
+		return info, notKernel(info, fmt.Sprintf("%s, and the node is %s", info, m.arch))
 	}
 	return info, nil
 }

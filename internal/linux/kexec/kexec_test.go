@@ -140,7 +140,7 @@ func TestNotAKernel(t *testing.T) {
 		says string
 	}{
 		{[]byte("<html><title>Sign in</title>"), sniff.HTML, `an HTML page ("Sign in")`},
-		{sample.BzImage(), sniff.Kernel, "for amd64, and this machine is arm64"},
+		{sample.BzImage(), sniff.Kernel, "for amd64, and the node is arm64"},
 		{image[:3000], sniff.TruncatedKernel, "3000 of 4096 bytes"},
 		{gzipped(t, image[:3000]), sniff.TruncatedKernel, "3000 of 4096 bytes"},
 		{packed[:len(packed)-1], sniff.TruncatedKernel, "gzip data ends early"},
