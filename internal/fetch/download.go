@@ -73,6 +73,8 @@ func (d *download) retry(ctx context.Context) (*payload.File, error) {
 		switch {
 		case err == nil:
 			return f, nil
+		case ctx.Err() != nil && d.wasArriving():
+			return nil, advise(interrupted(ctx, last), "the file was still arriving; if the time ran out, raise the timeout option")
 		case ctx.Err() != nil:
 			return nil, interrupted(ctx, last)
 		case errors.Is(err, ErrTimedOut) && last != nil && !errs.Has[*SignatureError](err):
@@ -152,6 +154,11 @@ func (d *download) timedOut(cause error) error {
 		return advise(err, "if the server needs longer, raise --timeout in the script; otherwise look in the server's log")
 	}
 	return fmt.Errorf("%w: %w", err, cause)
+}
+
+// wasArriving reports whether the server has sent bytes, and has not stalled since.
+func (d *download) wasArriving() bool {
+	return d.meter.received.Load() > 0 && d.meter.idle() < d.client.tuned().stall/2
 }
 
 func interrupted(ctx context.Context, last error) error {

@@ -1,7 +1,10 @@
 package fetch
 
 import (
+	"context"
+	"net/http"
 	"net/netip"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -30,4 +33,23 @@ func TestAdviceFitsTheCause(t *testing.T) {
 	check(n, strings.Replace(secure.URL, "127.0.0.1", "localhost", 1), "subjectAltName")
 	n.DNS = []netip.Addr{netip.MustParseAddr("127.0.0.1")}
 	check(n, "http://not..a.name/", unknownHostAdvice) // refused without a query
+}
+
+func TestAServerThatIsSendingIsNotBlamedForAnInterruption(t *testing.T) {
+	const half = 32 << 20 // more than the sockets hold, so some of it has been read
+	for sent, want := range map[int]string{half: "still arriving", 0: "check that the server is running"} {
+		ctx, cancel := context.WithCancel(t.Context())
+		server := serve(t, func(_ int, w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Content-Length", strconv.Itoa(2*half))
+			if _, err := w.Write(make([]byte, sent)); err != nil {
+				t.Error(err)
+			}
+			cancel()
+			<-r.Context().Done()
+		})
+		_, err := newNode(t).Get(ctx, parse(t, server.URL), Request{})
+		if next := report.Explain(err).Next; !strings.Contains(next[0], want) {
+			t.Errorf("after %d bytes, %v gave the advice %q, want %q", sent, err, next, want)
+		}
+	}
 }
