@@ -80,7 +80,7 @@ func (c powerOn) run(b *testing.B) {
 	for range rounds {
 		for _, m := range loaders {
 			node := f.Start(m)
-			node.Timeout = 10 * time.Minute
+			node.Timeout *= time.Duration(1 + c.mib/512)
 			head.CatchUp()
 			script := head.Wait(`GET /boot.ipxe`).Time
 			booted := node.Boots(cmdline).At
