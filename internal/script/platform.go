@@ -2,6 +2,7 @@ package script
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -49,17 +50,22 @@ func (h *host) runEitherPlatform(ctx context.Context) error {
 		return biosErr
 	}
 	file, err := h.getBootFile(ctx)
-	if err != nil {
+	asUEFI := func() error { return h.startBootFile(ctx, file) }
+	switch {
+	case err == nil:
+		defer h.close(file)
+	case errors.Is(err, env.ErrLocalBoot): // xCAT's link is missing, perhaps only so far
+		asUEFI = func() error { return h.runBootFile(ctx) }
+	default:
 		return eitherError(biosErr, err)
 	}
-	defer h.close(file)
 	if h.OthersFirst {
 		return yield{fmt.Errorf("%w; the other ports have their turn before this one boots as UEFI", biosErr)}
 	}
 
 	// A server that was still starting may have had nothing for anyone a moment
 	// ago. Now that it has something, BIOS has another try.
-	h.Pacing.Logf("UEFI has a boot file; making sure that BIOS still has nothing to boot")
+	h.Pacing.Logf("UEFI is served; making sure that BIOS still has nothing to boot")
 	if err := h.askAs(ctx, env.BIOS); err != nil {
 		return err
 	}
@@ -70,7 +76,7 @@ func (h *host) runEitherPlatform(ctx context.Context) error {
 	if err := h.askAs(ctx, env.EFI); err != nil {
 		return err
 	}
-	return eitherError(biosErr, h.startBootFile(ctx, file))
+	return eitherError(biosErr, asUEFI())
 }
 
 // eitherError returns how UEFI's attempt ended, unless that is a dead end too.

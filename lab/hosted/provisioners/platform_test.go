@@ -1,6 +1,7 @@
 package provisioners
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/ibboot/ibboot/internal/payload/sniff/sample"
@@ -71,4 +72,13 @@ func TestAProxyWithAServiceForUEFIOnly(t *testing.T) {
 	s.head.Dnsmasq("dhcp-range=192.0.2.100,192.0.2.199")
 	proxy.Dnsmasq("dhcp-range=192.0.2.0,proxy", `pxe-service=X86-64_EFI,"Boot",boot.ipxe`, s.tftp(platformFiles))
 	s.boots("as=efi")
+}
+
+func TestBIOSIsTriedAgainBeforeUEFIGoesToItsDisk(t *testing.T) {
+	s := newSite(t)
+	s.dnsmasq(tagUEFI, "dhcp-boot=tag:!efi,pxelinux.0", "dhcp-boot=tag:efi,/boot/grub2/grub2-n01", s.tftp(nil))
+	stdout, log, err := s.run()
+	if err != nil || !strings.Contains(stdout, "local-boot") || !strings.Contains(log, "making sure that BIOS still has nothing") {
+		t.Errorf("%v\n%s%s", err, log, stdout)
+	}
 }
