@@ -25,7 +25,7 @@ var nextSteps = map[string]string{
 	NoDHCP:        "check that the DHCP server listens in the nodes' partition, and that it knows these MACs or has a pool",
 	NoBootFile:    "have the DHCP server name a boot file for these MACs, or set ibboot.url",
 	FetchFailed:   planOne + "names the URL that fails; then read the boot server's log",
-	BadScript:     planOne + "names the file and the line",
+	BadScript:     planOne + "names the file and the line; if it finds no fault, give the config's menu or prompt a timeout",
 	NotAKernel:    planOne + "says what the file is",
 	BadInitrd:     planOne + "says what is wrong with the initrd",
 	TooLarge:      "make the image smaller; one node's console or syslog gives the size and the limit",

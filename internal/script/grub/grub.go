@@ -35,6 +35,7 @@ func Run(ctx context.Context, e env.Env, s Start) error {
 		scope: &scope{variables: map[string]variable{}}, functions: map[string]*function{}, unanswered: map[string]failedRequest{},
 	}
 	m.keyboard = keyboard.New(&m.Env, m.printf)
+	m.keyboard.ConfigReportsWaits = true
 	config, err := m.readConfig(s.Config, m.first)
 	if err != nil {
 		return err

@@ -42,6 +42,9 @@ var (
 // A Keyboard is an Env's console. One that is missing or broken is one that
 // nobody types on.
 type Keyboard struct {
+	// ConfigReportsWaits is set by a format that calls Env.Waiting itself.
+	ConfigReportsWaits bool
+
 	env     *env.Env
 	printf  func(format string, args ...any)
 	afterCR bool // the latest key was a carriage return
@@ -83,6 +86,9 @@ func (k *Keyboard) readByte(ctx context.Context, timeout time.Duration) (byte, e
 
 // ReadKey waits for a key until a timeout, or with 0 for ever.
 func (k *Keyboard) ReadKey(ctx context.Context, timeout time.Duration) (Key, error) {
+	if timeout == 0 {
+		defer k.reportIfIdle()()
+	}
 	c, err := k.readByte(ctx, timeout)
 	if err == nil && c == '\n' && k.afterCR {
 		c, err = k.readByte(ctx, timeout)
