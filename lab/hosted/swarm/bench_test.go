@@ -2,6 +2,7 @@ package swarm
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"os"
@@ -39,24 +40,48 @@ func (r *room) measure(name string, nodes []*node, size, rate float64, start fun
 	return m
 }
 
-// measureHTTP returns how long the nodes take without the swarm, or the limit if
-// they take longer. The whole of it would be nine minutes.
-func (r *room) measureHTTP(nodes []*node, size, rate, limit float64) (seconds float64) {
-	finished := 0
-	m := r.measure(fmt.Sprint("HTTP, ", len(nodes), " nodes"), nodes, size, rate, func() {
-		for _, n := range nodes {
-			n.boot("image", "-timeout", fmt.Sprintf("%.0fs", limit))
-		}
-	})
+// startHTTP starts a room of its own without the swarm. Its link is always full
+// and its nodes are nearly idle, so other runs can go on meanwhile. The function
+// returns how long it took, or the limit if it takes longer: the whole would be
+// nine minutes.
+func startHTTP(b *testing.B, count int, size int64, rate int) func(limit float64) (seconds float64) {
+	r := newRoom(b)
+	sum := r.publish("images/image", noise(size, 1), date)
+	r.limit(rate)
+	nodes, began := r.nodes(count), time.Now()
 	for _, n := range nodes {
-		if n.err == nil {
-			finished++
-		} else if !strings.Contains(n.log(), "giving up") {
-			r.Fatalf("%s: %v\n%s", n.address, n.err, n.log())
-		}
+		n.boot("image")
 	}
-	fmt.Printf("    %d had finished by then; at that pace, all would take %.0f s\n", finished, m.seconds*max(float64(len(nodes))/m.copies, 1))
-	return m.seconds
+	return func(limit float64) (seconds float64) {
+		ctx, cancel := context.WithDeadline(b.Context(), began.Add(time.Duration(limit*float64(time.Second))))
+		defer cancel()
+		finished := 0
+		for _, n := range nodes {
+			select {
+			case <-n.ended:
+			case <-ctx.Done():
+			}
+			if n.hasEnded() {
+				expect([]*node{n}, sum)
+				finished, seconds = finished+1, max(seconds, n.endedAt.Sub(began).Seconds())
+			} else {
+				seconds = time.Since(began).Seconds()
+			}
+		}
+		copies := r.sent() / float64(size)
+		fmt.Printf("    %-22s %6.1f s %5.1f copies; %d had finished, and at that pace all would take %.0f s\n",
+			fmt.Sprint("HTTP, ", count, " nodes"), seconds, copies, finished, seconds*max(float64(count)/copies, 1))
+		return seconds
+	}
+}
+
+func (n *node) hasEnded() bool {
+	select {
+	case <-n.ended:
+		return true
+	default:
+		return false
+	}
 }
 
 // cpu returns the processor time of a node that has ended, with its engine's.
@@ -75,6 +100,7 @@ func goal(b *testing.B, value float64, unit string, met bool, goal string) {
 // the rate are small, so that two cores can play 64 nodes.
 func BenchmarkSwarmRoom(b *testing.B) {
 	const size, rate = 12 * mib, 3 * mib / 2
+	finishHTTP := startHTTP(b, 64, size, rate)
 	r := newRoom(b)
 	sum := r.publish("images/image", noise(size, 1), date)
 	r.serve("image")
@@ -90,8 +116,6 @@ func BenchmarkSwarmRoom(b *testing.B) {
 		return runs[1]
 	}
 	few, all := shared(nodes[:8]), shared(nodes)
-	plain := r.measureHTTP(nodes, size, rate, 9*all.seconds)
-	goal(b, plain/all.seconds, "x-http-at-least", plain >= 8*all.seconds, "at least 8")
 	goal(b, all.copies, "copies", all.copies <= 6, "at most 6")
 	goal(b, all.seconds/few.seconds, "x-8-nodes", all.seconds <= 2*few.seconds, "at most 2")
 	goal(b, 100*all.link, "%-link", all.link > all.cores, "more than the cores' share, or they were the limit")
@@ -116,6 +140,9 @@ func BenchmarkSwarmRoom(b *testing.B) {
 		}
 	}
 	b.ReportMetric((theirs.seconds-3)/all.seconds, "x-aria2")
+
+	plain := finishHTTP(9 * all.seconds)
+	goal(b, plain/all.seconds, "x-http-at-least", plain >= 8*all.seconds, "at least 8")
 }
 
 // BenchmarkSwarmAlone shows what the option costs a node whose server is fast.
@@ -175,12 +202,7 @@ func watchEngines(nodes []*node) (peak, cpu float64) {
 			if pid := n.engine(); pid != 0 && procNumber(pid, "oom_score_adj", "") == 1000 { // so it is no longer a copy of ibboot
 				peak, ticks[pid] = max(peak, procNumber(pid, "status", "VmHWM:")/1024), max(ticks[pid], cpuTicks(pid))
 			}
-			select {
-			case <-n.ended:
-				return true
-			default:
-				return false
-			}
+			return n.hasEnded()
 		})
 	}
 	for _, n := range ticks {
