@@ -118,7 +118,8 @@ func BenchmarkSwarmRoom(b *testing.B) {
 	few, all := shared(nodes[:8]), shared(nodes)
 	goal(b, all.copies, "copies", all.copies <= 6, "at most 6")
 	goal(b, all.seconds/few.seconds, "x-8-nodes", all.seconds <= 2*few.seconds, "at most 2")
-	goal(b, 100*all.link, "%-link", all.link > all.cores, "more than the cores' share, or they were the limit")
+	goal(b, 100*all.link, "%-link", all.link >= 2./3, "at least two thirds, or the link was not the limit")
+	goal(b, 100*all.cores, "%-cores", all.cores <= 0.9, "at most 90, or they were the limit")
 
 	// aria2 is given the torrent, so it asks the boot server nothing. It seeds on for
 	// 3 s, as a node may, and those are taken off its time.
