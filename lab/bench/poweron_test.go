@@ -45,7 +45,8 @@ func BenchmarkPowerOn(b *testing.B) {
 // loaders returns the machines to compare, which differ only in what they start.
 func (c powerOn) loaders(b *testing.B) []vm.Machine {
 	machine := benchMachine(c.nic, "")
-	machine.Memory = 3*c.mib + 640 // kexec_file_load holds an initrd three times
+	// kexec_file_load holds an initrd three times, and crawls with little more room than that.
+	machine.Memory = 8 * c.mib
 	args := powerOnArgs
 	if c.nic == "" {
 		machine.ConnectX = &vm.ConnectX{}
@@ -59,10 +60,10 @@ func (c powerOn) loaders(b *testing.B) []vm.Machine {
 	}
 	shipped := vm.Image(b, vm.Machine{ConnectX: &vm.ConnectX{}, NIC: c.nic})
 	return []vm.Machine{
-		loader("default", "-kernel", vm.Debian(b).Image, "-initrd", shipped, "-append", args),
 		loader("fastest", "-kernel", vm.Firmware(b, "vmlinuz"), "-initrd", vm.Firmware(b, "initramfs.img"), "-append", args+" ibboot.kexec=direct"),
 		// iPXE is at its quickest: no banner to sit through, and no wait for IPv6.
 		loader("iPXE", "-kernel", "/boot/ipxe.lkrn", "-append", "ifconf -c dhcp && chain ${filename}"),
+		loader("default", "-kernel", vm.Debian(b).Image, "-initrd", shipped, "-append", args),
 	}
 }
 
