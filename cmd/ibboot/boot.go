@@ -67,7 +67,10 @@ func newBooter(opts options.Options, t *terminal) (*booter, error) {
 	}
 	opts.Ipconfig = ipconfigProgram()
 	loader, err := ibboot.New(opts.Config)
-	return &booter{opts, loader, t.console, t}, err
+	if err != nil {
+		return nil, err
+	}
+	return &booter{opts, loader, t.console, t}, nil
 }
 
 // ipconfigProgram returns this program, which the hand-over copies as ipconfig. A

@@ -132,3 +132,13 @@ func TestEveryEndOfAnAttemptHasACode(t *testing.T) {
 		t.Errorf("the console shows\n%s", &out)
 	}
 }
+
+// A loader that could not be made must not be closed before on-fail halts the node.
+func TestABadConfigLeavesNothingToClose(t *testing.T) {
+	l := &initLoop{console: newConsole(&strings.Builder{}, sinceStart())}
+	l.booter, l.unusable = newBooter(options.Options{Config: ibboot.Config{Handoff: "sideways"}}, &terminal{console: l.console})
+	halted := errors.New("halted")
+	if err := l.leave(func(*console) error { return halted }); l.unusable == nil || !errors.Is(err, halted) {
+		t.Errorf("the config gave %v, and leaving gave %v", l.unusable, err)
+	}
+}
