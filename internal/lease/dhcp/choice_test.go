@@ -123,7 +123,7 @@ func TestTextOptionsMayEndInNUL(t *testing.T) {
 		}
 	})
 	l := Lease{Reply: Reply{Options: map[int][]byte{59: []byte("tftp://a/b\x00"), 60: counted("c\x00")}}}
-	if l.configure6(); l.File != "tftp://a/b" || !slices.Equal(l.BootParams, []string{"c"}) {
+	if l.configure6(t.Errorf); l.File != "tftp://a/b" || !slices.Equal(l.BootParams, []string{"c"}) {
 		t.Errorf("DHCPv6 gives %q and %q", l.File, l.BootParams)
 	}
 }

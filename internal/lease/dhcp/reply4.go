@@ -13,7 +13,6 @@ import (
 	"strings"
 
 	"github.com/insomniacslk/dhcp/dhcpv4"
-	"github.com/insomniacslk/dhcp/rfc1035label"
 
 	"github.com/ibboot/ibboot/internal/linux/netif"
 	"github.com/ibboot/ibboot/internal/text"
@@ -177,7 +176,10 @@ func (c *client) configure4(l *Lease, addr netip.Addr) error {
 	l.DNS, l.NTP = addrs(l.option4(dhcpv4.OptionDomainNameServer), 4), addrs(l.option4(dhcpv4.OptionNTPServers), 4)
 	l.Syslog = addrs(l.option4(dhcpv4.OptionLogServer), 4)
 	l.HostName, l.Domain = string(l.option4(dhcpv4.OptionHostName)), string(l.option4(dhcpv4.OptionDomainName))
-	if l.Search = domains(l.option4(dhcpv4.OptionDNSDomainSearchList)); len(l.Search) == 0 {
+	if l.Search, ok = domains(l.option4(dhcpv4.OptionDNSDomainSearchList)); !ok {
+		c.problem("ignoring the malformed end of the search list (option 119) from %s", l.Server)
+	}
+	if len(l.Search) == 0 {
 		l.Search = strings.Fields(l.Domain)
 	}
 	valid := uint32(math.MaxUint32)
@@ -199,13 +201,4 @@ func routes4(option []byte) (routes []netif.Route, ok bool) {
 		routes = append(routes, netif.Route{Dest: dest.Masked(), Gateway: firstAddr(r.Router)})
 	}
 	return routes, true
-}
-
-// domains reads a search list, or nothing from a malformed one.
-func domains(option []byte) []string {
-	names, err := rfc1035label.FromBytes(option)
-	if err != nil {
-		return nil
-	}
-	return slices.DeleteFunc(names.Labels, func(name string) bool { return name == "" })
 }

@@ -132,7 +132,7 @@ func (version6) decode(t *transaction, b []byte, from netip.Addr) (answer, error
 		}
 		return answer{refused, l, because(status[min(2, len(status)):])}, nil
 	}
-	l.configure6()
+	l.configure6(t.problem)
 	return a, nil
 }
 
@@ -167,7 +167,7 @@ func (l *Lease) readAssociation(b []byte) (status []byte, err error) {
 	return slices.Concat(inner[dhcpv6.OptionStatusCode]...), nil
 }
 
-func (l *Lease) configure6() {
+func (l *Lease) configure6(problem func(format string, args ...any)) {
 	const ntpAddr = 1
 	l.File = cString(l.option6(dhcpv6.OptionBootfileURL))
 	for b := l.option6(dhcpv6.OptionBootfileParam); len(b) >= 2 && len(b) >= 2+int(number(b[:2], 2)); {
@@ -175,13 +175,18 @@ func (l *Lease) configure6() {
 		l.BootParams, b = append(l.BootParams, cString(b[2:end])), b[end:]
 	}
 	l.DNS, l.NTP = addrs(l.option6(dhcpv6.OptionDNSRecursiveNameServer), 16), addrs(l.option6(dhcpv6.OptionSNTPServerList), 16)
-	l.Search = domains(l.option6(dhcpv6.OptionDomainSearchList))
+	var ok bool
+	if l.Search, ok = domains(l.option6(dhcpv6.OptionDomainSearchList)); !ok {
+		problem("ignoring the malformed end of the search list (option 24) from %s", l.Server)
+	}
 	if ntp, err := parse6(l.option6(dhcpv6.OptionNTPServer)); err == nil {
 		l.NTP = append(addrs(slices.Concat(ntp[ntpAddr]...), 16), l.NTP...)
 	}
 	if fqdn := l.option6(dhcpv6.OptionFQDN); len(fqdn) > 1 { // flags, then the name
-		if names := domains(fqdn[1:]); len(names) > 0 {
-			l.HostName, l.Domain, _ = strings.Cut(names[0], ".")
+		if name, _, ok := domainAt(fqdn[1:], 0); ok {
+			l.HostName, l.Domain, _ = strings.Cut(name, ".")
+		} else {
+			problem("ignoring the malformed host name (option 39) from %s", l.Server)
 		}
 	}
 }

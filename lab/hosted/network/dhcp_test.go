@@ -94,6 +94,15 @@ func TestDnsmasqSeesAPXEClient(t *testing.T) {
 	}
 }
 
+// dhcpd spells each name as a label and a pointer to the name before it.
+func TestDhcpdCompressesTheSearchList(t *testing.T) {
+	t.Parallel()
+	head, node := netns.Pair(t)
+	head.Dhcpd(eth0, `ping-check false; option domain-search "a.example", "b.a.example", "c.b.a.example";
+		subnet 192.0.2.0 netmask 255.255.255.0 { range 192.0.2.17; filename "script"; }`)
+	contains(t, fmt.Sprint(acquire(t, node, port(guid, "")).Search), "[a.example b.a.example c.b.a.example]")
+}
+
 func TestDhcpdRenewsAndThenRefuses(t *testing.T) {
 	t.Parallel()
 	head, node := netns.Pair(t)
