@@ -43,7 +43,7 @@ func (r *room) measure(name string, nodes []*node, size, rate float64, start fun
 // startHTTP starts a room of its own without the swarm. Its link is always full
 // and its nodes are nearly idle, so other runs can go on meanwhile. The function
 // returns how long it took, or the limit if it takes longer: the whole would be
-// nine minutes.
+// thirteen minutes.
 func startHTTP(b *testing.B, count int, size int64, rate int) func(limit float64) (seconds float64) {
 	r := newRoom(b)
 	sum := r.publish("images/image", noise(size, 1), date)
@@ -99,7 +99,7 @@ func goal(b *testing.B, value float64, unit string, met bool, goal string) {
 // BenchmarkSwarmRoom starts all nodes at once, behind a slow head. The file and
 // the rate are small, so that two cores can play 64 nodes.
 func BenchmarkSwarmRoom(b *testing.B) {
-	const size, rate = 12 * mib, 3 * mib / 2
+	const size, rate = 12 * mib, mib
 	finishHTTP := startHTTP(b, 64, size, rate)
 	r := newRoom(b)
 	sum := r.publish("images/image", noise(size, 1), date)
@@ -119,7 +119,7 @@ func BenchmarkSwarmRoom(b *testing.B) {
 	goal(b, all.copies, "copies", all.copies <= 6, "at most 6")
 	goal(b, all.seconds/few.seconds, "x-8-nodes", all.seconds <= 2*few.seconds, "at most 2")
 	goal(b, 100*all.link, "%-link", all.link >= 2./3, "at least two thirds, or the link was not the limit")
-	goal(b, 100*all.cores, "%-cores", all.cores <= 0.9, "at most 90, or they were the limit")
+	goal(b, 100*all.cores, "%-cores", all.cores < min(all.link, 0.9), "less than 90 and than the link's share, or they were the limit")
 
 	// aria2 is given the torrent, so it asks the boot server nothing. It seeds on for
 	// 3 s, as a node may, and those are taken off its time.
