@@ -243,6 +243,7 @@ func (m machine) loadFiles(ctx context.Context, c checked, logf Logf) (err error
 	}
 	var initrdFile *os.File
 	if initrd != nil && initrd.Size() > 0 { // the kernel refuses an empty file
+		m.warnIfCrowded(initrd.Size(), logf)
 		if initrdFile, err = initrd.OSFile(); err != nil {
 			return err
 		}

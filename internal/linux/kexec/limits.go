@@ -133,6 +133,20 @@ func (m machine) checkFile(d demand) *payload.TooLargeError {
 	return m.checkMemory(d, d.byFile(), "kexec_file_load copies twice")
 }
 
+// warnIfCrowded is for an initrd that kexec_file_load has room to copy twice, but
+// not clear of its destination. A reservation says why that is slow.
+func (m machine) warnIfCrowded(initrdSize int64, logf Logf) {
+	const noticeable = 256 << 20
+	if initrdSize < noticeable || m.free() >= 3*initrdSize {
+		return
+	}
+	next := "set kexec=direct"
+	if m.lockdown() != "" {
+		next = "make the image smaller"
+	}
+	logf("warning: kexec_file_load may take minutes, since memory is short for an initrd of %s; to avoid that, %s", text.Size(initrdSize), next)
+}
+
 func (m machine) checkDirect(d demand) *payload.TooLargeError {
 	if err := m.checkMemory(d, d.byDirect(), "kexec copies once"); err != nil {
 		return err
