@@ -106,9 +106,10 @@ lab-arm64: lab-ready build/arm64/grub-signed
 	lab/setup/install-packages qemu-system-arm qemu-efi-aarch64
 	$(MAKE) ARCH=arm64 programs kernel build/arm64/stub
 
+# On a slow host, the scenarios alone take about an hour.
 test-all: lab-ready firmware lab-arm64 build/kernel-6.12 build/netboot
 	$(GOTEST) $(UNITS)
-	$(LABTEST) -tags=slow -p=1 $(LABS)
+	$(LABTEST) -timeout=3h -tags=slow -p=1 $(LABS)
 	@echo 'All tests passed.'
 
 test-arm64: lab-arm64
