@@ -93,6 +93,9 @@ func (s *scope) prioritise() {
 	priorities := map[*scope]int8{}
 	for _, child := range s.children {
 		child.prioritise()
+		if child.explicit { // no search comes to it, and asking it would read the firmware
+			continue
+		}
 		if v, ok := child.resolved().find(setting{name: "priority", tag: ipxeOptions | 1}); ok {
 			priorities[child] = int8(v.Text[len(v.Text)-1])
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
 	"net"
 	"net/netip"
@@ -67,6 +68,27 @@ func TestSettings(t *testing.T) {
 	r := newRig(nil)
 	r.Node.Sys = sys
 	equal(t, "pciscan", r.output(t, ":l pciscan d || exit\necho ${d:busdevfn} ${pci/${d}.2.2}\ngoto l"), "0000:00:01.0 1237|0000:3b:00.1 101b")
+}
+
+// A watchedFS notes every name that is opened, and has no files.
+type watchedFS struct{ opened []string }
+
+func (w *watchedFS) Open(name string) (fs.File, error) {
+	w.opened = append(w.opened, name)
+	return nil, fs.ErrNotExist
+}
+
+// Reading PCI registers or EFI variables is slow, and some hardware minds it.
+func TestFirmwareIsReadOnlyWhenNamed(t *testing.T) {
+	for script, want := range map[string]string{
+		"set a/priority 1\necho ${mac} ${unset}": "",
+		"echo ${pci/0x3b01.0.2}":                 "bus/pci/devices/0000:3b:00.1/config",
+	} {
+		r, sys := newRig(nil), &watchedFS{}
+		r.Node.Sys = sys
+		r.output(t, script)
+		equal(t, script, strings.Join(sys.opened, " "), want)
+	}
 }
 
 func TestSMBIOSWithoutTheTable(t *testing.T) {
