@@ -92,11 +92,6 @@ func (class dir) of(p Port) dir { return class.in(p.Device, "ports", strconv.Ito
 // port describes one port.
 func (class dir) port(device string, number int) (Port, error) {
 	p := Port{Device: device, Number: number}
-	layer, err := class.of(p).Read("link_layer")
-	if err != nil {
-		return Port{}, err
-	}
-	p.LinkLayer = LinkLayer(layer)
 	_, guid := mad.SplitGID(class.of(p).gid())
 	p.GUID = GUID(guid)
 
@@ -106,6 +101,13 @@ func (class dir) port(device string, number int) (Port, error) {
 	if hardware.Link("subsystem") == "pci" {
 		p.PCI = class.in(device).Link("device")
 	}
+	// The kernel removes a device's ports before its link to the hardware, so
+	// this read comes last: it shows that the others saw a whole device.
+	layer, err := class.of(p).Read("link_layer")
+	if err != nil {
+		return Port{}, err
+	}
+	p.LinkLayer = LinkLayer(layer)
 	if p.LinkLayer == Ethernet {
 		p.Interface = class.ethernetInterface(p)
 	}

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ibboot/ibboot/internal/linux/sysfs"
 )
 
@@ -90,6 +92,29 @@ func (class dir) put(t *testing.T, device string, attributes files) {
 		}
 	}
 	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Half a description would pass for another port, as it has no PCI address.
+func TestPortsLeavesOutADeviceThatGoesWhileItIsRead(t *testing.T) {
+	class := newClass(t)
+	class.put(t, "mlx5_0", connectX)
+	// A pipe in place of the GID holds the reader while the device is removed.
+	gid := string(class.in("mlx5_0", "ports/1/gids/0").Dir)
+	if err := errors.Join(os.Remove(gid), unix.Mkfifo(gid, 0o644)); err != nil {
+		t.Fatal(err)
+	}
+	removed := make(chan error, 1)
+	go func() {
+		pipe, err := os.OpenFile(gid, os.O_WRONLY, 0)
+		removed <- errors.Join(err, os.RemoveAll(string(class.in("mlx5_0").Dir)), pipe.Close())
+	}()
+
+	if ports, err := class.ports(); err != nil || len(ports) > 0 {
+		t.Errorf("got %#v, %v; want no port", ports, err)
+	}
+	if err := <-removed; err != nil {
 		t.Fatal(err)
 	}
 }
