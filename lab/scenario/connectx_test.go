@@ -108,7 +108,7 @@ func acrossFirmwareReset(t *testing.T, f *vm.Fabric) {
 	address := leased(node)
 	node.CrashFirmware()
 	release()
-	contains(t, node.Wait(`active: `).Text, "(source smp)")
+	contains(t, node.Wait(`active: GUID `).Text, "(source smp)")
 	contains(t, node.ReachesHead(), "ib0 of mlx5_0, "+address)
 	node.Never(`SMPs are refused|build the image|check the cable`)
 }
