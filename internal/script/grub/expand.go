@@ -31,15 +31,17 @@ func (e *expansion) add(w word) {
 }
 
 func (e *expansion) addValues(values []word, quoted, locked bool) {
+	fields := 0
 	for i, value := range values {
+		e.size += len(value.Text) + 1
+		if !quoted {
+			fields = e.split(value, fields, locked)
+			continue
+		}
 		if i > 0 {
 			e.endArgument()
 		}
-		if e.size += len(value.Text) + 1; quoted {
-			e.add(value)
-		} else {
-			e.split(value, locked)
-		}
+		e.add(value)
 	}
 }
 
@@ -50,15 +52,16 @@ func (e *expansion) endArgument() {
 	}
 }
 
-// split adds an unquoted value. As in GRUB, blanks at its ends do not part it from
-// the text around it. Blanks from outside split nothing, unless a value that may
-// hold arguments starts the word.
-func (e *expansion) split(w word, locked bool) {
-	trusted := env.Own
-	if !locked && !e.started && w.Text != "" && w.Origins[0] == env.Given {
+// split adds an unquoted value, and carries on the count of its variable's fields.
+// As in GRUB, only a second field ends an argument, so blanks and empty values at
+// the ends do not part a variable from the text around it. Blanks from outside split
+// nothing, unless a value that may hold arguments starts the word.
+func (e *expansion) split(w word, fields int, locked bool) int {
+	trusted, startsWord := env.Own, fields > 0 || !e.started
+	if !locked && startsWord && w.Text != "" && w.Origins[0] == env.Given {
 		trusted = env.Given
 	}
-	start, fields := 0, 0
+	start := 0
 	for i := 0; i <= len(w.Text); i++ {
 		if i < len(w.Text) && (!env.IsBlank(w.Text[i]) || w.Origins[i] > trusted) {
 			continue
@@ -71,6 +74,7 @@ func (e *expansion) split(w word, locked bool) {
 		}
 		start = i + 1
 	}
+	return fields
 }
 
 func (m *machine) expand(words [][]part) ([]word, error) {

@@ -34,6 +34,8 @@ menuentry 'Only' --class os {
 	passes("quotes and backslashes", "", `'it"s' "it's" a\\b "c\d" 'e\f' L=a\x20b "\$x\"\\"`, `it\"s it\'s a\\b c\\d e\\f L=ax20b $x\"\\`),
 	passes("empty arguments", "", `a $none b "$none" c '' d`, "a b  c  d"),
 	passes("blanks at a value's ends", `v=" 1 2 "`, `a${v}b "a${v}b"`, `a1 2b "a 1 2 b"`),
+	reports("blank arguments at the ends of $@", `function f { for a in x${@}y x${*}y; do r="$r $a"; done; }
+f "" 1 " "; f " " 1 "" 2 ""; f "" ""`, "x1y x1y x1 2y x1 2y xy xy"),
 	passes("a value is not parsed again", `v='"a b" $v \x;'`, `$v`, `\"a b\" $v \\x;`),
 	passes("names", "a=1; a_b=2; ab=3", `$a-b $a_b ${a}b $ab $a.b`, "1-b 2 1b 3 1.b"),
 	passes("a hash inside a word", "", `a#b "#c" \#d #e`, "a#b #c #d"),
