@@ -82,7 +82,7 @@ func (m *machine) runList(list []statement) (last status) {
 		case *whileLoop:
 			last = m.runWhile(s)
 		}
-		if m.status = last; m.leaving() {
+		if m.setStatus(last); m.leaving() {
 			break
 		}
 	}

@@ -101,6 +101,8 @@ func (m *machine) expand(words [][]part) ([]word, error) {
 // values returns a variable's value, or with $@ and $* one for each argument.
 func (m *machine) values(p part) []word {
 	switch name := p.text; {
+	case name == "?" && !m.hasStatus:
+		return nil
 	case name == "?":
 		return []word{own(strconv.Itoa(int(m.status)))}
 	case isName(name):

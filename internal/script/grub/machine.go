@@ -61,7 +61,6 @@ type machine struct {
 	functions map[string]*function
 	frame     *frame // nil outside functions and entries
 	flow      flow
-	status    status
 	at        place // of the running command
 
 	kernel kernel

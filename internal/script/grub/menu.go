@@ -370,7 +370,7 @@ func (m *machine) runEntry(e *entry, timedOut bool) {
 
 func (m *machine) runBody(e *entry) {
 	m.inEntries++
-	m.status = success
+	m.setStatus(success)
 	m.runScript(e.body)
 	m.inEntries--
 	if m.flow.returning = false; m.kernel.Kernel != nil && m.result == nil {

@@ -14,7 +14,12 @@ type scope struct {
 	menu      menu
 	// held counts the bytes in this scope and in those around it.
 	held int
+	// status is $?, which GRUB does not export: it is empty until a command has run.
+	status    status
+	hasStatus bool
 }
+
+func (s *scope) setStatus(last status) { s.status, s.hasStatus = last, true }
 
 type variable struct {
 	word

@@ -148,6 +148,15 @@ const onHTTP = "(http," + Server + HTTPPort + ")"
 
 var fileCases = []Case{
 	{
+		Name:   "a config starts with no status, unless it is sourced",
+		Config: "r=first:$?\nexport r\nfalse\nsource /grub/sourced\nfalse\nconfigfile /grub/next",
+		More: map[string]string{
+			"grub/sourced": "r=$r,sourced:$?",
+			"grub/next":    "r=$r,next:$?\nlinux /k0 $r $?\nboot",
+		},
+		Want: "k0 | BOOT_IMAGE=/k0 first:,sourced:1,next: 0",
+	},
+	{
 		Name: "a config for this node, on another port",
 		Config: `role=compute
 hidden=yes
