@@ -191,6 +191,8 @@ func joining(name string, f Facts) *report.Fault {
 	return report.NewFault(report.NoCarrier, cause, "if this lasts a minute, look for refused joins in the subnet manager's log")
 }
 
+const readKernelLog = "look for the driver's reason in the kernel's log (dmesg)"
+
 // explain adds advice to the errors of packages smc and ipoib.
 func explain(err error) error {
 	switch {
@@ -201,7 +203,7 @@ func explain(err error) error {
 	case errors.Is(err, ipoib.ErrNoInterface):
 		return report.NewFault(report.NoAdapter, err.Error(), "load ib_ipoib, or build it into the image")
 	case errors.Is(err, smc.ErrGone), errors.Is(err, unix.ENODEV):
-		return report.NewFault(report.NoAdapter, err.Error(), "look for the driver's reason in the kernel's log (dmesg)")
+		return report.NewFault(report.NoAdapter, err.Error(), readKernelLog)
 	}
 	return err
 }

@@ -173,7 +173,7 @@ func (f *Finder) open(c Choice) (_ *Port, err error) {
 			return nil, err
 		}
 	}
-	f.known[id] = &Port{Port: c.Port, Status: f.log.Status(name), cfg: cfg, client: client, ethernet: ethernet.Interface, foundAt: time.Now()}
+	f.known[id] = &Port{Port: c.Port, Status: f.log.Status(name), cfg: cfg, client: client, ethernet: ethernet.Interface, modules: f.modules, foundAt: time.Now()}
 	f.known[id].Status.Locate(f.known[id].place())
 	return f.known[id], nil
 }

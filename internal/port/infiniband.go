@@ -111,8 +111,8 @@ func (l *Link) Facts() Facts {
 	return l.facts
 }
 
-// explainNoCarrier reports the lowest layer that is at fault.
-func (l *Link) explainNoCarrier(ctx context.Context) error {
+// explainNoCarrier reports the lowest layer that is at fault, or returns errStalled.
+func (l *Link) explainNoCarrier(ctx context.Context, s *stall) error {
 	if err := l.refresh(ctx); err != nil {
 		return err
 	}
@@ -132,6 +132,9 @@ func (l *Link) explainNoCarrier(ctx context.Context) error {
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
+	}
+	if s != nil && s.lasts(facts) {
+		return errStalled
 	}
 	fault := Diagnose(facts)
 	if fault == nil {

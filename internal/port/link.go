@@ -34,7 +34,23 @@ type Link struct {
 // Raise brings up the interface of a port that WaitActive has described, and
 // waits for carrier. It then reports every loss of carrier until ctx ends or the
 // Link is closed. After an error nothing is left to undo.
-func (p *Port) Raise(ctx context.Context, info smc.Info) (_ *Link, err error) {
+func (p *Port) Raise(ctx context.Context, info smc.Info) (*Link, error) {
+	if p.modules == nil || !p.modules.CanRestart(p.PCI) {
+		return p.raise(ctx, info, nil)
+	}
+	l, err := p.raise(ctx, info, new(stall))
+	if !errors.Is(err, errStalled) {
+		return l, err
+	}
+	if info, err = p.restartDriver(ctx); err != nil {
+		return nil, err
+	}
+	// A second restart would not cure joins that the subnet manager refuses.
+	return p.raise(ctx, info, nil)
+}
+
+// raise gives up with errStalled if the stall, which may be nil, lasts.
+func (p *Port) raise(ctx context.Context, info smc.Info, s *stall) (_ *Link, err error) {
 	p.Status.Enter(report.Link)
 	var l *Link
 	if p.LinkLayer == smc.Ethernet {
@@ -52,7 +68,10 @@ func (p *Port) Raise(ctx context.Context, info smc.Info) (_ *Link, err error) {
 	p.Status.Warn(err)
 	l.undos = append(l.undos, undo)
 
-	if err := l.waitCarrier(ctx); err != nil {
+	if err := l.waitCarrier(ctx, s); errors.Is(err, errStalled) {
+		p.Status.Warn(l.Close())
+		return nil, err
+	} else if err != nil {
 		return nil, errors.Join(explain(err), l.Close())
 	}
 	l.announce(ctx)
@@ -95,7 +114,7 @@ func (l *Link) announce(ctx context.Context) {
 
 // waitCarrier returns once the interface can carry traffic, and until then
 // finds out now and then why it cannot.
-func (l *Link) waitCarrier(ctx context.Context) error {
+func (l *Link) waitCarrier(ctx context.Context, s *stall) error {
 	// Finding out may cost the subnet manager a query, from every node.
 	for backoff := retry.New(l.Port.Seed(), 2*time.Second, 16*time.Second); ; {
 		brief, cancel := context.WithTimeout(ctx, backoff.Next())
@@ -112,7 +131,7 @@ func (l *Link) waitCarrier(ctx context.Context) error {
 		case l.ipoib == nil:
 			l.Port.Status.Wait(report.Link, noCarrier(l.Interface.String(), l.Port.downFacts()))
 		default:
-			if err := l.explainNoCarrier(ctx); err != nil {
+			if err := l.explainNoCarrier(ctx, s); err != nil {
 				return err
 			}
 		}
@@ -142,7 +161,7 @@ func (l *Link) watchCarrier(ctx context.Context) error {
 		}
 		// A child's parent may have joined since, which lowers the child's MTU.
 		if !state.Carrier || l.ipoib != nil && l.ipoib.MaxMTU() != 0 {
-			if err := l.waitCarrier(ctx); err != nil {
+			if err := l.waitCarrier(ctx, nil); err != nil {
 				return err
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ibboot/ibboot/internal/linux/kmod"
 	"github.com/ibboot/ibboot/internal/linux/netif"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/retry"
@@ -38,6 +39,7 @@ type Port struct {
 	cfg      Config          // with this port's own PKey
 	client   *smc.Client     // nil for a plain Ethernet interface
 	ethernet netif.Interface // zero on InfiniBand
+	modules  *kmod.Loader    // nil if the drivers are not ours to restart
 	foundAt  time.Time
 	down     atomic.Bool
 }

@@ -109,6 +109,9 @@ func (f *function) dropLink() {
 
 // pollLink asks the switch for a link, once the time for training has passed.
 func (f *function) pollLink() {
+	if f.holding() && len(f.held) == 0 {
+		return
+	}
 	if f.running && !f.port.polling && !time.Now().Before(f.port.trained) {
 		f.port.polling = true
 		f.sendFrame(framePolling, nil)

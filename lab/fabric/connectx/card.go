@@ -29,6 +29,9 @@ type Options struct {
 	Stuck int
 	// Refuse names a command that the firmware refuses, such as "INIT_HCA".
 	Refuse string
+	// ActiveDuring names a command. The first link trains when the driver gives
+	// it, and the command ends once a subnet manager has made the port Active.
+	ActiveDuring string
 	// TrapWithoutMask leaves the capability mask zero in the trap for a changed
 	// node description, as the qib driver does.
 	TrapWithoutMask bool
@@ -75,6 +78,9 @@ type function struct {
 	registers registers
 	firmware
 	port port
+
+	held     []int // the command slots that wait for Options.ActiveDuring
+	released bool  // they wait no longer
 }
 
 // New returns a card that has just been powered on.
@@ -123,6 +129,7 @@ func (c *Card) runTimer(done <-chan struct{}) {
 			c.mu.Lock()
 			for _, f := range c.functions {
 				f.pollLink()
+				f.releaseSlots()
 				f.flushQueues()
 			}
 			c.mu.Unlock()

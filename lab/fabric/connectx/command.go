@@ -95,6 +95,10 @@ func (f *function) runSlot(number int) error {
 	// so that command must raise no event.
 	announce := f.listener(eventCommand) != nil
 	c := f.newCommand(in, out)
+	if f.holding() && c.name == f.config.ActiveDuring {
+		f.held = append(f.held, number)
+		return nil
+	}
 	result := f.execute(c)
 	if result != statusOK {
 		f.logf("command %#x %s is refused with status %#x", be.Uint16(in), c.name, result)
@@ -111,6 +115,19 @@ func (f *function) runSlot(number int) error {
 		return nil
 	}
 	return f.post(f.listener(eventCommand), newEvent(eventCommand, 0, eventSlots, 1<<number))
+}
+
+// holding reports whether Options.ActiveDuring has yet to take its course.
+func (f *function) holding() bool { return f.config.ActiveDuring != "" && !f.released }
+
+// releaseSlots runs the held commands once the port is Active.
+func (f *function) releaseSlots() {
+	if f.holding() && f.port.state() == portActive {
+		f.released = true
+		for _, slot := range f.held {
+			f.abandon("running a command", f.runSlot(slot))
+		}
+	}
 }
 
 // eachMailbox visits each mailbox of a chain, with the part of b that belongs there.

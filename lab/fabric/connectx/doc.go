@@ -10,7 +10,7 @@
 // A [Card] runs in the test's process. Each port is a PCI function, which a
 // [Transport] joins to the guest. The card's cable leads to ibswitch. One lock
 // guards the card, and a command or a send is finished before the guest's write
-// to the doorbell returns.
+// to the doorbell returns. The one exception is [Options.ActiveDuring].
 //
 // Commands are laid out by the kernel's mlx5_ifc.h, which [ReadLayouts] parses,
 // so fields are named and not numbered. What that header lacks (registers,
