@@ -10,9 +10,8 @@ import (
 	"github.com/ibboot/ibboot/lab/vm"
 )
 
-// Linux 6.12 is the loader's kernel, and hands the card on to Debian's usual one.
-func TestConnectXUnderLinux612(t *testing.T) {
-	t.Parallel()
+// underLinux612 returns a machine whose loader's kernel is Linux 6.12.
+func underLinux612(t *testing.T) vm.Machine {
 	only := func(pattern string) string {
 		found, err := filepath.Glob(fixture.Root(t, "build/kernel-6.12/"+pattern))
 		check(t, err)
@@ -21,12 +20,17 @@ func TestConnectXUnderLinux612(t *testing.T) {
 		}
 		return found[0]
 	}
+	return vm.Machine{Kernel: only("boot/vmlinuz-6.12.*"), Image: []string{"-modules", only("lib/modules/6.12.*")}}
+}
+
+// Linux 6.12 hands the card on to Debian's usual kernel.
+func TestConnectXUnderLinux612(t *testing.T) {
+	t.Parallel()
 	f := vm.New(t)
 	networkHead(t, f)
-	node := f.Node(vm.Machine{
-		ConnectX: &vm.ConnectX{}, Args: largeMTUArgs,
-		Kernel: only("boot/vmlinuz-6.12.*"), Image: []string{"-modules", only("lib/modules/6.12.*")},
-	})
+	machine := underLinux612(t)
+	machine.ConnectX, machine.Args = &vm.ConnectX{}, largeMTUArgs
+	node := f.Node(machine)
 	node.Wait(`mlx5_0/1: active: .*\(source smp\)`)
 	contains(t, node.ReachesHead(), "ib0.8010 of mlx5_0, 198.18.16.100, MTU 2044")
 }
@@ -58,4 +62,21 @@ func TestConnectXUnderUEFI(t *testing.T) {
 	machine := uefiMachine(t, []string{"-kernel", executable})
 	machine.ConnectX = &vm.ConnectX{}
 	contains(t, f.Start(machine).ReachesHead(), "ib0 of mlx5_0")
+}
+
+// The restart goes by names in sysfs, which another kernel may spell otherwise.
+func TestMissedActivationUnderOtherKernels(t *testing.T) {
+	t.Parallel()
+	firmware := vm.Machine{Kernel: vm.Firmware(t, "vmlinuz"), Initrd: vm.Firmware(t, "initramfs.img")}
+	for name, machine := range map[string]vm.Machine{"Linux 6.12": underLinux612(t), "built-in drivers": firmware} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := vm.New(t)
+			networkHead(t, f)
+			machine.ConnectX = &vm.ConnectX{ActiveDuring: whileRegistering}
+			node := f.Node(machine)
+			node.Wait(`restarting mlx5_ib`)
+			contains(t, node.ReachesHead(), "ib0 of mlx5_0")
+		})
+	}
 }

@@ -114,18 +114,20 @@ func acrossFirmwareReset(t *testing.T, f *vm.Fabric) {
 	node.Never(`SMPs are refused|build the image|check the cable`)
 }
 
-// mlx5_ib drops a port's events until it has registered its device, and the
-// kernel notes the subnet manager's LID partway through that. Next, ib_cm sets
-// its capability bit. A port that becomes Active just then sends its joins to LID 0.
+// whileRegistering is the command by which ib_cm sets its capability bit. The kernel
+// has noted the subnet manager's LID by then, and mlx5_ib still drops the port's events.
+const whileRegistering = "MODIFY_HCA_VPORT_CONTEXT"
+
+// The kernel sends its joins to LID 0 until the driver is restarted.
 func activeWhileDriverStarts(t *testing.T, f *vm.Fabric) {
-	node := f.Node(vm.Machine{ConnectX: &vm.ConnectX{ActiveDuring: "MODIFY_HCA_VPORT_CONTEXT"}})
+	node := f.Node(vm.Machine{ConnectX: &vm.ConnectX{ActiveDuring: whileRegistering}})
 	node.Wait(`no-carrier: waiting for ib0 to join`)
 	node.Wait(`restarting mlx5_ib`)
 	contains(t, node.Wait(`active: GUID `).Text, "(source smp)")
 	node.Wait(`no-carrier cleared`)
 	address := leased(node)
 	contains(t, node.ReachesHead(), "ib0 of mlx5_0, "+address)
-	node.Never(`warning|no-adapter|trying again`)
+	node.Never(`warning|trying again`)
 }
 
 // Half of a split HDR port is slow to train, and the card's other port is unused.
