@@ -32,6 +32,8 @@ const (
 	// Samples and SampleSize say how much of a file is compared to match it.
 	Samples    = 8
 	SampleSize = 1 << 10
+	// MaxProofRanges is the most ranges that a file's proof has. See Report.Proof.
+	MaxProofRanges = 16
 	// Memory is what the engine needs beside the file.
 	Memory = 64 << 20
 	// Linger is the longest that a node puts off its boot for others.
@@ -40,6 +42,9 @@ const (
 
 // ErrOtherFile ends all tries at a file, since other samples might miss the difference.
 var ErrOtherFile = errors.New("the swarm's file has the same size and date as the boot server's, but other content")
+
+// ErrNoProof means that the swarm's file cannot be shown to be the boot server's.
+var ErrNoProof = errors.New("nothing in the file would show a small difference from the boot server's, and no digest or signature will check it")
 
 // ParseServer returns HOST:PORT, given that or HOST alone.
 func ParseServer(v string) (string, error) {
@@ -68,6 +73,9 @@ type Job struct {
 	Offsets []int64 // of its samples
 	Sum     []byte  // the SHA-256 of the samples, one after another
 	Held    []Range // what is in memory already, in order
+
+	// Verified means that a pin or a signature will check the file, so it needs no proof.
+	Verified bool `json:",omitempty"`
 }
 
 // A Range is the bytes from Start up to End.
@@ -78,10 +86,20 @@ type Report struct {
 	// PieceSize comes first, and before any write. From then on, only the pieces
 	// that have been reported are good.
 	PieceSize int64 `json:",omitempty"`
+	// Proof comes with PieceSize, unless the job is Verified. A file of this size
+	// that has the same bytes in these ranges has the same content: they hold the
+	// checksums of its compressed streams, and all that lies outside those. They
+	// are in order, do not touch, and make up at most an eighth of the file.
+	// ibboot reads them from the boot server, and compares them with ProofSum.
+	Proof []Range `json:",omitempty"`
+	// ProofSum is the SHA-256 of those ranges of the swarm's file, one after another.
+	ProofSum []byte `json:",omitempty"`
 	// Pieces are the numbers of further pieces that match their hashes.
 	Pieces []int `json:",omitempty"`
 	// Done means that the file is whole, and that its writer is closed.
 	Done bool `json:",omitempty"`
 	// OtherFile stands for ErrOtherFile.
 	OtherFile bool `json:",omitempty"`
+	// NoProof stands for ErrNoProof. It comes in place of the first report.
+	NoProof bool `json:",omitempty"`
 }
