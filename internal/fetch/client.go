@@ -10,6 +10,7 @@
 package fetch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -91,10 +92,12 @@ type Request struct {
 	Config bool
 	// BootFile is for a file that may be a config, and is one if it is text.
 	BootFile bool
-	// Form makes the request a POST of these parameters. Post does so even
-	// when there are none.
+	// Method is GET, HEAD, POST or PUT. Empty means POST if there is a Form, and
+	// otherwise GET. HEAD brings an empty file, which needs no signature. Other
+	// protocols than HTTP ignore it.
+	Method string
+	// Form is the body of a POST or PUT.
 	Form []Param
-	Post bool
 	// Header is added to requests for the URL's own host.
 	Header []Param
 	// SHA256 computes the file's digest during the download, so that
@@ -111,7 +114,15 @@ type Request struct {
 // A Param is a form parameter or a header.
 type Param struct{ Name, Value string }
 
-func (r Request) posts() bool { return r.Post || len(r.Form) > 0 }
+func (r Request) method() string {
+	if len(r.Form) > 0 {
+		return cmp.Or(r.Method, http.MethodPost)
+	}
+	return cmp.Or(r.Method, http.MethodGet)
+}
+
+// posts reports whether the request is for the origin alone: anything but a GET.
+func (r Request) posts() bool { return r.method() != http.MethodGet }
 
 // tuning holds the figures that tests scale down.
 type tuning struct {
@@ -153,6 +164,9 @@ func (c *Client) Get(ctx context.Context, u *url.URL, r Request) (*payload.File,
 		return nil, &Error{Redact(u), err}
 	}
 	d := &download{client: c, request: r, origin: originOf(u), digest: digest, signed: c.Trust.Locked(), checkSize: c.CheckSize}
+	if r.Method == http.MethodHead && strings.HasPrefix(d.origin.Scheme, "http") {
+		d.signed = false
+	}
 	f, err := d.run(ctx)
 	if err == nil {
 		c.logf("%s: %s%s", Redact(u), summary(f.Size(), time.Since(start)), d.provenance)

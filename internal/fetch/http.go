@@ -97,7 +97,7 @@ func (s *httpSource) fillFromServer(ctx context.Context, to *sink) error {
 // lead somewhere else each time. If that fails, it follows the redirects again.
 func (s *httpSource) askForRest(ctx context.Context, c *content, p *piece) (*response, error) {
 	if c.url != s.url && !c.adopted {
-		if r, err := s.send(ctx, s.client.transport(), c.url, false, c.rangeOf(p), s.rangeTimeouts()); err == nil {
+		if r, err := s.send(ctx, s.client.transport(), c.url, http.MethodGet, c.rangeOf(p), s.rangeTimeouts()); err == nil {
 			if r.secure = c.secure; r.StatusCode == http.StatusPartialContent {
 				return r, nil
 			}
@@ -125,6 +125,9 @@ func (s *httpSource) start(ctx context.Context, to *sink) error {
 // receiveWhole starts the file afresh from a response that holds all of it.
 func (s *httpSource) receiveWhole(ctx context.Context, to *sink, r *response) error {
 	s.version = r.version()
+	if s.request.Method == http.MethodHead {
+		r.ContentLength = 0 // the header's length is that of the file which was not sent
+	}
 	if err := to.begin(ctx, r.ContentLength); err != nil {
 		return errors.Join(err, r.Close())
 	}

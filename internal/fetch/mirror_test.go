@@ -100,7 +100,7 @@ func TestALargeFileSaysWhyItCannotUseAMirror(t *testing.T) {
 		n.mirror(rack)
 		n.gets(head+"/small?a", large[:1])
 		n.gets(head+"/large?a", large)
-		n.gets(head+"/large", large, Request{Post: true})
+		n.gets(head+"/large", large, Request{Method: "POST"})
 		n.gets(other, large)
 		for _, why := range []string{"has a query", "to a form", "its host is neither"} {
 			if !strings.Contains(n.log(), why) || strings.Count(n.log(), "cannot come from a mirror") != 3 {

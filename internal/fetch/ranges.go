@@ -128,7 +128,7 @@ func (s *httpSource) receivePieces(ctx context.Context, via *http.Transport, c *
 	}
 	for ; p != nil; p, r = next(), nil {
 		if r == nil {
-			if r, err = s.send(ctx, via, c.url, false, c.rangeOf(p), s.rangeTimeouts()); err != nil {
+			if r, err = s.send(ctx, via, c.url, http.MethodGet, c.rangeOf(p), s.rangeTimeouts()); err != nil {
 				c.release(p)
 				return err
 			}

@@ -24,11 +24,11 @@ const (
 // http.Client is not used for this: its errors quote whole URLs, and it passes
 // a script's headers on to other servers.
 func (s *httpSource) follow(ctx context.Context, header []Param) (*response, error) {
-	u, post, secure := s.url, s.request.posts(), true
+	u, method, secure := s.url, s.request.method(), true
 	s.cached = false
 	for range maxRedirects + 1 {
 		secure = secure && u.Scheme == "https"
-		r, err := s.send(ctx, s.client.transport(), u, post, header, s.timeouts())
+		r, err := s.send(ctx, s.client.transport(), u, method, header, s.timeouts())
 		if err != nil {
 			return nil, s.redirected(u, err)
 		}
@@ -43,7 +43,9 @@ func (s *httpSource) follow(ctx context.Context, header []Param) (*response, err
 		if u, err = redirect(u, r.Header.Get("Location")); err != nil {
 			return nil, err
 		}
-		post = post && r.StatusCode >= http.StatusTemporaryRedirect
+		if method != http.MethodHead && r.StatusCode < http.StatusTemporaryRedirect {
+			method = http.MethodGet
+		}
 	}
 	return nil, permanentf("more than %d redirects, the last to %s", maxRedirects, Redact(u))
 }
@@ -87,9 +89,9 @@ func portOf(u *url.URL) string {
 
 // send makes one request. If a kept connection turns out to be spoilt, it does
 // so again on a new one. The response must be closed.
-func (s *httpSource) send(ctx context.Context, via *http.Transport, u *url.URL, post bool, header []Param, limits timeouts) (*response, error) {
+func (s *httpSource) send(ctx context.Context, via *http.Transport, u *url.URL, method string, header []Param, limits timeouts) (*response, error) {
 	for retried := false; ; retried = true {
-		request, err := s.newRequest(ctx, u, post, header)
+		request, err := s.newRequest(ctx, u, method, header)
 		if err != nil {
 			return nil, err
 		}
@@ -108,13 +110,13 @@ func (s *httpSource) send(ctx context.Context, via *http.Transport, u *url.URL, 
 	}
 }
 
-func (s *httpSource) newRequest(ctx context.Context, u *url.URL, post bool, header []Param) (*http.Request, error) {
+func (s *httpSource) newRequest(ctx context.Context, u *url.URL, method string, header []Param) (*http.Request, error) {
 	if u.Hostname() == "" {
 		return nil, permanentf("the URL names no host")
 	}
-	method, form := http.MethodGet, ""
+	post, form := method == http.MethodPost || method == http.MethodPut, ""
 	if post {
-		method, form = http.MethodPost, encodeForm(s.request.Form)
+		form = encodeForm(s.request.Form)
 	}
 	r, err := http.NewRequestWithContext(ctx, method, "/", strings.NewReader(form))
 	if err != nil {

@@ -99,7 +99,7 @@ func FuzzURL(f *testing.F) {
 			t.Errorf("the log would show %q", shown)
 		}
 		var wire strings.Builder
-		r, err := sourceFor(&Client{}, u).newRequest(t.Context(), u, false, nil)
+		r, err := sourceFor(&Client{}, u).newRequest(t.Context(), u, "GET", nil)
 		if err != nil || r.Write(&wire) != nil {
 			return
 		}

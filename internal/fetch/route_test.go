@@ -99,7 +99,7 @@ func TestWhatIsNotMirrored(t *testing.T) {
 		t.Errorf("the mirror was sent %v", header)
 	}
 	n.gets(origin.URL, []byte("origin"), Request{Config: true})
-	n.gets(origin.URL, []byte("origin"), Request{Post: true})
+	n.gets(origin.URL, []byte("origin"), Request{Method: "POST"})
 	n.gets(origin.URL+"?mac=1", []byte("origin"))
 	secure, c := serveTLS(t, static([]byte("origin")))
 	n.Trust = policy(t, c)

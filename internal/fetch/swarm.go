@@ -266,7 +266,7 @@ func sampleOffsets(seed retry.Seed, size int64) []int64 {
 func (s *httpSource) readSample(ctx context.Context, c *content, offset int64, sample []byte) error {
 	p := &piece{end: offset + int64(len(sample))}
 	p.next.Store(offset)
-	r, err := s.send(ctx, s.client.transport(), c.url, false, c.rangeOf(p), s.rangeTimeouts())
+	r, err := s.send(ctx, s.client.transport(), c.url, http.MethodGet, c.rangeOf(p), s.rangeTimeouts())
 	if err != nil {
 		return err
 	}

@@ -152,8 +152,8 @@ type parameter struct {
 
 func (m *machine) newParams(c call) error {
 	method := strings.ToUpper(c.options["method"])
-	if method != "" && method != "GET" && method != "POST" {
-		return unsupported("the method must be GET or POST")
+	if !slices.Contains([]string{"", "GET", "HEAD", "POST", "PUT"}, method) {
+		return unsupported("the method must be GET, HEAD, POST or PUT")
 	}
 	return m.params.create(c, method)
 }
@@ -189,9 +189,8 @@ func (m *machine) claimParams(suffix word, r *env.Request) error {
 			r.Form = append(r.Form, p.Param)
 		}
 	}
-	if params.heading == "GET" && len(r.Form) > 0 {
-		return unsupported("a GET cannot carry form fields")
+	if r.Method = params.heading; len(r.Form) > 0 && (r.Method == "GET" || r.Method == "HEAD") {
+		return unsupported("a " + r.Method + " cannot carry form fields")
 	}
-	r.Post = params.heading == "POST" || len(r.Form) > 0
 	return nil
 }

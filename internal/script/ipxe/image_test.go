@@ -113,11 +113,19 @@ func TestRequestOptions(t *testing.T) {
 	r.output(t, "params\nparam mac ${mac}\nparam --header X-Rack 7 b\nimgfetch --timeout 1500 a##params\nimgfetch b##params")
 	first, second := r.requests[1], r.requests[2]
 	equal(t, "timeout", first.Timeout, 1500*time.Millisecond)
-	equal(t, "first", fmt.Sprint(first.URL, first.Post, first.Form, first.Header), "http://192.0.2.1/a true [{mac 00:02:c9:aa:00:11}] [{X-Rack 7 b}]")
-	equal(t, "the list is used up", second.Post, false)
+	equal(t, "first", fmt.Sprint(first.URL, first.Form, first.Header), "http://192.0.2.1/a [{mac 00:02:c9:aa:00:11}] [{X-Rack 7 b}]")
+	equal(t, "the list is used up", len(second.Form), 0)
 
 	err := newRig(nil).option(17, "a\r\nHost: b").run(t, "params\nparam --header X ${root-path}")
 	failsWith(t, "a line break", err, "a header may not hold a line break")
+}
+
+func TestRequestMethod(t *testing.T) {
+	r := newRig(nil)
+	r.output(t, "params --method head\nimgfetch a##params\nimgfetch b##params")
+	equal(t, "methods", r.requests[1].Method+","+r.requests[2].Method, "HEAD,")
+	failsWith(t, "a body", newRig(nil).run(t, "params -m HEAD\nparam a b\nimgfetch a##params"), "a HEAD cannot carry form fields")
+	failsWith(t, "another method", newRig(nil).run(t, "params -m DELETE"), "must be GET, HEAD, POST or PUT")
 }
 
 func TestARefusedKernelCanBeCaught(t *testing.T) {
