@@ -109,6 +109,9 @@ func (n *Namespace) server(ready string) *Server {
 // Path returns the path of a file in the server's own folder.
 func (s *Server) Path(name string) string { return filepath.Join(s.dir, name) }
 
+// Pid returns the process ID of a server that is running.
+func (s *Server) Pid() int { return s.cmd.Process.Pid }
+
 func (s *Server) write(name, text string) string {
 	s.n.t.Helper()
 	s.n.check(os.WriteFile(s.Path(name), []byte(text+"\n"), 0o600))
