@@ -21,6 +21,15 @@ const (
 	StageKexec   = Stage(report.Kexec)   // the hand-over, and loading the kernel
 )
 
+// A Level says what kind of line an event is.
+type Level string
+
+// The levels. An ordinary step, and a fault, have none.
+const (
+	LevelWarning = Level(report.Warning) // something is amiss, but the boot goes on
+	LevelOutput  = Level(report.Output)  // the site's config printed it
+)
+
 // An Event is a step of a boot, a fault that holds it up, or the end of such a
 // fault. Its text holds no control characters, wherever it came from.
 type Event struct {
@@ -32,6 +41,7 @@ type Event struct {
 	// Result is set on the line that sums up a port's attempt. It is an [Action],
 	// or the code of the fault that ended the attempt.
 	Result string
+	Level  Level
 }
 
 // String returns the event's line, and under a fault a line for each next step.
@@ -79,7 +89,10 @@ func withPort(port, line string) string {
 // newLog returns a log that goes to events, which may be nil, and to backlog.
 func newLog(events func(Event), backlog *syslog.Log) *report.Log {
 	return report.NewLog(func(e report.Event) {
-		event := Event{Port: e.Port, Text: e.Text, Fault: (*Fault)(e.Fault), Cleared: (*Fault)(e.Cleared), Stage: Stage(e.Stage), Result: e.Result}
+		event := Event{
+			Port: e.Port, Text: e.Text, Fault: (*Fault)(e.Fault), Cleared: (*Fault)(e.Cleared),
+			Stage: Stage(e.Stage), Result: e.Result, Level: Level(e.Level),
+		}
 		for line := range strings.SplitSeq(event.String(), "\n") {
 			backlog.Add(line, e.Fault != nil, syslogFields(e)...)
 		}

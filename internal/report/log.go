@@ -23,10 +23,41 @@ const (
 
 var stages = []Stage{Adapter, Port, Link, Lease, Script, Files, Kexec}
 
+// A Level says what kind of line an event is.
+type Level string
+
+// The levels. An ordinary step, and a fault, have none.
+const (
+	Warning Level = "warning" // something is amiss, but the boot goes on
+	Output  Level = "output"  // the site's config printed it
+)
+
+// A Logger takes the lines of a boot. A *Status is one.
+type Logger interface {
+	Printf(format string, args ...any)
+	Warnf(format string, args ...any)
+}
+
+// Lines is a Logger that is given each line as the console shows it. Nil drops them.
+type Lines func(line string)
+
+// Printf implements Logger.
+func (l Lines) Printf(format string, args ...any) {
+	if l != nil {
+		l(fmt.Sprintf(format, args...))
+	}
+}
+
+// Warnf implements Logger.
+func (l Lines) Warnf(format string, args ...any) {
+	l.Printf("%s: %s", Warning, fmt.Sprintf(format, args...))
+}
+
 // An Event is one line of the log. Its text holds no control characters.
 type Event struct {
 	Port    string
 	Stage   Stage
+	Level   Level
 	Text    string
 	Fault   *Fault // set if the event reports one
 	Cleared *Fault // set if the event reports the end of one
@@ -57,10 +88,20 @@ func (s *Status) Printf(format string, args ...any) {
 	s.add(Event{Stage: s.Stage(), Text: text.Line(fmt.Sprintf(format, args...))})
 }
 
+// Warnf logs something that is amiss, but does not stop the boot.
+func (s *Status) Warnf(format string, args ...any) {
+	s.add(Event{Stage: s.Stage(), Level: Warning, Text: string(Warning) + ": " + text.Line(fmt.Sprintf(format, args...))})
+}
+
+// Echo logs a line of the config's own.
+func (s *Status) Echo(line string) {
+	s.add(Event{Stage: s.Stage(), Level: Output, Text: text.Line(line)})
+}
+
 // Warn logs an error, unless it is nil, that does not stop the boot.
 func (s *Status) Warn(err error) {
 	if err != nil {
-		s.Printf("warning: %s", text.OneLine(err))
+		s.Warnf("%s", text.OneLine(err))
 	}
 }
 
