@@ -44,7 +44,7 @@ func (m *machine) executeOne(img *image) (next *image, err error) {
 	if err := m.mayRun(img); err != nil {
 		return nil, err
 	}
-	img.program, img.running = true, true
+	img.noInitrd, img.running = true, true
 	defer func() { img.running = false }()
 	switch img.kind() {
 	case sniff.IPXEScript:
@@ -94,6 +94,9 @@ func (m *machine) nodeForLoader() (env.Node, error) {
 }
 
 func (m *machine) mayRun(img *image) error {
+	if img.origin == env.Label {
+		return env.Abortf("%w may not be part of a data: URL that is run; write its ${ as %%24{", env.ErrOutsideValue)
+	}
 	if m.needTrust && !img.trusted {
 		return fmt.Errorf("%s: %w", text.Brief(img.name), errUntrusted)
 	}
@@ -109,7 +112,7 @@ func (m *machine) boot(kernel *image) error {
 	for _, img := range m.images {
 		// iPXE passes on finished scripts and other kernels too, which Linux can
 		// only reject.
-		if img.program {
+		if img.noInitrd {
 			continue
 		}
 		initrd, err := m.initrd(img)

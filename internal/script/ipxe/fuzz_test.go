@@ -39,7 +39,7 @@ func TestRandomScriptsEnd(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 6))
 	names := commandNames()
 	words := strings.Fields(`a vmlinuz gone x x:int8 net0 net0/ip priority 1 -1 0x -- - -n -k --keep --name --timeout=1
-		${x} ${none} ${hostname} ${root-path} ${${x}} ${175.1} ${ } l :l ## a##params http://[ ? / 192.0.2.9`)
+		${x} ${none} ${hostname} ${root-path} ${${x}} ${175.1} ${ } l :l ## a##params data:,a data:;base64,${hostname} http://[ ? / 192.0.2.9`)
 	for i := range 600 {
 		script := ":l\n"
 		for range 6 {

@@ -23,8 +23,10 @@ type image struct {
 	// source is the same for two images only if one command downloaded both
 	// from the same URL.
 	source string
-	// program means that the image was selected or run, so is no initrd.
-	program bool
+	// origin is how far the content is trusted, as a setting or a script.
+	origin env.Origin
+	// noInitrd marks an image that was selected or run, or the answer to a HEAD.
+	noInitrd bool
 	// running hides a script from itself and from the initrd.
 	running           bool
 	trusted, autofree bool
@@ -100,6 +102,9 @@ func (m *machine) download(location word, c call) (*image, error) {
 		}
 		location = location.Slice(0, i)
 	}
+	if isData(location) {
+		return m.inline(location, c)
+	}
 	var err error
 	if r.URL, err = resolve(m.base(), location); err != nil {
 		return nil, err
@@ -116,8 +121,9 @@ func (m *machine) fetchBootFile(name string) (*image, error) {
 }
 
 func (m *machine) fetch(r env.Request, c call) (*image, error) {
-	img := &image{url: r.URL, name: baseName(r.URL), source: m.source(c, r.URL.String(), r.Form)}
-	err := m.request(fingerprint(r.URL.String(), r.Form), func() (err error) {
+	img := &image{url: r.URL, name: baseName(r.URL), origin: m.Unsigned(), source: m.source(c, r.URL.String(), r.Form)}
+	img.noInitrd = r.Method == "HEAD" && strings.HasPrefix(r.URL.Scheme, "http")
+	err := m.request(fingerprint(r.URL.String(), r.Method, r.Form), func() (err error) {
 		img.file, err = m.Host.Fetch(m.ctx, r)
 		if held := len(m.images); errs.Has[*payload.TooLargeError](err) {
 			// There may be room once the copy that this one replaces is gone.

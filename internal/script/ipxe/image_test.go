@@ -43,6 +43,7 @@ func TestImages(t *testing.T) {
 		{"imgextract", "imgextract --name z z.gz\ninitrd a\nchain vmlinuz", "", "Z A"},
 		{"imgextract drops the extension", "imgextract z.gz\nimgargs z /z\nchain vmlinuz", "", "Z>/z,0,0"},
 		{"a failed imgextract leaves nothing", "imgextract a || initrd b\nchain vmlinuz", "", "B"},
+		{"the answer to a HEAD is no initrd", "params -m HEAD\nimgfetch a##params\ninitrd b\nchain vmlinuz", "", "B"},
 		{"imgset", "imgset v a\nchain vmlinuz v=${v}", "v=A", ""},
 		{"digests", "md5sum --set h a\nimgfree\nchain vmlinuz h=${h}", "h=7fc56270e7a70fa81a5935b72eacbe29", ""},
 		{"a retry keeps one copy", ":l initrd a\ninc i\niseq ${i} 3 || goto l\nchain vmlinuz", "", "A"},

@@ -60,7 +60,7 @@ func (m *machine) imgselect(c call) error {
 	if err := m.Host.CanBoot(img.file); err != nil {
 		return err
 	}
-	m.selected, img.program = img, true
+	m.selected, img.noInitrd = img, true
 	return nil
 }
 
@@ -146,7 +146,7 @@ func (m *machine) imgextract(c call) error {
 	}
 	img := &image{
 		name: strings.TrimSuffix(packed.name, path.Ext(packed.name)),
-		url:  packed.url, trusted: packed.trusted, source: m.source(c, "unpacked", packed.source),
+		url:  packed.url, trusted: packed.trusted, origin: packed.origin, source: m.source(c, "unpacked", packed.source),
 	}
 	if c.has("name") {
 		img.name = c.options["name"]
@@ -178,7 +178,7 @@ func (m *machine) imgset(c call) error {
 		err = fmt.Errorf("%s is longer than a setting's limit of %d KiB", text.Brief(img.name), env.MaxLine>>10)
 	}
 	if err == nil {
-		err = m.storeBytes(r, content, stringType, m.Unsigned())
+		err = m.storeBytes(r, content, stringType, img.origin)
 	}
 	return m.consume(c, img, err)
 }

@@ -47,6 +47,9 @@ type machine struct {
 
 	script *script // the innermost one that is running
 	depth  int
+	// ranUnsigned means that an image with keys has run a script with no signature.
+	// Any setting may then be that script's work.
+	ranUnsigned bool
 
 	last     *script    // the script that ended most recently
 	caught   *env.Error // the latest failure that a script handled

@@ -136,6 +136,7 @@ func (m *machine) runScript(img *image) (*image, error) {
 	if err != nil {
 		return nil, err
 	}
+	m.ranUnsigned = m.ranUnsigned || img.file.ScriptOnly
 	m.script, m.depth = s, m.depth+1
 	defer func() { m.script, m.depth, m.last = s.parent, m.depth-1, s }()
 

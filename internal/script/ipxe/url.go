@@ -74,7 +74,7 @@ func resolve(base *url.URL, w word) (*url.URL, error) {
 	switch {
 	case err != nil || absolute:
 		return u, err
-	case base == nil:
+	case base == nil || base.Opaque != "":
 		return nil, fmt.Errorf("%s is relative, and there is no URL for it to start from", text.Brief(u.Path))
 	}
 	return base.ResolveReference(u), nil
