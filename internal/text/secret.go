@@ -2,6 +2,7 @@ package text
 
 import (
 	"net/netip"
+	"regexp"
 	"strings"
 	"unicode"
 )
@@ -53,7 +54,7 @@ func HideURL(url string) string {
 	var start string
 	if scheme, rest, found := strings.Cut(url, "://"); found && !strings.ContainsAny(scheme, ":/?@") {
 		if strings.HasPrefix(rest, "/") && strings.HasSuffix(scheme, "file") {
-			return hideSegments(url, hidePassword) // the user's own path, which has no query
+			return hideSegments(url, false) // the user's own path, which has no query
 		}
 		start, url = hideAuthority(rest)
 		start = scheme + "://" + start
@@ -61,24 +62,29 @@ func HideURL(url string) string {
 		start, url = hideAuthority(url)
 	}
 	path, query, hasQuery := strings.Cut(url, "?")
-	if path = hideSegments(path, hideSegment); hasQuery {
+	if path = hideSegments(path, true); hasQuery {
 		path += "?" + hideQuery(query)
 	}
 	return start + path
 }
 
-func hideSegments(path string, hide func(string) string) string {
+func hideSegments(path string, mayHoldTokens bool) string {
 	segments := strings.Split(path, "/")
+	parent, rest := "", path
 	for i, segment := range segments {
-		segments[i] = hide(segment)
+		_, rest, _ = strings.Cut(rest, "/")
+		if segments[i] = hidePassword(segment); mayHoldTokens {
+			segments[i] = hideSegment(parent, segments[i], rest)
+		}
+		parent = segment
 	}
 	return strings.Join(segments, "/")
 }
 
-func hideSegment(segment string) string {
-	name, parameters, hasParameters := strings.Cut(hidePassword(segment), ";")
+func hideSegment(parent, segment, rest string) string {
+	name, parameters, hasParameters := strings.Cut(segment, ";")
 	name, _, hasFragment := strings.Cut(name, "#")
-	if tokenLike(name) {
+	if tokenLike(name) && !namedByHash(parent, name, rest) {
 		name = hidden
 	}
 	switch {
@@ -188,5 +194,18 @@ func tokenLike(s string) bool {
 			return true
 		}
 	}
-	return len(s) >= 16 && digits > 0 && changes > len(s)/4 && upper > len(s)/5
+	if len(s) < 16 || upper == 0 || wordList.MatchString(s) {
+		return false
+	}
+	mixed := digits > 0 && changes > len(s)/4 && upper > len(s)/5
+	choppy := len(s) >= 32 && len(joint.FindAllString(s, -1)) > len(s)/5
+	return mixed || choppy
 }
+
+var (
+	// wordList matches a name such as CentOS-Stream-9-BaseOS, whose many capitals
+	// each start a word or end one.
+	wordList = regexp.MustCompile(`^(?:(?:[A-Z]?[a-z]+)?[A-Z]*\d*(?:[-_.]|$)){3,}$`)
+	// joint matches where a word or a number ends with no punctuation after it.
+	joint = regexp.MustCompile(`[a-z][A-Z]|[a-zA-Z]\d|\d[a-zA-Z]`)
+)

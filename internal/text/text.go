@@ -105,7 +105,10 @@ func Line(message string) string { return Escape(HideSecrets(message)) }
 
 // Brief quotes text for a message, without what may be secret, and cuts it short.
 func Brief(s string) string {
-	const longest = 80
+	longest := 80
+	if hash.MatchString(s) && !strings.ContainsAny(s, " \t") {
+		longest = 400 // a path with a hash in it differs from the next only at its end
+	}
 	if s = HideWords(s); len(s) > longest {
 		return fmt.Sprintf("%q...", s[:longest])
 	}
