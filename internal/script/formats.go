@@ -33,6 +33,7 @@ func (h *host) formats() map[sniff.Kind]format {
 		sniff.Text:       {run: runConfig, bootFileOnly: true},
 		sniff.GRUB:       {run: h.runGRUB},
 		sniff.Shim:       {run: h.runShim},
+		sniff.IPXEShim:   {run: h.runIPXEShim},
 
 		sniff.UnifiedKernel: {run: h.runKernel},
 	}

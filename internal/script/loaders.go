@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/linux/cmdline"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
@@ -40,8 +39,8 @@ var otherClasses = []string{"xNBA", "grendel", "Tinkerbell", "pixiecore"}
 
 // runIPXEBinary does what an iPXE binary would. It runs a script that it is given
 // as its initrd or its arguments, which is how Foreman reaches iPXE from
-// pxelinux. Otherwise it runs the script that is built into it, or else asks DHCP
-// again, under the user class of its build.
+// pxelinux. Otherwise it runs the script that is built into it, or else its
+// autoexec.ipxe, or else asks DHCP again, under the user class of its build.
 func (h *host) runIPXEBinary(ctx context.Context, e env.Env, entry payload.Entry) error {
 	var commands []string
 	for _, arg := range cmdline.Split(entry.Cmdline) {
@@ -61,16 +60,13 @@ func (h *host) runIPXEBinary(ctx context.Context, e env.Env, entry payload.Entry
 	if len(entry.Initrds) > 0 {
 		return h.Boot(ctx, payload.Entry{Kernel: entry.Initrds[0].File}, e.Node)
 	}
-	return h.runIPXEText(ctx, e.Node, "#!ipxe\n"+strings.Join(commands, " "))
-}
-
-func (h *host) runIPXEText(ctx context.Context, node env.Node, source string) error {
-	script, err := payload.FromBytes("iPXE's script", []byte(source))
+	script, err := payload.FromBytes("iPXE's arguments", []byte("#!ipxe\n"+strings.Join(commands, " ")))
 	if err != nil {
 		return err
 	}
 	defer h.close(script)
-	return h.Boot(ctx, payload.Entry{Kernel: script}, node)
+	script.ScriptOnly = h.Locked // the config that gave them may have had no signature
+	return h.Boot(ctx, payload.Entry{Kernel: script}, e.Node)
 }
 
 var errUnsignedScript = report.NewFault(report.BadSignature, "the script that is built into it has no signature",
@@ -82,21 +78,27 @@ func unsignedScript(binary *payload.File) error {
 
 // runBareIPXE stands in for an iPXE binary that is given nothing.
 func (h *host) runBareIPXE(ctx context.Context, e env.Env, binary *payload.File) error {
-	source := sniff.ReadIPXEScript(binary, binary.Size())
-	if source == "" || h.inOwnScript { // a script that leads back here would never end
+	if h.inOwnScript { // a script that leads back here would never end
 		return h.askAsOtherClasses(ctx, binary)
 	}
-	if binary.ScriptOnly { // it came without a signature
+	source := sniff.ReadIPXEScript(binary, binary.Size())
+	if source != "" && binary.ScriptOnly { // it came without a signature
 		err := h.askAsOtherClasses(ctx, binary)
 		if isDeadEnd(err) {
 			return unsignedScript(binary)
 		}
 		return err
 	}
+	script, err := h.ownScript(ctx, e, binary, source)
+	if err != nil {
+		return err
+	} else if script == nil {
+		return h.askAsOtherClasses(ctx, binary)
+	}
+	defer h.close(script)
 	h.inOwnScript = true
 	defer func() { h.inOwnScript = false }()
-	e.Logf("%s is %v; running the script that is built into it", fetch.Redact(binary.URL), sniff.IPXE)
-	return h.runIPXEText(ctx, h.forLoader(e.Node, binary), source)
+	return h.Boot(ctx, payload.Entry{Kernel: script}, h.forLoader(e.Node, binary))
 }
 
 func (h *host) askAsOtherClasses(ctx context.Context, binary *payload.File) error {

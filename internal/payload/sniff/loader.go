@@ -35,6 +35,8 @@ func efiProgram(f *io.SectionReader, pe program) Kind {
 		return EFI
 	}
 	switch body := readHead(io.NewSectionReader(f, 0, f.Size()), int(f.Size())); {
+	case body.contains("UEFI SHIM") && startsIPXE(body):
+		return IPXEShim
 	case body.contains("UEFI SHIM"):
 		return Shim
 	case body.contains("#!ipxe"), body.contains("#!gpxe"), body.contains("ipxe.org"):

@@ -29,6 +29,7 @@ const (
 	IPXE     // any build, xNBA too
 	GRUB
 	Shim
+	IPXEShim
 	UnifiedKernel
 	EFI // any other UEFI program
 	Archive
@@ -49,6 +50,7 @@ var names = [...]string{
 	IPXE:            "the iPXE boot loader",
 	GRUB:            "the GRUB boot loader",
 	Shim:            "the shim boot loader, which starts GRUB",
+	IPXEShim:        "the shim boot loader, which starts iPXE",
 	UnifiedKernel:   "a unified kernel image",
 	EFI:             "a UEFI program",
 	Archive:         "a cpio archive (an initrd, perhaps)",
@@ -61,7 +63,9 @@ var names = [...]string{
 func (k Kind) String() string { return names[k] }
 
 // IsLoader reports whether the file is another network boot loader.
-func (k Kind) IsLoader() bool { return k == PXELINUX || k == IPXE || k == GRUB || k == Shim }
+func (k Kind) IsLoader() bool {
+	return k == PXELINUX || k == IPXE || k == GRUB || k == Shim || k == IPXEShim
+}
 
 // IsText reports whether the file could be a script or a config.
 func (k Kind) IsText() bool { return k == IPXEScript || k == Text || k == HTML || k == Empty }
