@@ -2,6 +2,7 @@ package pxelinux
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -68,7 +69,7 @@ func (m *menu) highlighted() *entry {
 func (e *entry) runs() bool { return e.action == runCommand && !e.disabled }
 
 // choose returns what a menu starts with nobody at the keyboard.
-func (s *session) choose(c *config) (command, error) {
+func (s *session) choose(ctx context.Context, c *config) (command, error) {
 	m := c.start
 	if len(m.entries) == 0 {
 		return command{}, c.errorf("no LABEL is in the menu, so %w", errMenuEnds)
@@ -85,7 +86,7 @@ func (s *session) choose(c *config) (command, error) {
 	}
 	switch {
 	case !c.shiftKey && !countdown && !c.totalTimeout:
-		return s.pressEnter(c)
+		return s.waitInMenu(ctx, c)
 	case !c.shiftKey && m.onTimeout.text != "":
 		return c.menuCommand(m.onTimeout), nil
 	case !def.runs():
@@ -94,9 +95,18 @@ func (s *session) choose(c *config) (command, error) {
 	return def.command, nil
 }
 
-// pressEnter chooses for a menu that would wait for ever. It takes the
-// highlighted entry or nothing: any other may be one that wipes a disk.
-func (s *session) pressEnter(c *config) (command, error) {
+// waitInMenu returns the entry that Enter starts, once that has been pressed.
+func (s *session) waitInMenu(ctx context.Context, c *config) (command, error) {
+	cmd, err := c.onEnter()
+	if err == nil {
+		err = s.awaitEnter(ctx, cmd.place, "the highlighted entry, "+text.Escape(cmd.label))
+	}
+	return cmd, err
+}
+
+// onEnter chooses for a menu that would wait for ever. It takes the highlighted
+// entry or nothing: any other may be one that wipes a disk.
+func (c *config) onEnter() (command, error) {
 	const waits = "PXELINUX would wait for a key"
 	m := c.start
 	e := m.highlighted()
@@ -109,7 +119,6 @@ func (s *session) pressEnter(c *config) (command, error) {
 		// The entry merely comes first, and the config's author meant another.
 		return command{}, m.onTimeout.errorf("ONTIMEOUT never applies, and %s on LABEL %.80q; add a TIMEOUT, or MENU DEFAULT", waits, e.label)
 	}
-	s.Logf("%s; taking the highlighted entry, %s", waits, text.Escape(e.label))
 	return e.command, nil
 }
 

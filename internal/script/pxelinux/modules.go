@@ -94,7 +94,7 @@ func (s *session) runMenu(ctx context.Context, at place, files []string) (_ outc
 			return finished, err
 		}
 	}
-	cmd, err := s.choose(c)
+	cmd, err := s.choose(ctx, c)
 	if errors.Is(err, errMenuEnds) {
 		return atPrompt, err
 	} else if err != nil {

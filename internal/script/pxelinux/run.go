@@ -37,7 +37,9 @@ func (s *session) runConfig(ctx context.Context, file source) error {
 	case c.defaultLine().text == "":
 		return s.runWithoutDefault(ctx)
 	case prompts && !timesOut && !c.noEscape:
-		s.Logf("PXELINUX would wait for a key; taking DEFAULT")
+		if err := s.awaitEnter(ctx, c.initial.place, "DEFAULT"); err != nil {
+			return err
+		}
 	}
 	result, err := s.runLine(ctx, c.defaultLine())
 	if result != finished && hasOnTimeout {
@@ -60,8 +62,10 @@ func (s *session) runWithoutDefault(ctx context.Context) (err error) {
 	c := s.config
 	cmd := c.global
 	switch {
+	case len(c.start.entries) > 0 && len(c.labels) == 1 && !c.prompt:
+		cmd, err = c.onEnter() // there is nothing to choose, and nobody has asked for a prompt
 	case len(c.start.entries) > 0:
-		cmd, err = s.pressEnter(c)
+		cmd, err = s.waitInMenu(ctx, c)
 	case len(c.labels) > 0 || cmd.keyword == "" || cmd.file == "":
 		err = c.errorf("no LABEL or DEFAULT says what to boot; if this is an iPXE script, its first line must be #!ipxe")
 	}

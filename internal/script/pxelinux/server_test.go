@@ -57,7 +57,8 @@ type server struct {
 	settings   []string // the node's
 	sys        fs.FS
 	skipDenied bool
-	wait       bool // pauses are real
+	wait       bool // as on a node: pauses and waits for a key are real
+	console    env.Console
 }
 
 // failures are the errors for a file that has one of these as its text or its name.
@@ -106,7 +107,7 @@ func (s *server) boot(t *testing.T, from start) (booted string, err error) {
 	logf := func(format string, args ...any) { s.log = append(s.log, fmt.Sprintf(format, args...)) }
 	host := &envtest.Host{OnFetch: s.fetch}
 	e := env.Env{Node: node, Host: host, Logf: logf, Pacer: envtest.Pacer(1, !s.wait, logf), SkipDenied: s.skipDenied}
-	e.Node.Settings = s.settings
+	e.Node.Settings, e.NoWait, e.Console = s.settings, !s.wait, s.console
 	if s.sys != nil {
 		e.Node.Sys = s.sys
 	}
