@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"time"
 
@@ -48,7 +50,7 @@ func (t *terminal) Shell(ctx context.Context) error {
 	for {
 		switch key, err := t.ReadKey(offer); {
 		case err != nil && offer.Err() != nil:
-			return context.Cause(ctx)
+			return cmp.Or(context.Cause(ctx), fmt.Errorf("no key was pressed within %v", shellOffer))
 		case err != nil:
 			return err
 		case key != 0 && key < 0x80: // anything else is noise on a serial line

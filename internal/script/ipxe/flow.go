@@ -123,7 +123,11 @@ func (m *machine) shell(c call) error {
 		return errors.New("an image with signing keys offers no shell to a script")
 	}
 	m.flush()
-	return m.Host.Shell(m.ctx)
+	err := m.Host.Shell(m.ctx)
+	if err == nil || env.Aborted(err) {
+		return err
+	}
+	return env.Abortf("%w, and %w", errNobody, err)
 }
 
 func stop(c call) error { return env.Abort(&env.StopError{Command: c.name}) }

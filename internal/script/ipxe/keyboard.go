@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/script/keyboard"
 )
@@ -13,6 +14,21 @@ var (
 	errTimeout   = no(keyboard.ErrTimeout.Error())
 	errCancelled = no(keyboard.ErrCancelled.Error())
 )
+
+// errNobody ends a script that has no timeout and no answer. iPXE would wait for
+// ever, and what follows may be something that only a person should start.
+var errNobody = report.NewFault(report.BadScript, "iPXE would wait for a person here",
+	"if the script came here because something failed, mend that; otherwise give the menu or prompt a --timeout")
+
+// unanswered is for a command with no timeout that has no keyboard to wait for.
+// A plan goes on, to show what Enter would lead to.
+func (m *machine) unanswered(what string) error {
+	if !m.NoWait {
+		return env.Abortf("%w, and there is no console", errNobody)
+	}
+	m.printf("(a node would wait here for %s)", what)
+	return nil
+}
 
 // asNo makes a wait that ended without an answer a failure such as iseq's.
 func asNo(err error) error {
@@ -38,10 +54,12 @@ func (m *machine) prompt(c call) error {
 		if c.timeout > 0 {
 			return errTimeout
 		}
-		m.printf("(a node would wait here for a key)")
-		return nil
+		return m.unanswered("a key")
 	}
 	k, err := m.keyboard.ReadKey(m.ctx, c.timeout)
+	if c.timeout == 0 && errors.Is(err, keyboard.ErrTimeout) { // the keyboard has broken
+		return m.unanswered("a key")
+	}
 	if err == nil && wanted != 0 && k != wanted && (k != keyboard.Enter || wanted != '\r') {
 		return no("another key was pressed")
 	}
@@ -57,19 +75,22 @@ func (m *machine) read(c call) error {
 	return m.ask(question, c.args[0], false, c.timeout)
 }
 
-// ask lets the operator edit a setting. With nobody there, it stays as it is.
+// ask lets the operator edit a setting. In a plan it stays as it is.
 func (m *machine) ask(question string, name word, secret bool, timeout time.Duration) error {
 	r, err := m.destination(name)
 	if err != nil {
 		return err
 	}
 	if !m.keyboard.Attended() {
-		m.printf("%s(a node would wait here for the value of %s)", question, r.name)
-		return nil
+		m.partLine = question
+		return m.unanswered("the value of " + r.name)
 	}
 	old := m.settings.text(name.Text)
 	m.flush()
 	line, err := m.keyboard.ReadLine(m.ctx, question, old.Text, secret, timeout)
+	if timeout == 0 && errors.Is(err, keyboard.ErrTimeout) { // the keyboard has broken
+		return m.unanswered("the value of " + r.name)
+	}
 	if err != nil || line == old.Text {
 		return asNo(err)
 	}

@@ -96,7 +96,7 @@ func (m *machine) outcome(err error) error {
 	if errs.Has[exitStatus](err) || errors.Is(err, errTimeout) {
 		located.Err = fmt.Errorf("%w: %w", located.Err, env.ErrLocalBoot)
 	}
-	gaveUp := errors.Is(err, env.ErrLocalBoot) || errors.Is(err, errNo) || errors.Is(err, env.ErrLoop) || errors.Is(err, env.ErrYield) || errs.Has[*env.StopError](err) || m.ctx.Err() != nil
+	gaveUp := errors.Is(err, env.ErrLocalBoot) || errors.Is(err, errNo) || errors.Is(err, errNobody) || errors.Is(err, env.ErrLoop) || errors.Is(err, env.ErrYield) || errs.Has[*env.StopError](err) || m.ctx.Err() != nil
 	// In "kernel URL || goto missing", the failed download is the cause to report.
 	if c := m.caught; c != nil && (gaveUp || c.File == located.File && c.Line == located.Line) {
 		located.Caught = c

@@ -67,6 +67,11 @@ func (m *machine) choose(c call) error {
 			return asNo(err)
 		}
 	}
+	if c.timeout == 0 && !m.keyboard.Attended() { // it may have broken just now
+		if err := m.unanswered("a choice"); err != nil {
+			return err
+		}
+	}
 	m.printf("chose %s", choices[chosen].Text)
 	return m.settings.assign(r, names[chosen])
 }

@@ -2,11 +2,13 @@ package ipxe
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/script/env/envtest"
 )
 
@@ -69,20 +71,42 @@ func TestAKeyStopsTheCountdown(t *testing.T) {
 	})
 }
 
-func TestABrokenKeyboardDoesNotStopTheBoot(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := newRig(nil)
-		r.NoWait, r.Console = false, &envtest.Keyboard{Broken: true}
-		r.boot(t, menu+"choose x\nchain vmlinuz ${x}")
-		equal(t, "choice", r.cmdline, "ram")
-	})
+func TestWithNoKeyboardOnlyATimeoutGoesOn(t *testing.T) {
+	for _, console := range []env.Console{nil, &envtest.Keyboard{Broken: true}} {
+		synctest.Test(t, func(t *testing.T) {
+			node := func() *rig {
+				r := newRig(nil)
+				r.NoWait, r.Console = false, console
+				return r
+			}
+			r := node()
+			r.boot(t, menu+"prompt -t 100 || read -t 100 y || choose -t 100 x\nchain vmlinuz ${x}")
+			equal(t, "choice", r.cmdline, "ram")
+			for _, waits := range []string{menu + "choose x", "prompt Reinstall?", "read x", "login", "form\nitem x\npresent"} {
+				failsWith(t, waits, node().run(t, waits+" ||\nchain vmlinuz"), "iPXE would wait for a person here")
+			}
+		})
+	}
+}
+
+// An unattendedHost offers a shell that nobody takes.
+type unattendedHost struct{ env.Host }
+
+func (unattendedHost) Shell(context.Context) error { return errors.New("no key was pressed") }
+
+func TestAScriptDoesNotGoOnPastAShellThatNobodyTook(t *testing.T) {
+	r := newRig(nil)
+	r.Host = unattendedHost{r.Host}
+	err := r.run(t, "chain missing || goto rescue\n:rescue shell ||\n:install chain vmlinuz")
+	failsWith(t, "the end", err, "line 3: shell: iPXE would wait for a person here, and no key was pressed")
+	failsWith(t, "the cause", err, "line 2: chain: 404")
 }
 
 func TestAPlanShowsTheMenuAndNeverWaits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start := time.Now()
 		got := newRig(nil).output(t, menu+"choose x\nsleep 60\nprompt -t 9000 || echo ${x}")
-		equal(t, "output", got, "Method|     Disks|  1) Local disk|     |  2) Stateless|  3) rescue [r]|chose Stateless|ram")
+		equal(t, "output", got, "Method|     Disks|  1) Local disk|     |  2) Stateless|  3) rescue [r]|(a node would wait here for a choice)|chose Stateless|ram")
 		equal(t, "time", time.Since(start), 0)
 	})
 }
