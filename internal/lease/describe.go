@@ -23,7 +23,7 @@ func (h *Held) BootFile() (string, error) {
 
 // Describe returns the link as a config sees it.
 func (h *Held) Describe() env.Link {
-	link, lease := h.Link.Describe(), h.Lease()
+	link, lease := h.link.Describe(), h.Lease()
 	link.MAC, link.Platform = h.request.Identity.MAC, platformOf(h.request.Arch)
 	link.Address = env.Address{Prefix: lease.Addr, Gateway: lease.Gateway(), DNS: lease.DNS}
 	link.DHCP = describeReply(&lease.Reply)
@@ -49,14 +49,14 @@ func (h *Held) Route() download.Route {
 	lease := h.Lease()
 	_, server := lease.Boot()
 	return download.Route{
-		Interface: h.Interface, Address: lease.Addr.Addr(), HostName: lease.HostName, BootServer: server,
+		Interface: h.request.Interface, Address: lease.Addr.Addr(), HostName: lease.HostName, BootServer: server,
 		DNS: lease.DNS, Search: lease.Search, NTP: lease.NTP, Syslog: lease.Syslog,
 	}
 }
 
 // Handoff returns the link as the booted system needs it.
 func (h *Held) Handoff() handoff.Link {
-	link, lease, identity := h.Link.Handoff(), h.Lease(), h.request.Identity
+	link, lease, identity := h.link.Handoff(), h.Lease(), h.request.Identity
 	link.MAC, link.ClientID, link.RFC4390 = identity.MAC, identity.ID, identity.Scheme == dhcp.RFC4390
 	link.Address, link.Gateway, link.DNS, link.HostName = lease.Addr, lease.Gateway(), lease.DNS, lease.HostName
 	return link

@@ -21,6 +21,7 @@ import (
 	"github.com/ibboot/ibboot/internal/linux/netif"
 	"github.com/ibboot/ibboot/internal/port"
 	"github.com/ibboot/ibboot/internal/report"
+	"github.com/ibboot/ibboot/internal/retry"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/smc"
 )
@@ -67,7 +68,9 @@ func (m Method) Static() bool { return m.static != nil }
 
 // A Held is a link with a lease, which is renewed in the background.
 type Held struct {
-	*port.Link
+	link
+	system      system
+	seed        retry.Seed
 	cfg         Config
 	status      *report.Status
 	request     dhcp.Config // what the lease was asked for with
@@ -85,22 +88,32 @@ type Held struct {
 // renews the lease until ctx ends. After an error the link is closed.
 func Acquire(ctx context.Context, link *port.Link, cfg Config) (*Held, error) {
 	link.Port.Status.Enter(report.Lease)
-	h := &Held{Link: link, cfg: cfg, status: link.Port.Status, request: newRequest(link, cfg), lease: cfg.static}
+	h := &Held{link: link, system: linux, seed: link.Port.Seed(), cfg: cfg, status: link.Port.Status, request: newRequest(link, cfg)}
+	if err := h.start(ctx); err != nil {
+		return nil, errors.Join(err, link.Close())
+	}
+	return h, nil
+}
+
+// start gets the first lease, and begins to renew it.
+func (h *Held) start(ctx context.Context) error {
+	cfg := h.cfg
+	h.lease = cfg.static
 	if cfg.ipv6 || cfg.Static() && cfg.static.Addr.Addr().Is6() {
-		link.EnableIPv6()
+		h.EnableIPv6()
 	}
 	if !cfg.Static() {
 		first := h.request
 		if cfg.Platform == "" {
 			first.OtherArch = archFor(env.EFI)
 		}
-		if err := link.WhileAlive(ctx, func(ctx context.Context) error { return h.acquire(ctx, first) }); err != nil {
-			return nil, errors.Join(err, link.Close())
+		if err := h.WhileAlive(ctx, func(ctx context.Context) error { return h.acquire(ctx, first) }); err != nil {
+			return err
 		}
 		h.request.Arch = h.lease.Arch
 	}
 	h.startRenewal(ctx, h.renewUnapplied)
-	return h, nil
+	return nil
 }
 
 func newRequest(link *port.Link, cfg Config) dhcp.Config {
@@ -134,7 +147,7 @@ func (h *Held) acquire(ctx context.Context, request dhcp.Config) error {
 			h.status.WaitKeyed(report.Lease, explain(progress), fmt.Sprint(progress.Problem, progress.Others > 0))
 		}
 	}
-	lease, err := dhcp.Acquire(ctx, request)
+	lease, err := h.system.acquire(ctx, request)
 	if silence, ok := errors.AsType[*dhcp.NoLeaseError](err); ok {
 		return explain(silence.Status)
 	}
@@ -166,7 +179,7 @@ func (h *Held) Apply(ctx context.Context) error {
 		return err
 	}
 	if h.noProxy = nil; h.cfg.BootFile == "" {
-		if answered, err := dhcp.AskProxy(ctx, h.request, h.Lease()); err != nil {
+		if answered, err := h.system.askProxy(ctx, h.request, h.Lease()); err != nil {
 			h.noProxy = report.NewFault(report.NoBootFile, err.Error(), "check the ProxyDHCP server and any firewall before it, or set ibboot.url")
 		} else if err := h.apply(answered); err != nil {
 			return err
@@ -190,7 +203,7 @@ func (h *Held) apply(lease *dhcp.Lease) (err error) {
 		return err
 	}
 	h.applied = settings
-	h.undo, err = netif.Apply(h.Interface.String(), settings, netif.Options{Gentle: h.cfg.Gentle, Logf: h.status.Printf})
+	h.undo, err = h.system.apply(h.request.Interface.String(), settings, netif.Options{Gentle: h.cfg.Gentle, Logf: h.status.Printf})
 	return err
 }
 
@@ -268,18 +281,16 @@ func (h *Held) Close(used bool) error {
 	err := h.unapply()
 	if !used && h.ownsLease() {
 		// An interface that is gone can send nothing, and its lease simply runs out.
-		if releaseErr := dhcp.Release(h.request, h.lease); !errors.Is(releaseErr, unix.ENODEV) {
+		if releaseErr := h.system.release(h.request, h.lease); !errors.Is(releaseErr, unix.ENODEV) {
 			err = errors.Join(err, releaseErr)
 		}
 	}
-	return errors.Join(err, h.Link.Close())
+	return errors.Join(err, h.link.Close())
 }
 
 // ownsLease reports whether nobody else can be using the lease: neither another
 // port or node under an identity that the operator gave, nor the running system.
 func (h *Held) ownsLease() bool {
 	ownIdentity := h.cfg.MAC == nil && slices.Contains(dhcp.Schemes, h.request.Identity.Scheme)
-	addrs, err := net.InterfaceAddrs() // a bond or a bridge may hold the address
-	inUse := slices.ContainsFunc(addrs, func(a net.Addr) bool { return strings.HasPrefix(a.String(), h.lease.Addr.Addr().String()+"/") })
-	return ownIdentity && err == nil && !inUse
+	return ownIdentity && !h.system.mayHold(h.lease.Addr.Addr())
 }

@@ -17,7 +17,7 @@ func (h *Held) startRenewal(ctx context.Context, renew func(context.Context, dhc
 	var running sync.WaitGroup
 	request := h.request
 	running.Go(func() {
-		for backoff := retry.New(h.Port.Seed(), time.Second, 30*time.Second); ; {
+		for backoff := retry.New(h.seed, time.Second, 30*time.Second); ; {
 			request.Prefer = h.Lease().Addr.Addr()
 			if err := renew(ctx, request); ctx.Err() == nil {
 				h.status.Warn(err)
@@ -37,7 +37,7 @@ func (h *Held) startRenewal(ctx context.Context, renew func(context.Context, dhc
 // answer to a renewal goes to the leased address, which the interface does not
 // have yet, so this asks for that address afresh.
 func (h *Held) renewUnapplied(ctx context.Context, request dhcp.Config) error {
-	if err := dhcp.WaitForRenewal(ctx, request, h.Lease()); err != nil {
+	if err := h.system.waitForRenewal(ctx, request, h.Lease()); err != nil {
 		return err
 	}
 	return h.acquire(ctx, request)
@@ -51,7 +51,7 @@ func (h *Held) renewApplied(ctx context.Context, request dhcp.Config) error {
 		defer h.mu.Unlock()
 		h.lease = h.lease.WithTimesOf(lease)
 	}
-	lease, err := dhcp.Keep(ctx, request, h.Lease())
+	lease, err := h.system.keep(ctx, request, h.Lease())
 	if errors.Is(err, dhcp.ErrLost) {
 		h.mu.Lock()
 		err = errors.Join(err, h.unapply())

@@ -1,0 +1,54 @@
+package lease
+
+import (
+	"context"
+	"net"
+	"net/netip"
+
+	"github.com/ibboot/ibboot/internal/handoff"
+	"github.com/ibboot/ibboot/internal/lease/dhcp"
+	"github.com/ibboot/ibboot/internal/linux/netif"
+	"github.com/ibboot/ibboot/internal/port"
+	"github.com/ibboot/ibboot/internal/script/env"
+)
+
+// This file lists all that a lease acts through, so that tests can replace it.
+
+// A link is a *port.Link.
+type link interface {
+	Facts() port.Facts
+	Describe() env.Link
+	Handoff() handoff.Link
+	MTUFor(offered int) int
+	EnableIPv6()
+	WhileAlive(ctx context.Context, work func(context.Context) error) error
+	Close() error
+}
+
+// A system is the DHCP client and the kernel.
+type system struct {
+	acquire        func(context.Context, dhcp.Config) (*dhcp.Lease, error)
+	askProxy, keep func(context.Context, dhcp.Config, *dhcp.Lease) (*dhcp.Lease, error)
+	waitForRenewal func(context.Context, dhcp.Config, *dhcp.Lease) error
+	release        func(dhcp.Config, *dhcp.Lease) error
+
+	apply     func(name string, s netif.Settings, o netif.Options) (netif.Undo, error)
+	addresses func() ([]net.Addr, error)
+}
+
+var linux = system{
+	acquire: dhcp.Acquire, askProxy: dhcp.AskProxy, keep: dhcp.Keep, waitForRenewal: dhcp.WaitForRenewal, release: dhcp.Release,
+	apply: netif.Apply, addresses: net.InterfaceAddrs,
+}
+
+// mayHold reports whether any interface has an address, or might have. A bond or a
+// bridge may hold that of a port.
+func (s system) mayHold(address netip.Addr) bool {
+	held, err := s.addresses()
+	for _, a := range held {
+		if prefix, err := netip.ParsePrefix(a.String()); err == nil && prefix.Addr() == address {
+			return true
+		}
+	}
+	return err != nil
+}
