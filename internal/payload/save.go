@@ -52,8 +52,10 @@ func (e Entry) Save(dir string) (err error) {
 	return nil
 }
 
+// writeFile lets only the owner read, since an overlay or a command line may hold
+// a node's secrets.
 func writeFile(path string, content io.Reader) error {
-	file, err := os.Create(path)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
