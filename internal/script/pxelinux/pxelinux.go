@@ -1,5 +1,5 @@
 // Package pxelinux finds and reads a PXELINUX config, and boots what it would
-// boot with nobody at the keyboard. docs/scripts.md describes what it understands.
+// boot with nobody at the keyboard. docs/pxelinux.md describes what it understands.
 package pxelinux
 
 import (
