@@ -39,7 +39,8 @@ func Present() bool { return sysfs.Root.Has("firmware/efi") }
 // description. The kernel must have efivarfs.
 //
 // It passes over network entries. When BootNext fails, the firmware starts again
-// from the top of the order, and so would never reach a disk behind them.
+// from the top of the order, and so would never reach a disk behind them. An entry
+// that only may be a disk is taken if no other follows.
 func BootNext() (entry string, err error) {
 	if err := mountVariables(); err != nil {
 		return "", err
@@ -86,29 +87,33 @@ func (v variables) bootNext() (string, error) {
 	}
 
 	// After a one-time entry, which is not in the order, the first one is next.
-	network := 0
+	var best kind
+	var next uint16
+	entry, cards := "", 0
 	for _, number := range order[slices.Index(order, booted)+1:] {
 		option, err := v.option(number)
 		if err != nil {
 			return "", err
 		}
-		if option.active() && option.bootsNetwork() {
-			network++
+		switch kind := option.kind(); {
+		case kind == network:
+			cards++
+		case kind > best && option.target != own.target: // that would be ibboot again
+			best, next = kind, number
+			entry = fmt.Sprintf("%s (%s)", optionName(number), text.Escape(strings.TrimSpace(option.description)))
+			if cards > 0 {
+				entry += fmt.Sprintf("; network entries passed over: %d", cards)
+			}
 		}
-		if !option.bootsDisk() || option.target == own.target { // the latter is ibboot again
-			continue
-		}
-		value := binary.LittleEndian.AppendUint32(nil, persistent)
-		if err := os.WriteFile(v.file("BootNext"), binary.LittleEndian.AppendUint16(value, number), 0o644); err != nil {
-			return "", fmt.Errorf("setting the next boot entry: %w", err)
-		}
-		entry := fmt.Sprintf("%s (%s)", optionName(number), text.Escape(strings.TrimSpace(option.description)))
-		if network > 0 {
-			entry += fmt.Sprintf("; network entries passed over: %d", network)
-		}
-		return entry, nil
 	}
-	return "", ErrLastEntry
+	if entry == "" {
+		return "", ErrLastEntry
+	}
+	value := binary.LittleEndian.AppendUint32(nil, persistent)
+	if err := os.WriteFile(v.file("BootNext"), binary.LittleEndian.AppendUint16(value, next), 0o644); err != nil {
+		return "", fmt.Errorf("setting the next boot entry: %w", err)
+	}
+	return entry, nil
 }
 
 func optionName(number uint16) string { return fmt.Sprintf("Boot%04X", number) }

@@ -32,6 +32,9 @@ func TestBootNext(t *testing.T) {
 		"after a one-time boot": {"\x09\x00", "\x01\x00\x02\x00", "Boot0001 (Disk)", "\x01\x00"},
 		"past the network":      {"\x01\x00", "\x01\x00\x10\x00\x11\x00\x02\x00", "Boot0002 (Disk); network entries passed over: 2", "\x02\x00"},
 		"past ibboot again":     {"\x01\x00", "\x01\x00\x12\x00\x02\x00", "Boot0002 (Disk)", "\x02\x00"},
+		"a plain disk first":    {"\x01\x00", "\x01\x00\x13\x00\x14\x00\x02\x00\xab\x01", "Boot0002 (Disk)", "\x02\x00"},
+		"a vendor's path last":  {"\x01\x00", "\x01\x00\x13\x00\x14\x00\x10\x00", "Boot0014 (RAID)", "\x14\x00"},
+		"only the shell":        {"\x01\x00", "\x01\x00\x13\x00", ErrLastEntry.Error(), ""},
 		"only the network":      {"\x10\x00", "\x02\x00\x10\x00\x11\x00", ErrLastEntry.Error(), ""},
 		"the last entry":        {"\x01\x00", "\x02\x00\x01\x00\x04\x00", ErrLastEntry.Error(), ""},
 		"a bad BootCurrent":     {"\x01", "\x01\x00\x02\x00", "BootCurrent has 1 bytes", ""},
@@ -42,6 +45,7 @@ func TestBootNext(t *testing.T) {
 				"Boot0003": disabled, "Boot0004": setup, "Boot0005": "\x01", "Boot01AB": active,
 				"Boot0010": option(1, "PXEv6", pci+mac+ipv6), "Boot0011": option(1, "HTTPv4", pci+mac+ipv4+uri),
 				"Boot0012": option(1, "Another name", pci+partition+file),
+				"Boot0013": option(1, "UEFI: Built-in EFI Shell", zeroNode(4, 3, 16)), "Boot0014": option(1, "RAID", vendor),
 			})
 			got, err := v.bootNext()
 			if err != nil {

@@ -35,31 +35,50 @@ func option(attributes uint32, description, path string) string {
 	return string(b) + path
 }
 
-func TestWhichOptionsBootADisk(t *testing.T) {
+func legacy(deviceType string) string { return "\x05\x01\x09\x00" + deviceType + "\x00\x00\x00\x00" }
+
+func TestWhatEachOptionStarts(t *testing.T) {
+	const shellFile = "\x04\x04\x1a\x00\\\x00S\x00h\x00e\x00l\x00l\x00.\x00e\x00f\x00i\x00\x00\x00"
 	for _, c := range []struct {
 		description, path string
-		want              bool
+		want              kind
 	}{
-		{"a whole disk", pci + sata, true},
-		{"an installed system", partition + file, true},
-		{"a disk with PXE in its name", pci + sata, true},
-		{"iSCSI", pci + mac + ipv4 + zeroNode(3, 19, 14), true},
-		{"NVMe over TCP", pci + mac + ipv6 + zeroNode(3, 34, 17) + partition + file, true},
-		{"a legacy disk", "\x05\x01\x09\x00\x02\x00\x00\x00\x00", true},
-		{"Hard Disk", vendor, true},
-		{"a card", pci + mac, false},
-		{"IPv4", pci + ipv4, false},
-		{"IPv6", pci + ipv6, false},
-		{"InfiniBand", pci + zeroNode(3, 9, 44), false},
-		{"only a URI", uri, false},
-		{"a downloaded ISO", pci + mac + ipv4 + uri + partition + file, false},
-		{"a legacy card", "\x05\x01\x09\x00\x06\x00\x00\x00\x00", false},
-		{"PXE Device 1", vendor, false},
-		{"the firmware's shell", zeroNode(4, 7, 16) + zeroNode(4, 6, 16), false},
+		{"a whole disk", pci + sata, disk},
+		{"an installed system", partition + file, disk},
+		{"a disk with PXE in its name", pci + sata, disk},
+		{"iSCSI", pci + mac + ipv4 + zeroNode(3, 19, 14), disk},
+		{"NVMe over TCP", pci + mac + ipv6 + zeroNode(3, 34, 17) + partition + file, disk},
+		{"a legacy disk", legacy("\x02"), disk},
+		{"UEFI Misc Device", pci, disk},
+		{"Hard Disk", vendor, maybeDisk},
+		{"Integrated RAID Controller 1: EFI Fixed Disk Boot Device 1", vendor, maybeDisk},
+		{"UEFI:Removable Device", legacy("\x82"), maybeDisk},
+
+		{"a card", pci + mac, network},
+		{"IPv4", pci + ipv4, network},
+		{"IPv6", pci + ipv6, network},
+		{"InfiniBand", pci + zeroNode(3, 9, 44), network},
+		{"only a URI", uri, network},
+		{"a downloaded ISO", pci + mac + ipv4 + uri + partition + file, network},
+		{"a legacy card", legacy("\x06"), network},
+		{"an option ROM", legacy("\x80"), network},
+		{"IBA GE Slot 0100", legacy("\x80"), network},
+		{"UEFI:Network Device", legacy("\x83"), network},
+		{"PXE Device 1", vendor, network},
+		{"Embedded NIC 1 Port 1 Partition 1", vendor, network},
+		{"a Dell port", vendor[:4] + dellNetwork, network},
+		{"Slot 2: Mellanox ConnectX-6", pci, network},
+		{"Onboard LAN1", pci + vendor, network},
+
+		{"built in", zeroNode(4, 7, 16) + zeroNode(4, 6, 16), other},
+		{"UEFI: Built-in EFI Shell", zeroNode(4, 3, 16), other},
+		{"a tool on a disk", partition + shellFile, other},
+		{"Enter Setup", vendor, other},
+		{"no path", "", other},
 	} {
 		o, err := parseLoadOption([]byte(option(1, c.description, c.path) + mac)) // arguments are not a path
-		if err != nil || o.bootsDisk() != c.want || o.description != c.description {
-			t.Errorf("%s: got %+v, %v; want a disk: %v", c.description, o, err, c.want)
+		if err != nil || o.kind() != c.want || o.description != c.description {
+			t.Errorf("%s: got the kind %d, %v; want %d", c.description, o.kind(), err, c.want)
 		}
 	}
 }
@@ -72,8 +91,8 @@ func TestOnlyWholeOptionsParse(t *testing.T) {
 			nodes[i] = []string{pci, mac, uri, sata, partition, file}[random.IntN(6)]
 		}
 		data := []byte(option(1, strings.Repeat("é", random.IntN(9)), strings.Join(nodes, "")))
-		network := slices.Contains(nodes, mac) || slices.Contains(nodes, uri)
-		if o, err := parseLoadOption(data); err != nil || len(o.path) != len(nodes) || o.bootsNetwork() != network {
+		isCard := slices.Contains(nodes, mac) || slices.Contains(nodes, uri)
+		if o, err := parseLoadOption(data); err != nil || len(o.path) != len(nodes) || (o.kind() == network) != isCard {
 			t.Fatalf("%x gives %+v, %v", data, o, err)
 		}
 		for size := range data {
@@ -90,7 +109,7 @@ func FuzzParseLoadOption(f *testing.F) {
 	f.Add([]byte(option(1, "no length", "\x01\x01\x00\x00")))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		o, err := parseLoadOption(data)
-		if !strings.HasSuffix(string(data), o.target) || o.bootsDisk() && (err != nil || o.bootsNetwork()) {
+		if !strings.HasSuffix(string(data), o.target) || err != nil && o.kind() != other {
 			t.Errorf("got %+v, %v", o, err)
 		}
 	})
