@@ -8,7 +8,7 @@ import (
 	"os"
 	"regexp"
 
-	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/unpack"
 )
 
 // readKernel returns a kernel, unpacked so that firmware can start it. It fails
@@ -19,8 +19,8 @@ func readKernel(file, release string) ([]byte, error) {
 		return nil, err
 	}
 	// Some distributions gzip their arm64 kernels and leave the rest to GRUB.
-	if bytes.HasPrefix(kernel, []byte("\x1f\x8b")) {
-		if kernel, err = io.ReadAll(payload.Gunzip(bytes.NewReader(kernel))); err != nil {
+	if bytes.HasPrefix(kernel, []byte(unpack.Gzip.Magic)) {
+		if kernel, err = io.ReadAll(unpack.Gzip.Reader(bytes.NewReader(kernel))); err != nil {
 			return nil, fmt.Errorf("unpacking %s: %w", file, err)
 		}
 	}

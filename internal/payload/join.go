@@ -19,6 +19,19 @@ type Initrd struct {
 	Mkdir int
 }
 
+// Split returns f's bytes before and from an offset, as two Files that must be
+// closed. f stays whole, so a Join of them takes a copy.
+func (f *File) Split(at int64) (head, tail *File, err error) {
+	layout.Lock()
+	defer layout.Unlock()
+	if err := f.bootable(); err != nil {
+		return nil, nil, err
+	}
+	head, tail = f.view(0, at), f.view(at, f.size-at)
+	head.URL, tail.URL = f.URL, f.URL
+	return head, tail, nil
+}
+
 // A placement is where a part goes, and what surrounds it.
 type placement struct {
 	file       *File

@@ -2,12 +2,13 @@ package payload
 
 import (
 	"bufio"
-	"compress/gzip"
 	"compress/zlib"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/ibboot/ibboot/internal/unpack"
 )
 
 // ErrNotCompressed means that Unpack found no format that it knows.
@@ -21,8 +22,8 @@ func Unpack(ctx context.Context, f *File) (*File, error) {
 	in := bufio.NewReaderSize(f.Reader(), copyBuffer)
 	var r io.Reader
 	var err error
-	if startsGzip(in) {
-		r = Gunzip(in)
+	if magic, peekErr := in.Peek(2); peekErr == nil && string(magic) == unpack.Gzip.Magic {
+		r = unpack.Gzip.Reader(in)
 	} else if r, err = zlib.NewReader(in); err != nil {
 		return nil, ErrNotCompressed
 	}
@@ -32,41 +33,4 @@ func Unpack(ctx context.Context, f *File) (*File, error) {
 	}
 	out.URL = f.URL
 	return out, nil
-}
-
-func startsGzip(in *bufio.Reader) bool {
-	magic, err := in.Peek(2)
-	return err == nil && magic[0] == 0x1f && magic[1] == 0x8b
-}
-
-// Gunzip reads gzip members until something else follows, as gzip itself does:
-// a packed kernel may be followed by padding, its length or a signature.
-func Gunzip(packed io.Reader) io.Reader {
-	return &gzipMembers{in: bufio.NewReaderSize(packed, copyBuffer)}
-}
-
-type gzipMembers struct {
-	in          *bufio.Reader
-	member      gzip.Reader
-	begun, open bool
-}
-
-func (g *gzipMembers) Read(p []byte) (int, error) {
-	if !g.open {
-		if g.begun && !startsGzip(g.in) {
-			return 0, io.EOF
-		}
-		if err := g.member.Reset(g.in); errors.Is(err, io.EOF) {
-			return 0, io.ErrUnexpectedEOF
-		} else if err != nil {
-			return 0, err
-		}
-		g.member.Multistream(false)
-		g.begun, g.open = true, true
-	}
-	n, err := g.member.Read(p)
-	if errors.Is(err, io.EOF) {
-		g.open, err = false, nil
-	}
-	return n, err
 }

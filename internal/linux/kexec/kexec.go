@@ -153,7 +153,7 @@ func (m machine) prepare(ctx context.Context, e payload.Entry, logf Logf, use fu
 		return err
 	}
 	if info.Packing.Method != "" {
-		if kernel, err = unpack(ctx, kernel, info); err != nil {
+		if kernel, err = unpackKernel(ctx, kernel, info); err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, kernel.Close()) }()

@@ -18,6 +18,7 @@ type cursor struct {
 	in     *bufio.Reader
 	offset int64
 	err    error
+	file   *io.SectionReader // set if skip may seek
 }
 
 const bufferSize = 64 << 10
@@ -25,6 +26,16 @@ const bufferSize = 64 << 10
 func newCursor(ctx context.Context, r io.Reader) *cursor {
 	return &cursor{ctx: ctx, in: bufio.NewReaderSize(payload.ContextReader(ctx, r), bufferSize)}
 }
+
+// newSeekingCursor is for reading headers, and skipping what lies between them.
+func newSeekingCursor(ctx context.Context, file *io.SectionReader) *cursor {
+	const smallBuffer = 1024
+	in := payload.ContextReader(ctx, io.NewSectionReader(file, 0, file.Size()))
+	return &cursor{ctx: ctx, in: bufio.NewReaderSize(in, smallBuffer), file: file}
+}
+
+// left returns how many bytes follow a seeking cursor.
+func (c *cursor) left() int64 { return c.file.Size() - c.offset }
 
 func (c *cursor) reset(r io.Reader, offset int64) {
 	c.in.Reset(payload.ContextReader(c.ctx, r))
@@ -48,7 +59,7 @@ func (c *cursor) ReadByte() (byte, error) {
 
 func (c *cursor) fail(err error) {
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		err = errCutOff
+		err = ErrCutOff
 	}
 	if c.err == nil {
 		c.err = err
@@ -89,16 +100,24 @@ func (c *cursor) varint() (n uint64) {
 }
 
 func (c *cursor) skip(n int64) {
-	if c.err == nil {
+	switch {
+	case c.err != nil:
+	case c.file == nil || n <= int64(c.in.Buffered()):
 		skipped, err := c.in.Discard(int(n))
 		c.offset += int64(skipped)
 		c.fail(err)
+	case n > c.left():
+		c.fail(ErrCutOff)
+	default:
+		c.reset(io.NewSectionReader(c.file, c.offset+n, c.left()-n), c.offset+n)
 	}
 }
 
-func (c *cursor) skipZeros() {
-	for bytes.Equal(c.peek(1), []byte{0}) {
+// skipZeroRuns skips zeros, length at a time.
+func (c *cursor) skipZeroRuns(length int) {
+	for bytes.Count(c.peek(length), []byte{0}) == length {
 		buffered := c.peek(c.in.Buffered())
-		c.skip(int64(len(buffered) - len(bytes.TrimLeft(buffered, "\x00"))))
+		zeros := len(buffered) - len(bytes.TrimLeft(buffered, "\x00"))
+		c.skip(int64(zeros - zeros%length))
 	}
 }

@@ -5,6 +5,7 @@ package initrd
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,9 @@ import (
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/errs"
+	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/text"
+	"github.com/ibboot/ibboot/internal/unpack"
 )
 
 // A Member is a regular file or a symbolic link.
@@ -20,6 +24,8 @@ type Member struct {
 	Name    string
 	Size    int64
 	Content io.Reader // holds until visit returns
+
+	inode string // the same for all names of a file that has several, and otherwise empty
 }
 
 // ErrNoArchive means that a file does not begin as an initrd does.
@@ -30,15 +36,20 @@ type UnreadError struct{ Format string }
 
 func (e *UnreadError) Error() string { return "ibboot does not unpack " + e.Format }
 
-var errCutOff = errors.New("it is cut off")
+// ErrCutOff means that a file ends too soon.
+var ErrCutOff = errors.New("it is cut off")
 
 // Walk calls visit for each member. Any error but ErrNoArchive, an *UnreadError,
 // the context's and visit's own says how the file is damaged.
 func Walk(ctx context.Context, file *io.SectionReader, visit func(Member) error) error {
-	in := newCursor(ctx, file)
-	if bytes.Count(in.peek(bufferSize), []byte{0}) == bufferSize {
-		return ErrNoArchive // no tool pads so much, and the rest may be gigabytes
+	file, err := withoutBootconfig(file)
+	if err != nil {
+		return err
 	}
+	if isBlank(ctx, file) {
+		return ErrNoArchive
+	}
+	in := newCursor(ctx, file)
 	for start := int64(0); ; {
 		in.reset(io.NewSectionReader(file, start, file.Size()-start), start)
 		found, err := readMembers(in, visit)
@@ -52,40 +63,47 @@ func Walk(ctx context.Context, file *io.SectionReader, visit func(Member) error)
 		}
 		first := start == 0 && !found
 		start = in.offset
-		f, known := formats[string(in.peek(2))]
+		f, known := unpack.ByMagic(in.peek(2))
 		switch {
+		case string(in.peek(2)) == "\x04\x22":
+			return fmt.Errorf("the lz4 data at byte %d: it was made without lz4 -l, whose format is the only one that Linux reads", start)
 		case !known && string(in.peek(5)) == "07070":
 			return fmt.Errorf("the cpio archive at byte %d is not at a multiple of four", start)
 		case !known && first:
 			return ErrNoArchive
 		case !known:
 			return fmt.Errorf("the data at byte %d is no archive", start)
-		case f.open == nil:
-			return &UnreadError{f.name}
+		case f.Stream == nil:
+			return &UnreadError{f.Name}
 		}
 		size, err := readStream(ctx, f, io.NewSectionReader(file, start, file.Size()-start), visit)
 		switch {
 		case errs.Has[*UnreadError](err), first && errors.Is(err, ErrNoArchive):
 			return err
 		case err != nil:
-			return fmt.Errorf("the %s data at byte %d: %s", f.name, start, describe(err))
+			return fmt.Errorf("the %s data at byte %d: %s", f.Name, start, describe(err))
 		}
 		start += size
 	}
 }
 
+// isBlank reports whether a file starts with more zeros than any tool pads with.
+// The rest may be gigabytes.
+func isBlank(ctx context.Context, file *io.SectionReader) bool {
+	return bytes.Count(newCursor(ctx, io.NewSectionReader(file, 0, bufferSize)).peek(bufferSize), []byte{0}) == bufferSize
+}
+
 func describe(err error) string {
 	if errors.Is(err, io.ErrUnexpectedEOF) {
-		return errCutOff.Error()
+		return ErrCutOff.Error()
 	}
 	return err.Error()
 }
 
 // readStream reads one compressed stream, and returns its length. Linux wants
 // whole members in each.
-func readStream(ctx context.Context, f format, packed *io.SectionReader, visit func(Member) error) (int64, error) {
-	raw := newCursor(ctx, packed)
-	plain, err := f.open(raw, packed)
+func readStream(ctx context.Context, f unpack.Format, packed *io.SectionReader, visit func(Member) error) (int64, error) {
+	raw, plain, err := openStream(ctx, f, packed)
 	if err != nil {
 		return 0, err
 	}
@@ -101,9 +119,29 @@ func readStream(ctx context.Context, f format, packed *io.SectionReader, visit f
 	return 0, errors.New("the archive in it is followed by other data")
 }
 
+// openStream returns the content of the stream at the start of packed. Once that
+// has been read, raw stands just after the stream.
+func openStream(ctx context.Context, f unpack.Format, packed *io.SectionReader) (raw *cursor, plain io.Reader, err error) {
+	if framings[f.Name] == nil {
+		raw = newCursor(ctx, packed)
+		plain, err = f.Stream(raw)
+		return raw, plain, err
+	}
+	// The other decoders do not say where a stream ends, so they are given exactly one.
+	raw = newSeekingCursor(ctx, packed)
+	s := framings[f.Name](raw)
+	if err := cmp.Or(raw.err, s.obstacle); err != nil {
+		return nil, nil, err
+	}
+	if s.window > unpack.LargestWindow || payload.CheckMemory("the window", int64(s.window)) != nil {
+		return nil, nil, &UnreadError{fmt.Sprintf("%s with a window of %s", f.Name, text.Size(int64(s.window)))}
+	}
+	return raw, f.Reader(io.NewSectionReader(packed, 0, raw.offset)), nil
+}
+
 // readMembers reads members and zeros, up to the end or to something else.
 func readMembers(in *cursor, visit func(Member) error) (found bool, err error) {
-	for in.skipZeros(); in.offset%4 == 0 && strings.HasPrefix(string(in.peek(2)), "07"); in.skipZeros() {
+	for in.skipZeroRuns(1); in.offset%4 == 0 && strings.HasPrefix(string(in.peek(2)), "07"); in.skipZeroRuns(1) {
 		if err := readMember(in, visit); err != nil {
 			return found, err
 		}
@@ -112,9 +150,13 @@ func readMembers(in *cursor, visit func(Member) error) (found bool, err error) {
 	return found, nil
 }
 
+// headerSize is that of a member's header in cpio's newc format.
+const headerSize = 110
+
 func readMember(in *cursor, visit func(Member) error) error {
 	const (
-		headerSize, longestName    = 110, 4096
+		longestName                = 4096
+		inodeAt, linksAt, deviceAt = 6, 38, 62
 		modeAt, sizeAt, nameSizeAt = 14, 54, 94
 		kinds, regular, link       = 0o170000, 0o100000, 0o120000
 	)
@@ -127,8 +169,8 @@ func readMember(in *cursor, visit func(Member) error) error {
 	case header[:6] != "070701" && header[:6] != "070702":
 		return errors.New("a member's header is not valid")
 	}
-	var fields [3]int64
-	for i, at := range []int{modeAt, sizeAt, nameSizeAt} {
+	var fields [4]int64
+	for i, at := range []int{modeAt, sizeAt, nameSizeAt, linksAt} {
 		n, err := strconv.ParseUint(header[at:at+8], 16, 32)
 		if err != nil {
 			return errors.New("a member's header is not valid")
@@ -139,15 +181,21 @@ func readMember(in *cursor, visit func(Member) error) error {
 
 	name, _, _ := strings.Cut(string(in.take(int(min(nameSize, longestName)))), "\x00")
 	in.skip(max(nameSize-longestName, 0))
-	in.skip(-in.offset & 3)
+	if size > 0 { // the last member needs no padding
+		in.skip(-in.offset & 3)
+	}
 	content := &io.LimitedReader{R: in, N: size}
 	if in.err == nil && nameSize <= longestName && (kind == regular || kind == link) {
-		if err := visit(Member{name, size, content}); err != nil {
+		m := Member{Name: name, Size: size, Content: content}
+		if fields[3] > 1 {
+			m.inode = header[inodeAt:modeAt] + header[deviceAt:deviceAt+16]
+		}
+		if err := visit(m); err != nil {
 			return err
 		}
 	}
 	in.skip(content.N)
-	if errors.Is(in.err, errCutOff) {
+	if errors.Is(in.err, ErrCutOff) {
 		return fmt.Errorf("%w in %.80q", in.err, name)
 	}
 	return in.err
