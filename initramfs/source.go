@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/linux/kmod"
+	"github.com/ibboot/ibboot/internal/linux/kmod/depmod"
 	"github.com/ibboot/ibboot/internal/linux/rootfs"
 )
 
@@ -36,7 +37,7 @@ func (b *builder) openSource() (source, error) {
 			return source{}, fmt.Errorf("%s is not a lib/modules/RELEASE folder; did you mean %s?", b.Modules, filepath.Dir(found[0]))
 		}
 	}
-	index, err := kmod.Open(dir)
+	index, err := depmod.Open(dir)
 	return source{dir: dir, index: index}, err
 }
 
@@ -50,14 +51,14 @@ func (b *builder) openRoot() (source, error) {
 	if err != nil {
 		return source{}, fmt.Errorf("the node image %s %w", b.Root, err)
 	}
-	b.Modules = root.Find(filepath.Join(kmod.ModulesIn(root), release))
-	index, err := kmod.OpenIn(root, release)
+	b.Modules = root.Find(filepath.Join(depmod.ModulesIn(root), release))
+	index, err := depmod.OpenIn(root, release)
 	return source{root, b.Modules, index}, err
 }
 
 // chooseKernel does not guess among several, since an image works with only one.
 func chooseKernel(root rootfs.Root, wanted string) (string, error) {
-	modules := kmod.ModulesIn(root)
+	modules := depmod.ModulesIn(root)
 	if modules == "" {
 		if inner := root.Find(root.Join("rootfs")); inner != "" { // as Warewulf keeps an image
 			return "", fmt.Errorf("has no lib/modules; did you mean %s?", inner)

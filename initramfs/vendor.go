@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/linux/kmod"
+	"github.com/ibboot/ibboot/internal/linux/kmod/depmod"
 )
 
 // reportOrigins says which modules are a vendor's, and warns where the choice
@@ -17,7 +18,7 @@ func (b *builder) reportOrigins(index *kmod.Index, modules []*kmod.Module) {
 		if m.Builtin() || filepath.IsAbs(m.Path) { // the user named its file
 			continue
 		}
-		vendor[m.Name] = !kmod.InBox(m.Path)
+		vendor[m.Name] = !depmod.InBox(m.Path)
 		b.report.Modules = append(b.report.Modules, Module{Name: m.Name, Path: m.Path, Version: m.Version, Vendor: vendor[m.Name]})
 		if !vendor[m.Name] {
 			inBox = append(inBox, m)
@@ -28,7 +29,7 @@ func (b *builder) reportOrigins(index *kmod.Index, modules []*kmod.Module) {
 		for _, other := range index.Copies(m.Name)[1:] {
 			if other.Source == "" {
 				broken = append(broken, other.Path)
-			} else if !kmod.InBox(other.Path) {
+			} else if !depmod.InBox(other.Path) {
 				passedOver = append(passedOver, other.Path)
 			}
 		}

@@ -113,6 +113,5 @@ func FuzzConfig(f *testing.F) {
 				t.Errorf("%q takes more than one line", p)
 			}
 		}
-		newDepmodOrder(parseConfig("file", []byte(input)), kmodtest.Release).rank("extra/m.ko")
 	})
 }

@@ -29,36 +29,17 @@ func newIndex(dir string) *Index {
 }
 
 // Open indexes a lib/modules/RELEASE directory of this machine.
-func Open(dir string) (*Index, error) {
-	return newIndex(dir).fill(func(string) int { return 0 })
-}
+func Open(dir string) (*Index, error) { return OpenRanked("", dir, strings.Compare) }
 
-// OpenIn indexes the modules of a kernel in another system's root. Links and
-// the choice between rival files are as they would be on that system.
-func OpenIn(root rootfs.Root, release string) (*Index, error) {
-	directives, err := ReadConfig(root, "depmod.d")
-	if err != nil {
-		return nil, err
-	}
-	dir, err := root.Resolve(filepath.Join(ModulesIn(root), release))
-	if err != nil {
-		return nil, err
-	}
+// OpenRanked indexes a directory whose links are followed inside root. Of a module's
+// copies, it uses the one in modules.dep, or else the first path by compare.
+func OpenRanked(root rootfs.Root, dir string, compare func(a, b string) int) (*Index, error) {
 	x := newIndex(dir)
 	x.root = root
-	return x.fill(newDepmodOrder(directives, release).rank)
-}
-
-// ModulesIn returns the directory that holds each kernel's modules, or "".
-func ModulesIn(root rootfs.Root) string {
-	return root.Find(root.Join("lib/modules"), root.Join("usr/lib/modules"))
-}
-
-func (x *Index) fill(rank func(file string) int) (*Index, error) {
-	if err := x.scan(x.dir, "", nil); err != nil {
+	if err := x.scan(dir, "", nil); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(x.sortCopies(rank), x.findBuiltin()); err != nil {
+	if err := errors.Join(x.sortCopies(compare), x.findBuiltin()); err != nil {
 		return nil, err
 	}
 	return x, nil

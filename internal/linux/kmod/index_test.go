@@ -89,24 +89,8 @@ func TestWalkNamesTheChainToAMissingModule(t *testing.T) {
 	}
 }
 
-func TestRivalFiles(t *testing.T) {
-	for want, rivals := range map[string]files{
-		"updates/dkms/a.ko.xz": {"kernel/a.ko": module(), "extra/a.ko": module(), "weak-updates/a.ko": module()},
-		"extra/mlnx/a.ko":      {"kernel/a.ko": module(), "weak-updates/a.ko": module()},
-		"kernel/a.ko":          {"updates/a.ko": module(), "modules.dep": "kernel/a.ko:\n"},
-		"kernel/x/a.ko":        {"build/a.ko": module(), "modules.dep": "gone/a.ko: kernel/b.ko\n../a.ko:\n"},
-	} {
-		rivals[want] = module()
-		m, err := open(t, rivals).Module("a")
-		must(t, err)
-		if m.Path != want {
-			t.Errorf("chose %s, want %s", m.Path, want)
-		}
-	}
-}
-
 func TestDamagedCompression(t *testing.T) {
-	for _, ending := range packedEndings {
+	for _, ending := range []string{".xz", ".zst", ".gz"} {
 		file := filepath.Join(files{"a.ko" + ending: module()}.Write(t, t.TempDir()), "a.ko"+ending)
 		must(t, os.Truncate(file, 40))
 		_, err := ReadFile(file)

@@ -1,6 +1,7 @@
 package kmod
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -8,6 +9,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 // Copy is one file that holds a module. A kernel with vendor drivers has several.
@@ -41,6 +43,23 @@ func (x *Index) scan(dir, prefix string, parents []fs.FileInfo) error {
 		} else if name, ok := nameOf(file.Path); ok {
 			x.copies[name] = append(x.copies[name], file)
 		}
+	}
+	return err
+}
+
+// sortCopies puts first the copy of each module that is to be used.
+func (x *Index) sortCopies(compare func(a, b string) int) error {
+	list, err := x.list("modules.dep")
+	listed := map[string]bool{}
+	for line := range strings.Lines(list) {
+		file, _, _ := strings.Cut(line, ":")
+		listed[file] = true
+	}
+	standing := func(c Copy) int {
+		return slices.Index([]bool{listed[c.Path], c.Source != "", true}, true)
+	}
+	for _, copies := range x.copies {
+		slices.SortStableFunc(copies, func(a, b Copy) int { return cmp.Or(standing(a)-standing(b), compare(a.Path, b.Path)) })
 	}
 	return err
 }

@@ -1,23 +1,30 @@
-package kmod
+package depmod
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/ibboot/ibboot/internal/linux/kmod"
 	"github.com/ibboot/ibboot/internal/linux/kmod/kmodtest"
 	"github.com/ibboot/ibboot/internal/linux/rootfs"
+	"github.com/ibboot/ibboot/lab/fixture"
 )
+
+type files = kmodtest.Files
+
+var module = kmodtest.Module
 
 const modulesDir = "lib/modules/" + kmodtest.Release
 
 func chosenIn(t *testing.T, root string) string {
 	t.Helper()
 	x, err := OpenIn(rootfs.Root(root), kmodtest.Release)
-	must(t, err)
+	fixture.Check(t, err)
 	m, err := x.Module("a")
-	must(t, err)
+	fixture.Check(t, err)
 	return m.Path
 }
 
@@ -44,9 +51,9 @@ func TestChoosesAsDepmodDoes(t *testing.T) {
 		if got := chosenIn(t, root); got != want {
 			t.Errorf("%q: chose %s, want %s", c.config, got, want)
 		}
-		kmodTool(t, "depmod", "-b", root, "-C", root+"/etc/depmod.d", kmodtest.Release)
+		fixture.Check(t, exec.Command("/sbin/depmod", "-b", root, "-C", root+"/etc/depmod.d", kmodtest.Release).Run())
 		list, err := os.ReadFile(filepath.Join(root, modulesDir, "modules.dep"))
-		must(t, err)
+		fixture.Check(t, err)
 		if string(list) != want+":\n" {
 			t.Errorf("%q: depmod chose %s, want %s", c.config, list, want)
 		}
@@ -68,7 +75,38 @@ func TestLinksAmongModules(t *testing.T) {
 	// The system itself would fail to load it, so no other copy stands in.
 	files{"modules.dep": "updates/a.ko:\n"}.Write(t, dir)
 	x, err := Open(dir)
-	must(t, err)
-	_, err = x.Module("a")
-	wantError(t, err, "updates/a.ko is a link to nothing; if it is in a node image, name the image's root with mkibboot -root")
+	fixture.Check(t, err)
+	const want = "updates/a.ko is a link to nothing; if it is in a node image, name the image's root with mkibboot -root"
+	if _, err = x.Module("a"); err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got the error %v", err)
+	}
+}
+
+func TestRivalFiles(t *testing.T) {
+	for want, rivals := range map[string]files{
+		"updates/dkms/a.ko.xz": {"kernel/a.ko": module(), "extra/a.ko": module(), "weak-updates/a.ko": module()},
+		"extra/mlnx/a.ko":      {"kernel/a.ko": module(), "weak-updates/a.ko": module()},
+		"kernel/a.ko":          {"updates/a.ko": module(), "modules.dep": "kernel/a.ko:\n"},
+		"kernel/x/a.ko":        {"build/a.ko": module(), "modules.dep": "gone/a.ko: kernel/b.ko\n../a.ko:\n"},
+	} {
+		rivals[want] = module()
+		x, err := Open(rivals.Write(t, t.TempDir()))
+		fixture.Check(t, err)
+		m, err := x.Module("a")
+		fixture.Check(t, err)
+		if m.Path != want {
+			t.Errorf("chose %s, want %s", m.Path, want)
+		}
+	}
+}
+
+func FuzzOrder(f *testing.F) {
+	f.Add("override", "m 6.* extra", "extra/m.ko", "kernel/m.ko")
+	f.Add("search", "updates built-in", "updates/m.ko.xz", "m.ko")
+	f.Fuzz(func(t *testing.T, command, args, a, b string) {
+		o := newOrder([]kmod.Directive{{Command: command, Args: strings.Fields(args)}}, kmodtest.Release)
+		if o.compare(a, b) != -o.compare(b, a) {
+			t.Errorf("%q and %q have no order", a, b)
+		}
+	})
 }
