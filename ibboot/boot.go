@@ -55,8 +55,6 @@ func (p leasedMachinePort) attempt(ctx context.Context, t turn) (o outcome, err 
 		checkSize: func(size int64) error { return p.cfg.kexec.CheckSize("the file", size) },
 		handOver:  p.handOver,
 		load:      p.load,
-
-		secureBoot: p.secureBoot,
 	}
 	b.node.Platform = p.cfg.lease.Platform
 	stopSyslog := func() {}
@@ -93,7 +91,6 @@ type boot struct {
 	checkSize  func(size int64) error // may refuse a file before its download
 	handOver   step                   // gives the booted system this network
 	load       func(context.Context, payload.Entry) error
-	secureBoot func(context.Context) bool
 }
 
 // run follows the site's config, to a kernel or to whatever else it asks for.

@@ -4,16 +4,12 @@ import (
 	"context"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/handoff"
 	"github.com/ibboot/ibboot/internal/linux/cmdline"
 	"github.com/ibboot/ibboot/internal/payload"
-	"github.com/ibboot/ibboot/internal/payload/sniff"
-	"github.com/ibboot/ibboot/internal/report"
-	"github.com/ibboot/ibboot/internal/text"
 )
 
 // A step turns one boot entry into another. It closes none of the files that it
@@ -22,33 +18,7 @@ type step func(context.Context, payload.Entry) (payload.Entry, error)
 
 // steps lists what is done to an entry, in order.
 func (b boot) steps() []step {
-	return []step{b.openUnified, b.upgrade, checkInitrds(b.status), unlessLoader(appendArgs(b.cfg.Append)), unlessLoader(b.handOver)}
-}
-
-const notAnArchive = "Linux will unpack neither it nor any initrd after it"
-
-// checkInitrds refuses a web page as an initrd, and warns of other text. Scripts
-// that only report to a server leave its short answer among their images, and
-// such a node boots under iPXE. A file that is given a path may hold anything.
-func checkInitrds(status *report.Status) step {
-	const next = "check the URL, and the server's log; if the file is meant, give it a path in the initrd, or drop it with imgfree"
-	return func(_ context.Context, entry payload.Entry) (payload.Entry, error) {
-		for _, part := range entry.Initrds {
-			if part.Path != "" {
-				continue
-			}
-			name := fetch.Redact(part.File.URL)
-			switch info := sniff.Inspect(part.File, part.File.Size()); {
-			case info.Kind == sniff.HTML:
-				return entry, report.NewFault(report.BadInitrd, fmt.Sprintf("%s: the file given as an initrd is %v", name, info), next)
-			case info.Kind == sniff.Empty:
-				status.Printf("warning: %s is NOT AN INITRD but an empty file; %s", name, next)
-			case info.Kind.IsText(): // not quoted, since it may be a key
-				status.Printf("warning: %s is NOT AN INITRD but %s of text, and %s; %s", name, text.Size(info.Size), notAnArchive, next)
-			}
-		}
-		return entry, nil
-	}
+	return []step{b.openUnified, b.upgrade, b.checkInitrds, unlessLoader(appendArgs(b.cfg.Append)), unlessLoader(b.handOver), bootconfigLast}
 }
 
 // appendArgs adds the append option to the kernel's arguments.

@@ -73,7 +73,8 @@ type Config struct {
 	// Retry gives a port that has failed another turn, again and again.
 	Retry bool
 	// LoadModules loads the adapters' drivers, with the module parameters that
-	// are among KernelArgs.
+	// are among KernelArgs. With them come those for UEFI's variables, for a quicker
+	// kexec and, if there is a Terminal, for a USB keyboard.
 	LoadModules bool
 	KernelArgs  []string
 	// Ipconfig is the path of the ibboot command, if there is one to hand. The

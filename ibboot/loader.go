@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/ibboot/ibboot/internal/image"
 	"github.com/ibboot/ibboot/internal/linux/kexec"
 	"github.com/ibboot/ibboot/internal/port"
 	"github.com/ibboot/ibboot/internal/report"
+	"github.com/ibboot/ibboot/internal/running"
 )
 
 const (
@@ -30,6 +32,8 @@ type Loader struct {
 	cfg    *settings
 	finder *port.Finder
 	winner *candidate // whose kernel is loaded
+
+	conveniences sync.Once
 }
 
 // New returns a Loader that trusts the keys and the CA built into the running
@@ -55,7 +59,7 @@ func newLoader(cfg Config, builtIn image.Config) (_ *Loader, err error) {
 	}
 	return &Loader{cfg: s, finder: port.NewFinder(port.Config{
 		Names: cfg.Ports, PKey: cfg.PKey, Connected: cfg.Connected, MTU: cfg.MTU, CreateGroup: cfg.CreateGroup,
-		SoftRoCE: cfg.SoftRoCE, SMC: cfg.SMC, LoadModules: cfg.LoadModules, KernelArgs: cfg.KernelArgs, Preserve: cfg.DryRun,
+		SoftRoCE: cfg.SoftRoCE, SMC: cfg.SMC, Modules: s.modules, Preserve: cfg.DryRun,
 		Report: !cfg.NoReport && !cfg.DryRun,
 	}, s.log)}, nil
 }
@@ -64,10 +68,19 @@ func newLoader(cfg Config, builtIn image.Config) (_ *Loader, err error) {
 // for Jump. It waits for an adapter, a link, a subnet manager and a lease until
 // ctx ends. The error holds a [*Fault] for each port, the one that got furthest
 // first; errors.As finds that one.
+//
+// Unless this is a dry run, Load refuses a machine on which a system is running,
+// before it changes anything. The fault's code is then "running-system".
 func (l *Loader) Load(ctx context.Context) (*Result, error) {
+	if !l.cfg.DryRun {
+		if err := running.Refuse(); err != nil {
+			return nil, asFault(err)
+		}
+	}
 	if err := l.release(); err != nil {
 		return nil, asFault(err)
 	}
+	l.loadVariables(ctx)
 	began := time.Now()
 	var absence *report.Fault // why there is no port
 	f := &failover{retry: l.cfg.Retry, ordered: len(l.cfg.Ports) > 1, find: func(ctx context.Context) (ports []bootPort) {
@@ -98,6 +111,10 @@ func (l *Loader) Load(ctx context.Context) (*Result, error) {
 
 func (l *Loader) findPorts(ctx context.Context, began time.Time) (ports []bootPort, absence *report.Fault) {
 	found, absence := l.finder.Find(ctx)
+	if l.cfg.modules != nil {
+		// The rescue shell needs its keyboard even after the boot has timed out.
+		l.conveniences.Do(func() { go l.loadConveniences(context.WithoutCancel(ctx)) })
+	}
 	if absence == nil {
 		l.finder.Status.ClearWait(report.Adapter)
 	} else if time.Since(began) >= adapterPatience {

@@ -76,6 +76,7 @@ func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 	}
 	nodeBuild, _ := node.Setting("ibboot-build")
 	s.build = loaderBuild{id: nodeBuild} // the node's, not this machine's
+	s.kexec.SecureBoot = func() bool { return false }
 
 	defer payload.LimitToHalf()()
 	var verdict Verdict
@@ -87,7 +88,6 @@ func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 		checkSize: func(size int64) error {
 			return cmp.Or(s.kexec.CheckSizeFor(node.Arch, "the file", size), payload.CheckMemory("the file", size))
 		},
-		secureBoot: func(context.Context) bool { return false },
 		// The judge makes the hand-over, so that the result and the saved files are without it.
 		handOver: func(_ context.Context, entry payload.Entry) (payload.Entry, error) { return entry, nil },
 		load: func(ctx context.Context, entry payload.Entry) (err error) {

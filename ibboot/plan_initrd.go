@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/errs"
-	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/linux/kmod"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/initrd"
@@ -44,7 +43,7 @@ func (v *Verdict) readInitrds(ctx context.Context, parts []payload.Initrd, wante
 		} else {
 			err = initrd.Walk(ctx, part.File.Reader(), found.add)
 		}
-		name := strings.TrimSpace(fetch.Redact(part.File.URL) + " " + part.File.SliceName())
+		name := partName(part)
 		const lost = "Linux may unpack nothing after that, not even the hand-over's files"
 		switch {
 		case ctx.Err() != nil:

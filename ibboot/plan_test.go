@@ -48,7 +48,7 @@ func plan(t *testing.T, cfg ibboot.Config, q ibboot.Question) (result *ibboot.Re
 func TestPlanFollowsAScriptAndSavesIt(t *testing.T) {
 	base := serve(t, map[string]string{
 		"/00-02-c9-aa-00-11": "#!ipxe\nkernel vmlinuz from=${next-server} name=${hostname} -- single\ninitrd a\ninitrd b /etc/b\nboot\n",
-		"/a":                 "first",
+		"/a":                 "070701first",
 		"/b":                 "second",
 	})
 	dir := filepath.Join(t.TempDir(), "new")
@@ -62,7 +62,7 @@ func TestPlanFollowsAScriptAndSavesIt(t *testing.T) {
 	}
 	const cmdline = "from=127.0.0.1 name=n1 quiet -- single"
 	if result.Action != ibboot.Boot || result.Cmdline != cmdline || result.Kernel != file("/vmlinuz", kernel, "") ||
-		!slices.Equal(result.Initrds, []ibboot.File{file("/a", "first", ""), file("/b", "second", "/etc/b")}) {
+		!slices.Equal(result.Initrds, []ibboot.File{file("/a", "070701first", ""), file("/b", "second", "/etc/b")}) {
 		t.Errorf("the plan is %+v", result)
 	}
 
@@ -74,7 +74,7 @@ func TestPlanFollowsAScriptAndSavesIt(t *testing.T) {
 		}
 	}
 	if err != nil || len(saved) != 3 || string(saved["kernel"]) != kernel || string(saved["cmdline"]) != cmdline+"\n" ||
-		!bytes.HasPrefix(saved["initrd"], []byte("first\x00")) || !bytes.Contains(saved["initrd"], []byte("second")) {
+		!bytes.HasPrefix(saved["initrd"], []byte("070701first\x00")) || !bytes.Contains(saved["initrd"], []byte("second")) {
 		t.Errorf("saved %.200q, %v", saved, err)
 	}
 }

@@ -67,7 +67,7 @@ func (l *loggedWarnings) tap(events func(Event)) func(Event) {
 	return func(e Event) {
 		cause, isWarning := strings.CutPrefix(e.Text, "warning: ")
 		// The verdict has its own word for a file that is no initrd.
-		if isWarning && !strings.Contains(cause, notAnArchive) && len(*l) < most && !slices.Contains(*l, cause) {
+		if isWarning && !strings.Contains(cause, noInitrd) && len(*l) < most && !slices.Contains(*l, cause) {
 			*l = append(*l, cause)
 		}
 		if events != nil {
@@ -78,6 +78,10 @@ func (l *loggedWarnings) tap(events func(Event)) func(Event) {
 
 func (l loggedWarnings) addTo(v *Verdict) {
 	for _, cause := range l {
+		if cause, isText := strings.CutSuffix(cause, "; "+textAdvice); isText {
+			v.warn(report.BadInitrd, textAdvice, "%s", cause)
+			continue
+		}
 		v.warn(wasLogged, "check that the entry above is the one that is meant, and that a node can fetch it", "%s", cause)
 	}
 }
@@ -149,10 +153,7 @@ func (j judge) verdict(ctx context.Context, entry payload.Entry) (_ Verdict, err
 	final := entry
 	switch {
 	case isLoader:
-		next := "plan what that loader is given, as a second step"
-		if loader.id != "" {
-			next = "to see what that loader boots, plan again with -set ibboot-build=" + loader.id
-		}
+		next := "to see what that loader boots, plan again with -set ibboot-build=" + loader.id
 		v.warn(anotherLoader, next, "the entry is %v, and not the node's system; a node that already runs that build refuses it", loader)
 	case j.link.GUID == 0:
 		v.skip("the hand-over and the command line: they need the node's GUID")

@@ -109,7 +109,7 @@ func TestAPlanLooksForTheDrivers(t *testing.T) {
 		"bzip2":                {"", "", []string{"BZh91AY&SY"}, "does not unpack bzip2\nnot checked: the modules"},
 		"no initrd":            {"", "ip=dhcp", nil, "not checked: the modules mlx5_core, mlx5_ib, ib_ipoib: there is no initrd"},
 		"cut off":              {"", "", []string{sound[:len(sound)-20]}, "/0 is damaged: the gzip data at byte 0: it is cut off"},
-		"a server's reply":     {"", "", []string{"OK\n", sound}, "/0: it is neither a cpio archive nor"},
+		"a server's reply":     {"", "", []string{"OK\n", sound}, "/0 is NOT AN INITRD but 3 B of text, and it is left out"},
 		"damage, root on disk": {"", "root=/dev/sda1", []string{sound + "junk"}, "bad-initrd: "},
 	} {
 		wantOnly(t, name, judge(t, ibboot.Config{}, ibboot.Question{Driver: c.driver}, c.args, c.initrds...), c.want)

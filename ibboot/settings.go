@@ -2,6 +2,7 @@ package ibboot
 
 import (
 	"runtime"
+	"sync"
 
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/fetch/trust"
@@ -9,6 +10,7 @@ import (
 	"github.com/ibboot/ibboot/internal/image"
 	"github.com/ibboot/ibboot/internal/lease"
 	"github.com/ibboot/ibboot/internal/linux/kexec"
+	"github.com/ibboot/ibboot/internal/linux/kmod"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/report/syslog"
 )
@@ -21,7 +23,8 @@ type settings struct {
 	swarm   *fetch.Swarm // nil without the option
 	lease   lease.Config
 	handoff handoff.Mode
-	kexec   kexec.Mode
+	kexec   kexec.Loader
+	modules *kmod.Loader // nil unless LoadModules is set
 	log     *report.Log
 	backlog *syslog.Log
 	build   loaderBuild
@@ -58,8 +61,14 @@ func newSettings(cfg Config, builtIn image.Config) (*settings, error) {
 		cfg.Terminal = nil // nothing waits for a key
 	}
 	backlog := syslog.New()
+	log := newLog(cfg.Events, backlog)
+	var modules *kmod.Loader
+	if cfg.LoadModules {
+		modules = kmod.NewLoader(cfg.KernelArgs, log.Status("").Printf)
+	}
 	return &settings{
-		Config: cfg, trust: policy, swarm: sharing, handoff: mode, kexec: kexecMode, backlog: backlog, log: newLog(cfg.Events, backlog),
+		Config: cfg, trust: policy, swarm: sharing, handoff: mode, modules: modules, backlog: backlog, log: log,
+		kexec: kexec.Loader{Mode: kexecMode, SecureBoot: sync.OnceValue(func() bool { return findSecureBoot(log.Status("")) })},
 		build: runningBuild(cfg.KernelArgs),
 		lease: lease.Config{
 			Method: method, MAC: cfg.MAC, UserClass: cfg.UserClass, VendorClass: cfg.VendorClass, BootFile: cfg.URL, Gentle: cfg.DryRun,

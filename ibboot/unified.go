@@ -6,9 +6,7 @@ import (
 
 	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/fetch"
-	"github.com/ibboot/ibboot/internal/linux/efi"
 	"github.com/ibboot/ibboot/internal/linux/kexec"
-	"github.com/ibboot/ibboot/internal/linux/kmod"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/payload/unified"
@@ -16,11 +14,11 @@ import (
 
 // openUnified puts the parts of a unified kernel image in its place, and says
 // what differs from a start by the firmware.
-func (b boot) openUnified(ctx context.Context, entry payload.Entry) (payload.Entry, error) {
+func (b boot) openUnified(_ context.Context, entry payload.Entry) (payload.Entry, error) {
 	if sniff.Identify(entry.Kernel, entry.Kernel.Size()) != sniff.UnifiedKernel {
 		return entry, nil
 	}
-	secureBoot := b.secureBoot(ctx)
+	secureBoot := b.cfg.kexec.SecureBoot()
 	image, err := unified.Open(entry, secureBoot)
 	if err != nil {
 		return entry, fmt.Errorf("%s: %w", fetch.Redact(entry.Kernel.URL), err)
@@ -50,16 +48,4 @@ func blameInnerKernel(entry payload.Entry, err error) error {
 		return fmt.Errorf("the kernel inside the unified kernel image is refused: %w", err)
 	}
 	return err
-}
-
-// secureBoot reports whether this machine's firmware enforces Secure Boot.
-func (p leasedMachinePort) secureBoot(ctx context.Context) bool {
-	if p.cfg.LoadModules && efi.Present() {
-		p.status.Warn(kmod.NewLoader(p.cfg.KernelArgs, p.status.Printf).Probe(ctx, "efivarfs"))
-	}
-	on, err := efi.SecureBoot()
-	if err != nil {
-		p.status.Warn(fmt.Errorf("taking Secure Boot to be off: %w", err))
-	}
-	return on
 }

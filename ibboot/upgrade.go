@@ -55,12 +55,7 @@ func offeredBuild(entry payload.Entry) (build loaderBuild, isLoader bool) {
 	return build, isLoader
 }
 
-func (l loaderBuild) String() string {
-	if l.id == "" {
-		return "a build of ibboot that has no id"
-	}
-	return "ibboot build " + l.id
-}
+func (l loaderBuild) String() string { return "ibboot build " + l.id }
 
 // value returns the last argument of a name, in any letter case.
 func (l loaderBuild) value(name string) (value string, ok bool) {
@@ -84,7 +79,7 @@ func (l loaderBuild) differsFrom(running loaderBuild) bool {
 	if l.id != running.id || l.release != "" && running.release != "" && (l.release != running.release || l.kernel != running.kernel) {
 		return true
 	}
-	return l.id != "" && slices.ContainsFunc(l.args, func(arg string) bool {
+	return slices.ContainsFunc(l.args, func(arg string) bool {
 		name, _, _ := strings.Cut(strings.ToLower(arg), "=")
 		offered, _ := l.value(name)
 		own, has := running.value(name)

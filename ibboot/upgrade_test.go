@@ -14,14 +14,14 @@ import (
 
 const oldBuild, newBuild = "0000000000aa", "0000000000bb"
 
-// loaderImage returns the start of an image with a build id, or with none.
+// loaderImage returns the start of an image with a build id.
 func loaderImage(build string) string {
 	return strings.Repeat("0", 110) + image.Marker + "\x00\x00" + build + "\n" + strings.Repeat(" ", 512)
 }
 
 func loaderFiles(script string) map[string]string {
 	return map[string]string{
-		"boot": "#!ipxe\n" + script, "old": loaderImage(oldBuild), "new": loaderImage(newBuild), "no-id": loaderImage(""),
+		"boot": "#!ipxe\n" + script, "old": loaderImage(oldBuild), "new": loaderImage(newBuild),
 		"new.efi": string(sample.Unified(".cmdline", "console=tty0", ".initrd", loaderImage(newBuild), ".linux", string(sample.Native()))),
 	}
 }
@@ -48,16 +48,13 @@ func TestWhichLoadersStart(t *testing.T) {
 	)
 	for _, c := range []struct{ running, ownArgs, offered, args, want string }{
 		{oldBuild, "", "new", "", starts},
-		{oldBuild, "", "no-id", "", starts},
 		{"", "", "new", "", starts},
 		{oldBuild, "", "old", "", own},
-		{"", "", "no-id", "ibboot.pkey=1", own},
 		{oldBuild, "ibboot.pkey=1 ibboot.mtu=2044", "old", "IBBOOT.pkey=1 quiet", own},
 		{oldBuild, "ibboot.pkey=1", "old", "ibboot.pkey=2", starts},
 		{oldBuild, "", "old", "ibboot.url=http://other/", starts},
 		{newBuild, upgraded, "new", "", own},
 		{newBuild, upgraded, "old", "", again},
-		{newBuild, upgraded, "no-id", "", again},
 		{newBuild, upgraded, "new", "ibboot.pkey=2", again},
 		{newBuild, upgraded + ",y", "new", "ibboot.url=http://other/", starts},
 		{newBuild, upgraded + ",y,z", "new", "ibboot.url=http://other/", again},

@@ -200,6 +200,15 @@ func TestKernelConfiguration(t *testing.T) {
 	refused(t, spec, "does not set CONFIG_RD_ZSTD")
 }
 
+func TestAKernelWithoutKexecLoad(t *testing.T) {
+	spec := setUp(t, kmodtest.Kernel().Without("hfi1"), files{
+		"boot/config-" + kmodtest.Release: "CONFIG_RD_GZIP=y\nCONFIG_KEXEC_FILE=y\n# CONFIG_KEXEC is not set\nCONFIG_DEVTMPFS=y\n",
+	})
+	if w := build(t, spec).Warnings; len(w) != 1 || !strings.Contains(w[0], "does not set CONFIG_KEXEC, so this image has only kexec=file") {
+		t.Errorf("warnings: %q", w)
+	}
+}
+
 func TestFiles(t *testing.T) {
 	spec := setUp(t, kmodtest.Kernel(), files{"motd": "hello", "tree/sub/run": "script"})
 	must(t, errors.Join(os.Chmod("tree/sub/run", 0o700), os.Symlink("sub/run", "tree/link"), os.Symlink("motd", "alias")))

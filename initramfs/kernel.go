@@ -29,6 +29,9 @@ func (b *builder) checkKernel(from source) error {
 			b.warn("ibboot needs %s, which %s does not set", option, file)
 		}
 	}
+	if slices.Contains(lines, "CONFIG_KEXEC_FILE=y") && !slices.Contains(lines, "CONFIG_KEXEC=y") {
+		b.warn("%s does not set CONFIG_KEXEC, so this image has only kexec=file, with its limits (docs/kexec.md)", file)
+	}
 	if !slices.Contains(lines, b.format.option+"=y") {
 		return fmt.Errorf("the kernel could not unpack the image, since %s does not set %s; choose another compression", file, b.format.option)
 	}

@@ -13,9 +13,6 @@ import (
 	"github.com/ibboot/ibboot/internal/text"
 )
 
-// bootOrderModule lets local-boot reach the firmware's boot order.
-const bootOrderModule = "efivarfs"
-
 func (b *builder) warn(format string, args ...any) {
 	b.report.Warnings = append(b.report.Warnings, fmt.Sprintf(format, args...))
 }
@@ -140,7 +137,7 @@ func (b *builder) driverModules(index *kmod.Index) ([]string, error) {
 	if wanted == nil && b.report.Drivers == nil && b.AddModules == nil {
 		b.warn("%s has no driver for any adapter", b.Modules)
 	}
-	optional := append([]string{bootOrderModule}, kmod.Hash...)
+	optional := slices.Concat(kmod.Variables, kmod.Hash)
 	if b.Shell != "" {
 		optional = append(optional, kmod.Keyboard...)
 	}

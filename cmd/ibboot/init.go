@@ -14,10 +14,10 @@ import (
 	"github.com/ibboot/ibboot/cmd/internal/tty"
 	"github.com/ibboot/ibboot/ibboot"
 	"github.com/ibboot/ibboot/internal/linux/efi"
-	"github.com/ibboot/ibboot/internal/linux/kexec"
 	"github.com/ibboot/ibboot/internal/linux/kmod"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/retry"
+	"github.com/ibboot/ibboot/internal/running"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
@@ -38,6 +38,10 @@ type initLoop struct {
 // runInit boots as a uinit, or as the child of PID 1. The options that were
 // given as flags are in flagged, as NAME=VALUE.
 func runInit(ctx context.Context, c *call, flagged []string) error {
+	// Load would refuse too, but the loop would then carry out on-fail, which may reboot.
+	if err := running.Refuse(); err != nil {
+		return (*ibboot.Fault)(report.Explain(err))
+	}
 	c.console.elapsed = sinceBoot
 	// If a uinit's output is redirected, as to a pipe, it stays redirected.
 	if os.Getenv(supervised) != "" || tty.IsSystemConsole(unix.Stderr) {
@@ -45,11 +49,8 @@ func runInit(ctx context.Context, c *call, flagged []string) error {
 	}
 	c.console.printf("ibboot %s", versionAndBuild())
 	l := newInitLoop(c, flagged)
-	if l.terminal.noShell == nil {
-		go l.loadKeyboard(ctx)
-	}
-	if l.opts.Kexec != string(kexec.Direct) {
-		go l.loadHash(ctx)
+	if l.booter == nil && l.terminal.noShell == nil {
+		l.loadKeyboard(ctx)
 	}
 	for {
 		err := l.attempt(ctx)
@@ -95,17 +96,10 @@ func newInitLoop(c *call, flagged []string) *initLoop {
 	return l
 }
 
-// loadKeyboard loads the USB keyboard drivers that come with the rescue shell.
+// loadKeyboard is for a rescue shell that has no booter to load the USB drivers.
 func (l *initLoop) loadKeyboard(ctx context.Context) {
-	if err := kmod.NewLoader(l.opts.KernelArgs, l.console.printf).LoadKeyboard(ctx); err != nil {
+	if err := kmod.NewLoader(l.opts.KernelArgs, l.console.printf).LoadOptional(ctx, kmod.Keyboard); err != nil {
 		l.console.printf("warning: a USB keyboard may not work: %s", text.OneLine(err))
-	}
-}
-
-// loadHash loads the driver with which kexec_file_load hashes the initrd faster.
-func (l *initLoop) loadHash(ctx context.Context) {
-	if err := kmod.NewLoader(l.opts.KernelArgs, l.console.printf).LoadHash(ctx); err != nil {
-		l.console.printf("warning: loading the kernel will take longer: %s", text.OneLine(err))
 	}
 }
 
@@ -142,7 +136,7 @@ func (l *initLoop) attempt(ctx context.Context) error {
 // return to the firmware, and a plain reboot would only come back here.
 func (l *initLoop) localBoot(ctx context.Context) error {
 	if efi.Present() {
-		l.console.failure(l.nextUEFIEntry(ctx))
+		l.console.failure(l.nextUEFIEntry())
 	}
 	if os.Getenv(supervised) == "" {
 		return errNextDevice
@@ -150,10 +144,7 @@ func (l *initLoop) localBoot(ctx context.Context) error {
 	return l.pause(ctx, "there is no next boot device to go on to; asking the server again", l.afterLocalBoot)
 }
 
-func (l *initLoop) nextUEFIEntry(ctx context.Context) error {
-	if err := kmod.NewLoader(l.opts.KernelArgs, l.console.printf).Probe(ctx, "efivarfs"); err != nil {
-		l.console.printf("warning: %v", err) // efivarfs may be built into the kernel
-	}
+func (l *initLoop) nextUEFIEntry() error {
 	entry, err := efi.BootNext()
 	if err != nil {
 		return err

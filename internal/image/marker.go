@@ -10,8 +10,7 @@ import (
 )
 
 // Marker is the first file of every image. The builder leaves that one member
-// uncompressed, so finding it takes no decoder. It holds the image's build id,
-// or nothing in an image from before there were any.
+// uncompressed, so finding it takes no decoder. It holds the image's build id.
 const Marker = ".ibboot-loader-image"
 
 // reach covers a compressed stream's header and the marker's member.
@@ -41,7 +40,7 @@ func Build(root fs.FS) string {
 	return parseBuild(content)
 }
 
-// Identify reports whether initrd begins with an ibboot image, and returns any
+// Identify reports whether initrd begins with an ibboot image, and returns its
 // build id. A server may hand one to ibboot, just as it did to the firmware.
 func Identify(initrd io.ReaderAt) (build string, isImage bool) {
 	head := make([]byte, reach)

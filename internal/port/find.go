@@ -42,11 +42,8 @@ type identity struct {
 
 // NewFinder returns a Finder that has changed nothing yet.
 func NewFinder(cfg Config, log *report.Log) *Finder {
-	f := &Finder{Status: log.Status(""), cfg: cfg, log: log, known: map[identity]*Port{}, named: map[string]netif.Interface{}}
+	f := &Finder{Status: log.Status(""), cfg: cfg, log: log, modules: cfg.Modules, known: map[identity]*Port{}, named: map[string]netif.Interface{}}
 	f.Descriptions = nodedesc.NewPublisher(f.Status)
-	if cfg.LoadModules {
-		f.modules = kmod.NewLoader(cfg.KernelArgs, f.Status.Printf)
-	}
 	return f
 }
 

@@ -23,8 +23,8 @@ type Config struct {
 	CreateGroup bool
 	SoftRoCE    string
 	SMC         smc.Config
-	LoadModules bool
-	KernelArgs  []string
+	// Modules is nil if the drivers are not ours to load.
+	Modules *kmod.Loader
 	// Report puts a lasting fault in the adapter's node description.
 	Report bool
 	// Preserve leaves an interface that is already in use as it is.

@@ -14,6 +14,7 @@ import (
 // The fault codes. Each has a section in docs/troubleshooting.md.
 const (
 	BadOption     = "bad-option"
+	RunningSystem = "running-system"
 	Stopped       = "stopped"
 	SystemError   = "system-error"
 	NoAdapter     = "no-adapter"
@@ -37,7 +38,7 @@ const (
 
 // Codes lists the fault codes in the order in which a boot can meet them.
 var Codes = []string{
-	BadOption, Stopped, SystemError, NoAdapter, NoLink, NoSM, PKeyMissing, NoGroup, GroupMismatch, NoCarrier, NoDHCP, NoBootFile,
+	BadOption, RunningSystem, Stopped, SystemError, NoAdapter, NoLink, NoSM, PKeyMissing, NoGroup, GroupMismatch, NoCarrier, NoDHCP, NoBootFile,
 	FetchFailed, BadScript, NotAKernel, BadInitrd, TooLarge, BadSignature, KexecRefused, LocalBoot,
 }
 

@@ -144,7 +144,7 @@ func TestLongMemoryMapArrivesWhole(t *testing.T) {
 // in the initrd's destination.
 func TestFiveGiBBoots(t *testing.T) {
 	const size = 5 << 30
-	server := vm.NewHostServer(t, vm.Files{"boot.ipxe": bootScript("kernel", vm.Cmdline, "large"), "kernel": vm.Target(t)})
+	server := vm.NewHostServer(t, vm.Files{"boot.ipxe": bootScript("kernel", vm.Cmdline+" rootfstype=ramfs", "large"), "kernel": vm.Target(t)})
 	server.PublishLarge("large", size)
 	node := server.Node(vm.Machine{Memory: 11 << 10}, "boot.ipxe")
 	node.Timeout = 15 * time.Minute

@@ -3,7 +3,8 @@ package cmdline
 import "strings"
 
 // UnpacksIntoTmpfs reports whether Linux, given this command line, unpacks its
-// initrd into a tmpfs, which has a limit, rather than a ramfs.
+// initrd into a tmpfs, which may take half of the memory. A ramfs has no limit, and
+// recent kernels let initramfs_options set another.
 func UnpacksIntoTmpfs(line string) bool {
 	var root, types string
 	for _, arg := range Kernel(line) {
@@ -12,6 +13,10 @@ func UnpacksIntoTmpfs(line string) bool {
 			root = value
 		case "rootfstype":
 			types = value
+		case "initramfs_options":
+			if strings.Contains(value, "size=") || strings.Contains(value, "nr_blocks=") {
+				return false
+			}
 		}
 	}
 	return root == "" && types == "" || strings.Contains(types, "tmpfs")

@@ -2,29 +2,75 @@ package efi
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ibboot/ibboot/internal/linux/rawfd"
+	"github.com/ibboot/ibboot/internal/linux/sysfs"
 )
 
-// SecureBoot reports whether the firmware enforces Secure Boot. The kernel must
-// have efivarfs.
-func SecureBoot() (bool, error) {
-	if !Present() {
-		return false, nil
+// The kernel's EFI stub leaves its finding as one of these numbers, or as one that
+// means that it does not know.
+const stubSaysOff, stubSaysOn = 2, 3
+
+// SecureBoot reports whether the firmware enforces Secure Boot. It asks the
+// kernel's stub and the firmware, and takes either's yes. If neither answers, it
+// returns true with the reason. It leaves nothing mounted.
+func SecureBoot() (bool, error) { return secureBoot(sysfs.Root, readSecureBoot) }
+
+func secureBoot(sys sysfs.Dir, variable func() (bool, error)) (bool, error) {
+	stub := stubFinding(sys)
+	if stub == stubSaysOn || !sys.Has("firmware/efi") {
+		return stub == stubSaysOn, nil
 	}
-	on, err := variables(variablesDir).secureBoot()
-	if errors.Is(err, fs.ErrNotExist) {
-		if err := mountVariables(); err != nil {
-			return false, err
-		}
-		on, err = variables(variablesDir).secureBoot()
+	on, err := variable()
+	if err != nil && stub != stubSaysOff {
+		return true, err
 	}
-	if errors.Is(err, fs.ErrNotExist) { // the firmware has no such feature
-		return false, nil
-	}
-	return on, err
+	return on, nil
 }
+
+// stubFinding reads x86's boot parameters, or the property that the distributions'
+// arm64 kernels add to the device tree. It returns zero if there is neither.
+func stubFinding(sys sysfs.Dir) byte {
+	for file, at := range map[string]int{"kernel/boot_params/data": 0x1ec, "firmware/devicetree/base/chosen/linux,uefi-secure-boot": 3} {
+		if data, err := os.ReadFile(string(sys.In(file))); err == nil && at < len(data) {
+			return data[at]
+		}
+	}
+	return 0
+}
+
+func readSecureBoot() (on bool, err error) {
+	if on, err := variables(variablesDir).secureBoot(); !errors.Is(err, errNoVariables) {
+		return on, err
+	}
+	mount, err := rawfd.MountDetached("efivarfs")
+	if err != nil {
+		return false, fmt.Errorf("mounting efivarfs: %w", err)
+	}
+	on, err = variables(fmt.Sprint("/proc/self/fd/", mount)).secureBoot()
+	return on, errors.Join(err, unix.Close(mount))
+}
+
+var errNoVariables = errors.New("the firmware shows no variables")
 
 func (v variables) secureBoot() (bool, error) {
 	value, err := v.read("SecureBoot")
-	return len(value) == 1 && value[0] == 1, err
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		// Only beside other variables does that mean a firmware without the feature.
+		if others, err := sysfs.Dir(v).List(); err != nil || len(others) == 0 {
+			return false, errors.Join(errNoVariables, err)
+		}
+		return false, nil
+	case err != nil:
+		return false, err
+	case len(value) != 1:
+		return false, fmt.Errorf("the firmware's SecureBoot has %d bytes, not 1", len(value))
+	}
+	return value[0] != 0, nil
 }

@@ -27,7 +27,7 @@ func arm64Layout(tree *dt.FDT, image, initrd []byte, cmdline string, seed []byte
 		return layout{}, badHeader(fmt.Sprintf("asks for %#x bytes at the offset %#x", size, offset))
 	}
 	imageSpan, initrdSpan := roundUp(offset+size, block), roundUp(length(initrd), block)
-	return layout{size: imageSpan + block + initrdSpan, align: block, at: func(base uint64) (uint64, []segment, error) {
+	return layout{size: imageSpan + block + initrdSpan, align: block, fromBottom: true, at: func(base uint64) (uint64, []segment, error) {
 		imageAt, entry := base+offset, base+imageSpan
 		initrdAt := entry + block
 		if err := setChosen(tree, cmdline, initrdAt, length(initrd), seed); err != nil {

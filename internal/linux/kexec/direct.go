@@ -28,6 +28,9 @@ type layout struct {
 	size   uint64
 	align  uint64 // a power of two
 	lowest uint64 // the range may not start below this
+	// fromBottom follows the kernel's own loader on arm64. No other place has been
+	// tried on machines with several sockets.
+	fromBottom bool
 	// at returns the entry point and the contents, for a range that starts at base.
 	at func(base uint64) (entry uint64, segments []segment, err error)
 }
@@ -61,14 +64,19 @@ func loadDirect(ctx context.Context, kernel, initrd []byte, cmdline string) (err
 	if err != nil {
 		return unreadable("the ranges of memory", err)
 	}
-	base, ok := ram.highest(l)
+	base, ok := ram.place(l)
 	if !ok {
 		return &payload.TooLargeError{What: wholeEntry, Size: int64(l.size + l.align), Limit: ram.longest(), Reason: longestRange}
 	}
-	if ram.isCrowded(base, l.size, numaNodes()) {
+	// Linux hands out its free memory from the bottom, so a layout there is always in the way.
+	if l.fromBottom || ram.isCrowded(base, l.size, numaNodes()) {
 		var r reservation
 		defer func() { err = errors.Join(err, r.release()) }()
-		if base, err = r.take(ctx, ram, l, base, initrd); err != nil {
+		download := initrd
+		if l.fromBottom && (l.size < slowFrom || payload.Available() >= 2*int64(l.size)) {
+			download = nil // the layout stays where it is
+		}
+		if base, err = r.take(ctx, ram, l, base, download); err != nil {
 			return err
 		}
 	}

@@ -75,17 +75,41 @@ func currentPolicy() (p policy) {
 	return p
 }
 
-// lockdown names what forbids kexec_load on this machine, or returns "". Secure
+// barred returns why kexec_load cannot be used on this machine, or nil. Secure
 // Boot counts even where the running kernel would allow the call, since the call
 // checks no signature.
-func lockdown() string {
-	if secureBoot(sysfs.Root) {
-		return "Secure Boot"
+func (l Loader) barred() *RefusedError {
+	const next = "set kexec=auto, and boot a signed kernel"
+	if l.SecureBoot() {
+		return &RefusedError{Reason: "Secure Boot forbids kexec=direct", Next: next}
 	}
 	if modes := lockdownModes(); modes != "" && !strings.Contains(modes, "[none]") {
-		return "the kernel's lockdown"
+		return &RefusedError{Reason: "the kernel's lockdown forbids kexec=direct", Next: next}
 	}
-	return ""
+	// If neither call is allowed, the load itself will say so.
+	if errno := probeDirect(); errno == unix.ENOSYS || errno != unix.EINVAL && currentPolicy() == (policy{}) {
+		return explainDirect(errno, policy{})
+	}
+	return nil
+}
+
+// probeDirect calls kexec_load with flags that are not valid, and so changes nothing.
+// A kernel that has the call and allows it answers EINVAL.
+var probeDirect = sync.OnceValue(func() unix.Errno {
+	const unknownFlag = 1 << 15
+	_, _, errno := unix.Syscall6(unix.SYS_KEXEC_LOAD, 0, 0, 0, unknownFlag, 0, 0)
+	return errno
+})
+
+// withoutDirect adds to a failure of kexec_file_load why auto cannot go direct.
+func withoutDirect(err error, barred *RefusedError) error {
+	if errors.Is(err, unix.ENOSYS) {
+		return &RefusedError{
+			Reason: "the running kernel has no kexec_file_load, and " + barred.Reason,
+			Next:   "run ibboot on a kernel with CONFIG_KEXEC_FILE, which Debian's for arm64 lacks, or turn Secure Boot off if it is on",
+		}
+	}
+	return fmt.Errorf("%w; %s", err, barred.Reason)
 }
 
 // lockdownModes returns a line such as "none [integrity] confidentiality", or ""
@@ -106,7 +130,7 @@ var securityfs = sync.OnceValues(func() (int, error) { return rawfd.MountDetache
 func explainDirect(errno unix.Errno, p policy) *RefusedError {
 	switch {
 	case errno == unix.ENOSYS:
-		return &RefusedError{Reason: "the running kernel has no kexec_load, which kexec=direct needs", Next: "build ibboot's kernel with CONFIG_KEXEC", Err: errno}
+		return &RefusedError{Reason: "the running kernel has no kexec_load for kexec=direct", Next: "set kexec=auto, or build ibboot's kernel with CONFIG_KEXEC", Err: errno}
 	case errno == unix.EPERM && p == policy{}, errno == unix.EACCES:
 		return &RefusedError{Reason: "the running kernel's lockdown or security policy forbids kexec=direct", Next: "set kexec=file", Err: errno}
 	}

@@ -86,13 +86,6 @@ func readBootParams(sys sysfs.Dir) (params [paramsSize]byte, err error) {
 	return params, err
 }
 
-// secureBoot reports whether an x86 kernel was started under Secure Boot.
-func secureBoot(sys sysfs.Dir) bool {
-	const enabled = 3
-	params, err := readBootParams(sys)
-	return err == nil && params[secureBootAt] == enabled
-}
-
 func readE820(dir sysfs.Dir) (entries []e820Entry, err error) {
 	names, err := dir.List()
 	if err != nil {

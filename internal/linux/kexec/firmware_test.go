@@ -75,13 +75,3 @@ func TestMissingStateIsNeverGuessed(t *testing.T) {
 		}
 	}
 }
-
-func TestSecureBootIsSeen(t *testing.T) {
-	for mode, want := range map[byte]bool{0: false, 2: false, 3: true} {
-		files := uefiSysfs()
-		files["kernel/boot_params/data"].Data[0x1ec] = mode
-		if got := secureBoot(mounted(t, files, "firmware")); got != want {
-			t.Errorf("mode %d gives %t", mode, got)
-		}
-	}
-}

@@ -2,7 +2,7 @@
 // into it. The kernel reports a bad entry with a bare errno, or not at all. So
 // this package checks what it can beforehand, and explains each errno.
 //
-// There are two paths, which docs/kexec.md compares. limits.go chooses between
+// There are two paths, which docs/kexec.md compares. choose.go chooses between
 // them, and direct.go is where the direct one starts.
 package kexec
 
@@ -20,11 +20,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ibboot/ibboot/internal/errs"
-	"github.com/ibboot/ibboot/internal/linux/cmdline"
 	"github.com/ibboot/ibboot/internal/linux/sysfs"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
-	"github.com/ibboot/ibboot/internal/text"
 )
 
 // A Mode chooses the system call that loads a kernel.
@@ -37,7 +35,7 @@ const (
 	File Mode = "file"
 	// Direct is kexec_load. This package lays the kernel out, and nothing is hashed.
 	Direct Mode = "direct"
-	// Auto is File wherever that can load the entry, and otherwise Direct.
+	// Auto is File wherever that loads the entry well, and otherwise Direct.
 	Auto Mode = "auto"
 )
 
@@ -53,10 +51,17 @@ func ParseMode(s string) (Mode, error) {
 // A Logf is given warnings, and the reason for a path that was not asked for.
 type Logf = func(format string, args ...any)
 
+// A Loader loads kernels on this machine.
+type Loader struct {
+	Mode
+	// SecureBoot reports whether that is on. It is called only if the answer matters.
+	SecureBoot func() bool
+}
+
 // Check returns the error that Load would, as far as that can be known without
 // the system call: a *NotKernelError, a *payload.TooLargeError or a
 // *RefusedError. It needs no privilege.
-func (mode Mode) Check(e payload.Entry, logf Logf) error { return thisMachine(mode).check(e, logf) }
+func (l Loader) Check(e payload.Entry, logf Logf) error { return l.thisMachine().check(e, logf) }
 
 // CheckFor is Check for another machine, of which only the architecture is
 // known, as GOARCH spells it.
@@ -66,8 +71,8 @@ func (mode Mode) CheckFor(arch string, e payload.Entry, logf Logf) error {
 
 // Load checks e and stages it for Jump. The entry's files stay the caller's,
 // and may be closed at once.
-func (mode Mode) Load(ctx context.Context, e payload.Entry, logf Logf) error {
-	return thisMachine(mode).load(ctx, e, logf)
+func (l Loader) Load(ctx context.Context, e payload.Entry, logf Logf) error {
+	return l.thisMachine().load(ctx, e, logf)
 }
 
 // Jump starts the kernel that Load staged. It returns only if that fails.
@@ -84,18 +89,20 @@ type machine struct {
 	release version
 	ram     int64
 	// These are asked only when the answer matters.
-	free         func() int64
-	longestRange func() int64  // of RAM without a gap
-	lockdown     func() string // what forbids kexec_load, or ""
-	e820         func() int    // the number of entries in an x86 firmware's memory map
+	free          func() int64
+	longestRange  func() int64 // of RAM without a gap
+	e820          func() int   // the number of entries in an x86 firmware's memory map
+	exposedTPMLog func() bool
+	barred        func() *RefusedError // why kexec_load cannot be used, or nil
 
 	fileLoad   func(kernel, initrd *os.File, cmdline string) error
 	directLoad func(ctx context.Context, kernel, initrd []byte, cmdline string) error
 }
 
-func thisMachine(mode Mode) machine {
-	m := anyMachine(mode, runtime.GOARCH)
-	m.free, m.lockdown, m.fileLoad, m.directLoad = payload.Available, lockdown, kexec.FileLoad, loadDirect
+func (l Loader) thisMachine() machine {
+	m := anyMachine(l.Mode, runtime.GOARCH)
+	m.free, m.exposedTPMLog, m.barred = payload.Available, exposedTPMLog, l.barred
+	m.fileLoad, m.directLoad = kexec.FileLoad, loadDirect
 	m.longestRange = func() int64 {
 		// Only root may read the ranges. If they are unknown, the load will tell.
 		if ram, err := readRAM(); err == nil {
@@ -124,7 +131,7 @@ func anyMachine(mode Mode, arch string) machine {
 	unlimited := func() int64 { return plenty }
 	return machine{
 		mode: mode, arch: arch, release: newest, ram: plenty, free: unlimited, longestRange: unlimited,
-		lockdown: func() string { return "" }, e820: func() int { return 0 },
+		barred: func() *RefusedError { return nil }, e820: func() int { return 0 }, exposedTPMLog: func() bool { return false },
 	}
 }
 
@@ -132,6 +139,7 @@ func anyMachine(mode Mode, arch string) machine {
 type checked struct {
 	payload.Entry
 	info   sniff.Info
+	demand demand
 	direct bool
 }
 
@@ -171,17 +179,16 @@ func (m machine) prepare(ctx context.Context, e payload.Entry, logf Logf, use fu
 	if err != nil {
 		return err
 	}
-	direct, err := m.choose(entryDemand(info, initrdSize), logf)
+	d := entryDemand(info, initrdSize)
+	direct, err := m.choose(d, logf)
 	if err != nil {
 		return err
 	}
-	// Linux sizes that tmpfs while the initrd still takes up memory.
-	if room := (m.ram - initrdSize) / 2; initrdSize > room && cmdline.UnpacksIntoTmpfs(e.Cmdline) {
-		logf("warning: the initrd is %s, and the new kernel may unpack only %s of it into its tmpfs; "+
-			"add rootfstype=ramfs to its arguments, which has no such limit", text.Size(initrdSize), text.Size(room))
+	if err := m.checkTmpfs(ctx, e, initrdSize); err != nil {
+		return err
 	}
 	e.Kernel = kernel
-	return use(checked{e, info, direct})
+	return use(checked{e, info, d, direct})
 }
 
 func (m machine) identify(f *payload.File) (sniff.Info, error) {
@@ -211,11 +218,20 @@ func checkCmdline(cmdline string, kernel sniff.Info) error {
 func (m machine) load(ctx context.Context, e payload.Entry, logf Logf) error {
 	return m.prepare(ctx, e, logf, func(c checked) error {
 		if c.direct {
-			return m.loadMapped(ctx, c)
+			err := m.loadMapped(ctx, c)
+			failed := errs.Has[*RefusedError](err) || errs.Has[*payload.TooLargeError](err)
+			if m.mode != Auto || !failed || m.checkFile(c.demand) != nil {
+				return err
+			}
+			logf("warning: using kexec_file_load after all, since %v", err)
+			return m.loadFiles(ctx, c)
 		}
-		err := m.loadFiles(ctx, c, logf)
-		if m.mode != Auto || !directMayHelp(err) || m.lockdown() != "" {
+		err := m.loadFiles(ctx, c)
+		if m.mode != Auto || !directMayHelp(err) {
 			return err
+		}
+		if barred := m.barred(); barred != nil {
+			return withoutDirect(err, barred)
 		}
 		logf("using kexec=direct, since %v", err)
 		return m.loadMapped(ctx, c)
@@ -230,20 +246,15 @@ func directMayHelp(err error) bool {
 }
 
 // loadFiles is the path of kexec_file_load.
-func (m machine) loadFiles(ctx context.Context, c checked, logf Logf) (err error) {
+func (m machine) loadFiles(ctx context.Context, c checked) (err error) {
 	initrd, err := payload.Join(c.Initrds)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, initrd.Close()) }()
 
-	if entries := m.e820(); entries > e820Limit {
-		logf("warning: the firmware's memory map has %d entries, and kexec_file_load passes on only %d; "+
-			"the booted system may lack memory, so check its MemTotal, or set kexec=direct", entries, e820Limit)
-	}
 	var initrdFile *os.File
 	if initrd != nil && initrd.Size() > 0 { // the kernel refuses an empty file
-		m.warnIfCrowded(initrd.Size(), logf)
 		if initrdFile, err = initrd.OSFile(); err != nil {
 			return err
 		}

@@ -199,39 +199,6 @@ func TestCommandLine(t *testing.T) {
 	}
 }
 
-func TestLongMemoryMapWarns(t *testing.T) {
-	for entries, want := range map[int]bool{128: false, 129: true} {
-		m, warning := anyMachine(Auto, "amd64"), ""
-		m.e820, m.fileLoad = func() int { return entries }, func(_, _ *os.File, _ string) error { return nil }
-		logf := func(format string, args ...any) { warning = fmt.Sprintf(format, args...) }
-		must(t, m.load(t.Context(), payload.Entry{Kernel: file(t, sample.BzImage())}, logf))
-		if strings.Contains(warning, fmt.Sprintf("memory map has %d entries", entries)) != want {
-			t.Errorf("%d entries give the warning %q", entries, warning)
-		}
-	}
-}
-
-func TestCrowdedFileLoadWarns(t *testing.T) {
-	for _, c := range []struct {
-		initrd, free   int64
-		lockdown, want string
-	}{
-		{gib, 3*gib - 1, "", "set kexec=direct"},
-		{gib, 3*gib - 1, "Secure Boot", "make the image smaller"},
-		{gib, 3 * gib, "", ""},
-		{128 * mib, 360 * mib, "", ""},
-	} {
-		m, warning := anyMachine(Auto, "amd64"), ""
-		m.free, m.lockdown = func() int64 { return c.free }, func() string { return c.lockdown }
-		m.fileLoad = func(_, _ *os.File, _ string) error { return nil }
-		entry := payload.Entry{Kernel: file(t, sample.BzImage()), Initrds: []payload.Initrd{{File: hollow(t, c.initrd)}}}
-		must(t, m.load(t.Context(), entry, func(format string, args ...any) { warning = fmt.Sprintf(format, args...) }))
-		if _, advice, _ := strings.Cut(warning, "to avoid that, "); advice != c.want {
-			t.Errorf("%+v gives the warning %q", c, warning)
-		}
-	}
-}
-
 func TestOldKernelIsAdvisedNo5lvl(t *testing.T) {
 	if advice := explain(unix.ENOEXEC, sniff.Info{}, policy{}).Next; !strings.Contains(advice, "no5lvl") {
 		t.Errorf("the advice is %q", advice)

@@ -1,10 +1,13 @@
 package kexec
 
 import (
+	"context"
 	"fmt"
 	"math"
 
+	"github.com/ibboot/ibboot/internal/linux/cmdline"
 	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/payload/initrd"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/text"
 )
@@ -19,6 +22,9 @@ const (
 // kexec_file_load drops the rest in silence.
 const e820Limit = 128
 
+// slowFrom is the size from which a load in crowded memory takes noticeably longer.
+const slowFrom = 256 << 20
+
 // Words that more than one refusal uses.
 const (
 	wholeEntry   = "the loaded kernel with its initrd"
@@ -30,8 +36,8 @@ const smallestKernel = 1<<20 + 1
 
 // CheckSize returns an error if a kernel or initrd of this size, not yet
 // downloaded, could never be loaded on this machine. What names the file.
-func (mode Mode) CheckSize(what string, size int64) error {
-	return thisMachine(mode).checkSize(what, size)
+func (l Loader) CheckSize(what string, size int64) error {
+	return l.thisMachine().checkSize(what, size)
 }
 
 // CheckSizeFor is CheckSize for any machine of an architecture.
@@ -84,44 +90,6 @@ func (m machine) checkSize(what string, size int64) error {
 	return err
 }
 
-// choose says which path is to meet a demand, or why none can.
-func (m machine) choose(d demand, logf Logf) (direct bool, err error) {
-	const twoStage = "boot in two stages: a small initrd that downloads the root file system (docs/kexec.md)"
-	tooLarge := m.checkFile(d)
-	mayCrash := d.largest > oldFileLimit && m.release.mayCrash()
-	if m.mode != Direct && tooLarge == nil && !mayCrash {
-		return false, nil
-	}
-	lockdown := m.lockdown()
-	switch {
-	case lockdown != "" && tooLarge != nil:
-		tooLarge.Next = lockdown + " forbids kexec=direct, which takes larger images; " + twoStage
-		return false, tooLarge
-	case lockdown != "" && m.mode == Direct:
-		return false, &RefusedError{Reason: lockdown + " forbids kexec=direct", Next: "set kexec=auto, and boot a signed kernel"}
-	case m.mode == File && tooLarge != nil:
-		tooLarge.Next = "set kexec=auto, whose direct path takes larger images, or " + twoStage
-		return false, tooLarge
-	}
-	crash := fmt.Sprintf("%s is %s; kexec_file_load in Linux 6.0 to 6.15 crashes on a file above 2 GiB unless it has "+
-		"the stable fix of October 2025, and this is Linux %s", d.what, text.Size(d.largest), m.release)
-	if lockdown != "" || m.mode == File {
-		logf("warning: %s", crash)
-		return false, nil
-	}
-	if err := m.checkDirect(d); err != nil {
-		err.Next = "make the image smaller, add memory, or " + twoStage
-		return false, err
-	}
-	switch {
-	case m.mode == Auto && tooLarge != nil:
-		logf("using kexec=direct, which Secure Boot would forbid, since %v", tooLarge)
-	case m.mode == Auto:
-		logf("using kexec=direct, since %s", crash)
-	}
-	return true, nil
-}
-
 func (m machine) checkFile(d demand) *payload.TooLargeError {
 	limit, reason := int64(newFileLimit), "kexec_file_load takes in one file"
 	if m.release.major < 6 {
@@ -131,20 +99,6 @@ func (m machine) checkFile(d demand) *payload.TooLargeError {
 		return &payload.TooLargeError{What: d.what, Size: d.largest, Limit: limit, Reason: reason}
 	}
 	return m.checkMemory(d, d.byFile(), "kexec_file_load copies twice")
-}
-
-// warnIfCrowded is for an initrd that kexec_file_load has room to copy twice, but
-// not clear of its destination. A reservation says why that is slow.
-func (m machine) warnIfCrowded(initrdSize int64, logf Logf) {
-	const noticeable = 256 << 20
-	if initrdSize < noticeable || m.free() >= 3*initrdSize {
-		return
-	}
-	next := "set kexec=direct"
-	if m.lockdown() != "" {
-		next = "make the image smaller"
-	}
-	logf("warning: kexec_file_load may take minutes, since memory is short for an initrd of %s; to avoid that, %s", text.Size(initrdSize), next)
 }
 
 func (m machine) checkDirect(d demand) *payload.TooLargeError {
@@ -173,6 +127,26 @@ func (d demand) checkStaged(limit int64, reason string) *payload.TooLargeError {
 		what = wholeEntry
 	}
 	return &payload.TooLargeError{What: what, Size: d.staged, Limit: limit, Reason: reason}
+}
+
+// checkTmpfs refuses an initrd that the new kernel would unpack only in part. That
+// kernel would start all the same, with files missing.
+func (m machine) checkTmpfs(ctx context.Context, e payload.Entry, initrdSize int64) error {
+	if !cmdline.UnpacksIntoTmpfs(e.Cmdline) {
+		return nil
+	}
+	// Linux sizes that tmpfs while the initrd still takes up memory. The new kernel
+	// may keep less for itself than this one.
+	const smallerKernel = 32 << 20
+	room := (m.ram + smallerKernel - initrdSize) / 2
+	size, err := initrd.Overflow(ctx, e.Initrds, room)
+	if err != nil || size == 0 {
+		return err
+	}
+	return &payload.TooLargeError{
+		What: "the initrd's content", Size: size, Partial: true, Limit: room, Reason: "the new kernel's tmpfs can hold, which is half of the memory that the initrd leaves",
+		Next: "add rootfstype=ramfs to the booted kernel's arguments, which lifts that limit; or " + twoStage,
+	}
 }
 
 // A version is the running kernel's.

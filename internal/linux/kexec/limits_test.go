@@ -25,7 +25,23 @@ func node(mode Mode, release string, ram, free int64) machine {
 func large(mode Mode, release string) machine { return node(mode, release, 64*gib, 60*gib) }
 
 func locked(m machine) machine {
-	m.lockdown = func() string { return "Secure Boot" }
+	m.barred = Loader{SecureBoot: func() bool { return true }}.barred
+	return m
+}
+
+// withoutCall has a kernel that was built without CONFIG_KEXEC.
+func withoutCall(m machine) machine {
+	m.barred = func() *RefusedError { return explainDirect(unix.ENOSYS, policy{}) }
+	return m
+}
+
+func withMap(entries int, m machine) machine {
+	m.e820 = func() int { return entries }
+	return m
+}
+
+func withTPM(m machine) machine {
+	m.exposedTPMLog = func() bool { return true }
 	return m
 }
 
@@ -128,6 +144,23 @@ func TestChoiceOfPath(t *testing.T) {
 		{locked(large(Auto, "6.1.0")), 3 * gib, "file", "warning...crashes"},
 		{locked(large(Auto, "6.1.0")), 5 * gib, "", "too-large...two stages"},
 		{locked(large(Direct, "6.1.0")), mib, "", "kexec-refused...Secure Boot"},
+
+		{withMap(128, large(Auto, "6.1")), mib, "file", ""},
+		{withMap(129, large(Auto, "6.1")), mib, "direct", "using kexec=direct...lose memory...129 entries"},
+		{withMap(129, large(File, "6.1")), mib, "file", "warning...129 entries...set kexec=auto"},
+		{withMap(129, locked(large(Auto, "6.1"))), mib, "file", "warning...129 entries...Secure Boot forbids"},
+		{withTPM(large(Auto, "6.1")), mib, "direct", "using kexec=direct...TPM"},
+		{withTPM(locked(large(Auto, "6.1"))), mib, "file", "warning...TPM"},
+		{withTPM(withGaps(large(Auto, "6.16"))), 4 * gib, "file", "warning...TPM...unbroken range"},
+		{node(Auto, "6.1", 8*gib, 3*gib), gib, "file", ""},
+		{node(Auto, "6.1", 8*gib, 3*gib-1), gib, "direct", "using kexec=direct...minutes"},
+		{node(Auto, "6.1", gib, 360*mib), 128 * mib, "file", ""},
+		{locked(node(Auto, "6.1", 8*gib, 3*gib-1)), gib, "file", "warning...minutes"},
+
+		{withoutCall(large(Auto, "6.12")), mib, "file", ""},
+		{withoutCall(large(Auto, "6.12")), 3 * gib, "file", "warning...crashes...no kexec_load"},
+		{withoutCall(large(Auto, "6.12")), 5 * gib, "", "too-large...no kexec_load...two stages"},
+		{withoutCall(large(Direct, "6.12")), mib, "", "kexec-refused...no kexec_load...set kexec=auto"},
 	} {
 		e := entryDemand(sampleKernel(t), c.initrd)
 		path, words := "", ""
@@ -158,6 +191,37 @@ func TestDirectFollowsOnlyAFailureOfSize(t *testing.T) {
 	}
 }
 
+func TestAutoGoesBackWhenTheDirectPathFails(t *testing.T) {
+	for _, failure := range []error{
+		explainDirect(unix.ENOSYS, policy{}), explainDirect(unix.EPERM, policy{}), explainDirect(unix.EACCES, policy{}),
+		unreadable("the firmware's state", os.ErrNotExist),
+	} {
+		for name, c := range map[string]struct {
+			on     machine
+			initrd int64
+			back   bool
+		}{
+			"auto":      {withTPM(large(Auto, "6.1")), 1, true},
+			"direct":    {withTPM(large(Direct, "6.1")), 1, false},
+			"too large": {node(Auto, "6.1", gib, 80*mib), 10 * mib, false},
+		} {
+			back := false
+			c.on.fileLoad = func(_, _ *os.File, _ string) error { back = true; return nil }
+			c.on.directLoad = func(context.Context, []byte, []byte, string) error { return failure }
+			e := payload.Entry{Kernel: file(t, sample.BzImage()), Initrds: []payload.Initrd{{File: hollow(t, c.initrd)}}}
+			if err := c.on.load(t.Context(), e, t.Logf); back != c.back || (err == nil) != back {
+				t.Errorf("%s, after %v: kexec_file_load is called: %t, and the error is %v", name, failure, back, err)
+			}
+		}
+	}
+}
+
+func TestNeitherCallUnderSecureBoot(t *testing.T) {
+	if _, words := tryLoad(t, locked(large(Auto, "6.1")), 1, unix.ENOSYS); !says(words, "no kexec_file_load, and Secure Boot forbids...CONFIG_KEXEC_FILE") {
+		t.Errorf("got %q", words)
+	}
+}
+
 func TestRulesHoldOnAnyMachine(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	kernel := sampleKernel(t)
@@ -173,11 +237,11 @@ func TestRulesHoldOnAnyMachine(t *testing.T) {
 			m := node(mode, release, ram, free)
 			direct, err := choose(m)
 			lockedDirect, lockedErr := choose(locked(m))
-			mayCrash := release == "6.1" && size > oldFileLimit
+			harmful := release == "6.1" && size > oldFileLimit || size >= slowFrom && free < 4*size
 			for rule, broken := range map[string]bool{
 				"under lockdown, nothing goes direct":                   lockedDirect || mode == Direct && lockedErr == nil,
 				"only auto changes path":                                err == nil && mode != Auto && direct != (mode == Direct),
-				"auto keeps kexec_file_load where that is safe":         mode == Auto && fileErr == nil && !mayCrash && direct,
+				"auto keeps kexec_file_load where that is safe":         mode == Auto && fileErr == nil && !harmful && direct,
 				"what kexec_file_load takes, every mode takes":          fileErr == nil && err != nil,
 				"what can be loaded is not refused before the download": err == nil && m.checkSize("it", size) != nil,
 			} {
@@ -203,21 +267,20 @@ func TestMemoryNeededIsWhatALoadAsksFor(t *testing.T) {
 	}
 }
 
-func TestWarnsOfATmpfsThatIsTooSmall(t *testing.T) {
+func TestATmpfsThatIsTooSmallIsRefused(t *testing.T) {
 	for _, c := range []struct {
 		initrd        int64
 		cmdline, says string
 	}{
 		{4 * gib, "", ""},
-		{5 * gib, "", "warning...5.00 GiB...only 3.50 GiB...rootfstype=ramfs"},
-		{5 * gib, "root=x rootfstype=tmpfs", "warning"},
+		{5 * gib, "", "too-large...at least 5.00 GiB, over the 3.52 GiB...rootfstype=ramfs"},
+		{5 * gib, "root=x rootfstype=tmpfs", "too-large"},
+		{5 * gib, "initramfs_options=size=90%", ""},
 		{5 * gib, "rootfstype=ramfs", ""},
 		{5 * gib, "root=initramfs", ""},
 	} {
 		e := payload.Entry{Kernel: file(t, sample.BzImage()), Initrds: []payload.Initrd{{File: hollow(t, c.initrd)}}, Cmdline: c.cmdline}
-		var words string
-		must(t, node(Direct, "6.1", 12*gib, 7*gib).check(e, func(format string, args ...any) { words += fmt.Sprintf(format, args...) }))
-		if !says(words, c.says) {
+		if words := verdict(node(Direct, "6.1", 12*gib, 7*gib).check(e, t.Logf)); !says(words, c.says) {
 			t.Errorf("%d bytes with %q: got %q, want %q", c.initrd, c.cmdline, words, c.says)
 		}
 	}

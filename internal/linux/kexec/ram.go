@@ -20,6 +20,14 @@ func (s span) has(address uint64) bool { return s.start <= address && address < 
 type ramRanges []span
 
 func readRAM() (ramRanges, error) {
+	ram, err := readIOMem()
+	if log := tpmLog(); log.size() > 0 {
+		ram = ram.without(log)
+	}
+	return ram, err
+}
+
+func readIOMem() (ramRanges, error) {
 	iomem, err := os.ReadFile("/proc/iomem")
 	if err != nil {
 		return nil, err
@@ -89,6 +97,19 @@ func (s span) bases(l layout) (lowest, highest uint64, ok bool) {
 	}
 	from, highest := max(s.start, l.lowest), (s.end-l.size)&^(l.align-1)
 	return roundUp(from, l.align), highest, from <= highest
+}
+
+// place returns where l goes: as low as it fits if it asks for that, and otherwise as high.
+func (ram ramRanges) place(l layout) (base uint64, ok bool) {
+	if !l.fromBottom {
+		return ram.highest(l)
+	}
+	for _, s := range ram {
+		if base, _, ok := s.bases(l); ok {
+			return base, true
+		}
+	}
+	return 0, false
 }
 
 // highest returns the highest place for l. Linux hands its free memory out from

@@ -87,6 +87,10 @@ func TestPlacementAgainstEveryBase(t *testing.T) {
 		if ok != (bases != nil) || ok && highest != slices.Max(bases) {
 			t.Fatalf("%v in %v: got %d, %t; the bases are %v", l, ram, highest, ok, bases)
 		}
+		l.fromBottom = true
+		if lowest, found := ram.place(l); found != ok || ok && lowest != bases[0] {
+			t.Fatalf("%v in %v, from the bottom: got %d, %t; the bases are %v", l, ram, lowest, found, bases)
+		}
 		if ok {
 			addresses := []uint64{random.Uint64N(100), 100 + random.Uint64N(200)}
 			mustFit(t, ram, l, ram.covering(l, addresses, highest))
@@ -110,6 +114,19 @@ func TestCrowdedLayoutCoversTheDownload(t *testing.T) {
 	}
 	if ram.isCrowded(12*gib, gib, 2) || !ram.isCrowded(12*gib, gib, 4) {
 		t.Error("1 GiB should crowd a NUMA node of 2.25 GiB, and not one of 4.5")
+	}
+}
+
+func TestFindTPMLog(t *testing.T) {
+	const tables = "<6>[    0.000000] efi: SMBIOS=0x1f520000 TPMFinalLog=0x1f7e4000 ACPI=0x1f77e000 "
+	for messages, want := range map[string]span{
+		tables + "TPMEventLog=0x1e0a5018 \n": {0x1e0a5018, 0x1e0a5018 + longestTPMLog},
+		tables + "\n":                        {},
+		"Command line: TPMEventLog=0x1000\n": {},
+	} {
+		if got := findTPMLog([]byte(messages)); got != want {
+			t.Errorf("%q gives %x", messages, got)
+		}
 	}
 }
 

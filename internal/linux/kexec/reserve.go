@@ -25,8 +25,8 @@ type reservation struct{ memory []byte }
 // reserveStep is how much memory is taken between looks at what is left.
 const reserveStep = 8 * payload.HugePage
 
-// take returns a base for l, and holds its range until release. On a kernel that
-// does not tell where pages lie, it returns fallback.
+// take returns a base for l, and holds its range until release. With no initrd to
+// cover, or on a kernel that does not tell where pages lie, it returns fallback.
 func (r *reservation) take(ctx context.Context, ram ramRanges, l layout, fallback uint64, initrd []byte) (base uint64, err error) {
 	file, err := os.Open("/proc/self/pagemap")
 	if errors.Is(err, fs.ErrNotExist) {

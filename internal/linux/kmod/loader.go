@@ -19,7 +19,8 @@ import (
 )
 
 // Loader loads modules into the running kernel. Its methods may be called at
-// any time and from any goroutine; /sys and /proc must be mounted.
+// any time and from any goroutine; /sys and /proc must be mounted. A process needs
+// exactly one, since it turns the whole machine's PCI probing off and on.
 type Loader struct {
 	root    string
 	release string
@@ -125,7 +126,10 @@ func (l *Loader) Load(ctx context.Context) error {
 
 // LoadSoftRoCE loads what is needed to make a soft-RoCE device.
 func (l *Loader) LoadSoftRoCE(ctx context.Context) error {
-	for _, name := range softRoCE.Members(l.walker.Index) {
+	l.mu.Lock()
+	names := softRoCE.Members(l.walker.Index)
+	l.mu.Unlock()
+	for _, name := range names {
 		if err := l.Probe(ctx, name); errors.Is(err, ErrNotFound) {
 			return fmt.Errorf("%w; build the image with mkibboot -drivers rxe", err)
 		} else if err != nil {
