@@ -3,8 +3,6 @@ package port
 import (
 	"github.com/ibboot/ibboot/internal/handoff"
 	"github.com/ibboot/ibboot/internal/lease/dhcp"
-	"github.com/ibboot/ibboot/internal/linux/netif"
-	"github.com/ibboot/ibboot/internal/linux/sysfs"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/smc"
 )
@@ -13,14 +11,14 @@ import (
 func (p *Port) Describe() env.Link {
 	link := env.Link{Driver: p.Driver, PCI: p.PCI}
 	if p.Device == "" { // a plain Ethernet interface, of which smc knows nothing
-		class := sysfs.Root.In("class/net", p.ethernet.String())
+		class := p.machine.sys.In("class/net", p.ethernet.String())
 		link.PCI, link.Driver = class.Link("device"), class.Link("device/driver")
 	}
-	function := sysfs.Root.In("bus/pci/devices", link.PCI)
+	function := p.machine.sys.In("bus/pci/devices", link.PCI)
 	link.Vendor, link.Device = uint16(function.Number("vendor")), uint16(function.Number("device"))
 	if p.LinkLayer == smc.InfiniBand {
 		link.GUID, link.MAC = uint64(p.GUID), dhcp.InfiniBand(uint64(p.GUID), "", nil).MAC
-	} else if state, err := netif.ByIndex(p.ethernet.Index); err == nil {
+	} else if state, err := p.machine.linkByIndex(p.ethernet.Index); err == nil {
 		link.MAC = state.Addr
 	}
 	return link
@@ -45,13 +43,13 @@ func (l *Link) Describe() env.Link {
 func (l *Link) Handoff() handoff.Link {
 	link := handoff.Link{Driver: l.Port.Driver, Parent: l.Interface.String()}
 	// Left to itself, the booted system would take the group's MTU.
-	if l.Port.cfg.MTU != 0 || l.ipoib != nil && l.ipoib.MaxMTU() != 0 {
+	if l.Port.cfg.MTU != 0 || l.ipoib != nil && l.ipoib.maxMTU() != 0 {
 		link.MTU = l.mtu()
 	}
 	if l.ipoib != nil {
 		guid := l.Facts().Port.GUID
 		link.GUID, link.Connected = uint64(guid), l.ipoib.Connected
-		if parent := ownInterface(guid); parent != link.Parent {
+		if parent := l.Port.machine.ownInterface(guid); parent != link.Parent {
 			link.Parent, link.Child = parent, uint16(l.ipoib.PKey)
 		}
 	}
@@ -60,7 +58,7 @@ func (l *Link) Handoff() handoff.Link {
 
 // mtu returns zero if the interface is gone.
 func (l *Link) mtu() int {
-	state, err := netif.ByIndex(l.Interface.Index)
+	state, err := l.Port.machine.linkByIndex(l.Interface.Index)
 	if err != nil {
 		return 0
 	}

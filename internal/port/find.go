@@ -24,6 +24,7 @@ type Finder struct {
 	Descriptions *nodedesc.Publisher
 
 	cfg     Config
+	machine *machine
 	log     *report.Log
 	modules *kmod.Loader // nil if the drivers are not ours to load
 	known   map[identity]*Port
@@ -42,7 +43,7 @@ type identity struct {
 
 // NewFinder returns a Finder that has changed nothing yet.
 func NewFinder(cfg Config, log *report.Log) *Finder {
-	f := &Finder{Status: log.Status(""), cfg: cfg, log: log, modules: cfg.Modules, known: map[identity]*Port{}, named: map[string]netif.Interface{}}
+	f := &Finder{Status: log.Status(""), cfg: cfg, machine: linux, log: log, modules: cfg.Modules, known: map[identity]*Port{}, named: map[string]netif.Interface{}}
 	f.Descriptions = nodedesc.NewPublisher(f.Status)
 	return f
 }
@@ -56,12 +57,12 @@ func (f *Finder) Find(ctx context.Context) ([]*Port, *report.Fault) {
 		}
 	}
 	rxeErr := f.addSoftRoCE(ctx)
-	present, err := smc.Ports()
+	present, err := f.machine.ports()
 	errs := []error{rxeErr, err}
 
 	var found []*Port
 	var watched []nodedesc.Port
-	for _, c := range choose(f.cfg, f.currentNames(), present) {
+	for _, c := range f.machine.choose(f.cfg, f.currentNames(), present) {
 		p, err := f.open(c)
 		if errs = append(errs, err); err == nil {
 			found = append(found, p)
@@ -101,12 +102,12 @@ func (f *Finder) Busy() []string {
 func (f *Finder) currentNames() (names []string) {
 	for _, name := range f.cfg.Names {
 		base := name
-		if _, seen := f.named[name]; !seen && !isEthernet(name) {
+		if _, seen := f.named[name]; !seen && !f.machine.isEthernet(name) {
 			base, _, _ = strings.Cut(name, ".") // ib0.8010 goes by ib0
 		}
-		link, err := netif.ByIndex(f.named[base].Index)
+		link, err := f.machine.linkByIndex(f.named[base].Index)
 		if err != nil {
-			link, err = netif.Get(base)
+			link, err = f.machine.linkByName(base)
 		}
 		if err == nil {
 			f.named[base], name = link.Interface, link.Name+name[len(base):]
@@ -117,9 +118,9 @@ func (f *Finder) currentNames() (names []string) {
 }
 
 // choose returns the present ports to try, best first.
-func choose(cfg Config, names []string, present []smc.Port) (chosen []Choice) {
+func (m *machine) choose(cfg Config, names []string, present []smc.Port) (chosen []Choice) {
 	if len(names) > 0 {
-		return Named(names, present)
+		return m.named(names, present)
 	}
 	for _, p := range present {
 		if p.LinkLayer == smc.InfiniBand {
@@ -153,7 +154,7 @@ func (f *Finder) obstacles(errs []error) (obstacles []*report.Fault) {
 func (f *Finder) open(c Choice) (_ *Port, err error) {
 	var ethernet netif.Link
 	if c.LinkLayer == smc.Ethernet {
-		if ethernet, err = netif.Get(c.Interface); err != nil {
+		if ethernet, err = f.machine.linkByName(c.Interface); err != nil {
 			return nil, fmt.Errorf("%v runs Ethernet, and has no interface: %w", c.Port, err)
 		}
 	}
@@ -163,16 +164,20 @@ func (f *Finder) open(c Choice) (_ *Port, err error) {
 	}
 	name, cfg := c.Interface, f.cfg
 	cfg.PKey = cmp.Or(cfg.PKey, c.Key)
-	var client *smc.Client
+	var client fabric
 	if c.Device != "" {
 		name = c.String()
-		if client, err = smc.Open(c.Port, cfg.SMC); err != nil {
+		if client, err = f.machine.openClient(c.Port, cfg.SMC); err != nil {
 			return nil, err
 		}
 	}
-	f.known[id] = &Port{Port: c.Port, Status: f.log.Status(name), cfg: cfg, client: client, ethernet: ethernet.Interface, modules: f.modules, foundAt: time.Now()}
-	f.known[id].Status.Locate(f.known[id].place())
-	return f.known[id], nil
+	p := &Port{Port: c.Port, Status: f.log.Status(name), cfg: cfg, machine: f.machine, client: client, ethernet: ethernet.Interface, foundAt: time.Now()}
+	if f.modules != nil {
+		p.modules = f.modules
+	}
+	p.Status.Locate(p.place())
+	f.known[id] = p
+	return p, nil
 }
 
 func (f *Finder) addSoftRoCE(ctx context.Context) (err error) {
@@ -184,14 +189,14 @@ func (f *Finder) addSoftRoCE(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	present, err := smc.Ports()
+	present, err := f.machine.ports()
 	if err != nil {
 		return err
 	}
 	for n := 0; ; n++ {
 		name := fmt.Sprint("rxe", n)
 		if !slices.ContainsFunc(present, func(p smc.Port) bool { return p.Device == name }) {
-			f.dropRXE, err = netif.AddSoftRoCE(name, f.cfg.SoftRoCE)
+			f.dropRXE, err = f.machine.addSoftRoCE(name, f.cfg.SoftRoCE)
 			return err
 		}
 	}

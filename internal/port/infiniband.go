@@ -89,7 +89,7 @@ func (p *Port) openIPoIB(ctx context.Context, info smc.Info) (*Link, error) {
 		_, err := p.client.CreateGroup(ctx, p.cfg.PKey)
 		p.Status.Warn(err)
 	}
-	opened, err := ipoib.Open(ctx, info, ipoib.Config{
+	opened, err := p.machine.openIPoIB(ctx, info, ipoib.Config{
 		PKey: p.cfg.PKey, Connected: p.cfg.Connected, MTU: p.cfg.MTU, Preserve: p.cfg.Preserve,
 		NoIPv6: true, Group: p.client.Group, Logf: p.Status.Printf,
 	})
@@ -98,7 +98,7 @@ func (p *Port) openIPoIB(ctx context.Context, info smc.Info) (*Link, error) {
 	}
 	return &Link{
 		Port: p, Interface: netif.Interface{Index: opened.Index, Name: opened.Name}, Addr: opened.Addr,
-		ipoib: opened, undos: []netif.Undo{opened.Close},
+		ipoib: opened, undos: []netif.Undo{opened.close},
 		// Scripts may ask where the node is cabled. Asking overlaps the kernel's join.
 		facts: Facts{Port: info, Want: p.cfg.PKey, Neighbour: p.neighbour(ctx)},
 	}, nil
@@ -160,7 +160,7 @@ func (l *Link) refresh(ctx context.Context) error {
 	old := l.Facts()
 	if _, usable := info.Partition(old.Want); usable && info.State == smc.Active {
 		// The port's own interface follows index 0, and a child does not.
-		isParent := l.Interface.String() == ownInterface(info.GUID)
+		isParent := l.Interface.String() == l.Port.machine.ownInterface(info.GUID)
 		if old.Want != 0 && isParent != old.Want.Matches(info.DefaultPKey) {
 			return errMoved
 		}

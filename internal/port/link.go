@@ -11,7 +11,6 @@ import (
 	"github.com/ibboot/ibboot/internal/linux/netif"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/retry"
-	"github.com/ibboot/ibboot/ipoib"
 	"github.com/ibboot/ibboot/smc"
 )
 
@@ -21,7 +20,7 @@ type Link struct {
 	Interface netif.Interface
 	Addr      net.HardwareAddr
 
-	ipoib   *ipoib.Link // nil on Ethernet
+	ipoib   *ipoibLink // nil on Ethernet
 	undos   netif.Undos
 	alive   context.Context // ends, with the cause, when the link is gone for good
 	end     context.CancelCauseFunc
@@ -64,7 +63,7 @@ func (p *Port) raise(ctx context.Context, info smc.Info, s *stall) (_ *Link, err
 	l.alive, l.end = context.WithCancelCause(ctx)
 
 	// Downloads are bound to one interface, so no other may attract their packets.
-	undo, err := netif.OwnARP(l.Interface.String())
+	undo, err := p.machine.ownARP(l.Interface.String())
 	p.Status.Warn(err)
 	l.undos = append(l.undos, undo)
 
@@ -88,12 +87,12 @@ func (p *Port) openEthernet() (*Link, error) {
 			p.Status.Printf("warning: %s is for InfiniBand, and does not apply to this Ethernet port", option.name)
 		}
 	}
-	state, err := netif.ByIndex(p.ethernet.Index)
+	state, err := p.machine.linkByIndex(p.ethernet.Index)
 	if err != nil {
 		return nil, err
 	}
 	p.down.Store(!state.Carrier)
-	lower, err := netif.Up(state.Name)
+	lower, err := p.machine.up(state.Name)
 	return &Link{Port: p, Interface: state.Interface, Addr: state.Addr, undos: []netif.Undo{lower}}, err
 }
 
@@ -141,9 +140,9 @@ func (l *Link) waitCarrier(ctx context.Context, s *stall) error {
 // carrier waits for carrier. On IPoIB it also fits the MTU to the parent's.
 func (l *Link) carrier(ctx context.Context) error {
 	if l.ipoib != nil {
-		return l.ipoib.WaitCarrier(ctx)
+		return l.ipoib.waitCarrier(ctx)
 	}
-	return netif.WaitCarrier(ctx, l.Interface.String())
+	return l.Port.machine.waitCarrier(ctx, l.Interface.String())
 }
 
 // watchCarrier returns only if ctx ends or the link can never come back.
@@ -152,7 +151,7 @@ func (l *Link) watchCarrier(ctx context.Context) error {
 		if err := poll.Wait(ctx); err != nil {
 			return err
 		}
-		state, err := netif.ByIndex(l.Interface.Index)
+		state, err := l.Port.machine.linkByIndex(l.Interface.Index)
 		if err != nil {
 			return err
 		}
@@ -160,7 +159,7 @@ func (l *Link) watchCarrier(ctx context.Context) error {
 			l.Port.Status.Wait(report.Link, report.NewFault(report.NoCarrier, state.Name+" lost its carrier", "wait: if this lasts, the next message names the cause"))
 		}
 		// A child's parent may have joined since, which lowers the child's MTU.
-		if !state.Carrier || l.ipoib != nil && l.ipoib.MaxMTU() != 0 {
+		if !state.Carrier || l.ipoib != nil && l.ipoib.maxMTU() != 0 {
 			if err := l.waitCarrier(ctx, nil); err != nil {
 				return err
 			}
@@ -190,7 +189,7 @@ func (l *Link) WhileAlive(ctx context.Context, work func(context.Context) error)
 // EnableIPv6 turns IPv6 on, once it is asked for. On IPoIB it starts off, since
 // it costs the subnet a multicast group for every port.
 func (l *Link) EnableIPv6() {
-	undo, err := netif.SetIPv6(l.Interface.String(), true)
+	undo, err := l.Port.machine.setIPv6(l.Interface.String(), true)
 	l.Port.Status.Warn(err)
 	l.undos = append(l.undos, undo)
 }
@@ -203,8 +202,8 @@ func (l *Link) MTUFor(offered int) int {
 		return 0
 	case option != 0:
 		return option
-	case l.ipoib != nil && l.ipoib.MaxMTU() != 0:
-		return min(offered, l.ipoib.MaxMTU())
+	case l.ipoib != nil && l.ipoib.maxMTU() != 0:
+		return min(offered, l.ipoib.maxMTU())
 	}
 	return offered
 }

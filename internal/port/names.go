@@ -5,11 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/ibboot/ibboot/internal/linux/netif"
-	"github.com/ibboot/ibboot/internal/linux/sysfs"
-	"github.com/ibboot/ibboot/ipoib"
 	"github.com/ibboot/ibboot/smc"
 )
 
@@ -22,17 +17,10 @@ type Choice struct {
 
 // Named returns the present ports that the names refer to, in the names' order.
 func Named(names []string, present []smc.Port) []Choice {
-	return machine{ownInterface, nodeGUID, isEthernet}.named(names, present)
+	return linux.named(names, present)
 }
 
-// A machine answers what a Port does not say.
-type machine struct {
-	ownInterface func(smc.GUID) string
-	nodeGUID     func(device string) smc.GUID
-	isEthernet   func(name string) bool
-}
-
-func (m machine) named(names []string, present []smc.Port) (chosen []Choice) {
+func (m *machine) named(names []string, present []smc.Port) (chosen []Choice) {
 	for _, name := range names {
 		for _, c := range m.meanings(name, present) {
 			if !slices.ContainsFunc(chosen, func(earlier Choice) bool { return earlier.Port == c.Port }) {
@@ -43,7 +31,7 @@ func (m machine) named(names []string, present []smc.Port) (chosen []Choice) {
 	return chosen
 }
 
-func (m machine) meanings(name string, present []smc.Port) []Choice {
+func (m *machine) meanings(name string, present []smc.Port) []Choice {
 	where := func(key smc.PKey, matches func(smc.Port) bool) (found []Choice) {
 		for _, p := range present {
 			if matches(p) {
@@ -73,7 +61,7 @@ func (m machine) meanings(name string, present []smc.Port) []Choice {
 	})
 }
 
-func (m machine) isCalled(p smc.Port, name string) bool {
+func (m *machine) isCalled(p smc.Port, name string) bool {
 	spellings := []string{p.Device, p.String(), fmt.Sprint(p.Device, ":", p.Number), p.Interface, p.PCI, strings.TrimPrefix(p.PCI, "0000:")}
 	if p.LinkLayer == smc.InfiniBand {
 		spellings = append(spellings, m.ownInterface(p.GUID))
@@ -83,34 +71,14 @@ func (m machine) isCalled(p smc.Port, name string) bool {
 
 func sameName(a, b string) bool { return a != "" && strings.EqualFold(a, b) }
 
-// ownInterface returns the name of a port's own IPoIB interface, as against its
-// children's, or "" if it has none.
-func ownInterface(port smc.GUID) string {
-	if names, err := ipoib.Interfaces(port); err == nil && len(names) > 0 {
-		return names[0]
-	}
-	return ""
-}
-
-// nodeGUID returns zero if the GUID cannot be read.
-func nodeGUID(device string) (guid smc.GUID) {
-	if guid.UnmarshalText([]byte(sysfs.Root.In("class/infiniband", device).Text("node_guid"))) != nil {
-		return 0
-	}
-	return guid
-}
-
-func isEthernet(name string) bool {
-	link, err := netif.Get(name)
-	return err == nil && link.Type == unix.ARPHRD_ETHER
-}
-
 // Beside returns the name of another of the ports, on the same kind of network,
 // that has a link. It returns "" if there is none.
-func Beside(port smc.Port, ports []smc.Port) string {
+func Beside(port smc.Port, ports []smc.Port) string { return linux.beside(port, ports) }
+
+func (m *machine) beside(port smc.Port, ports []smc.Port) string {
 	for _, other := range ports {
 		const down = 1
-		state := sysfs.Root.In("class/infiniband", other.Device, "ports", fmt.Sprint(other.Number)).Number("state")
+		state := m.sys.In("class/infiniband", other.Device, "ports", fmt.Sprint(other.Number)).Number("state")
 		if state > down && other.String() != port.String() && other.LinkLayer == port.LinkLayer {
 			return other.String()
 		}

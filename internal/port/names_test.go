@@ -14,11 +14,13 @@ func TestNamed(t *testing.T) {
 		{Device: "mlx4_0", Number: 2, LinkLayer: smc.InfiniBand, GUID: 0x0002c90300aa0012, PCI: "0000:3b:00.0"},
 		{Device: "mlx5_0", Number: 1, LinkLayer: smc.Ethernet, GUID: 0x0002c90300bb0001, PCI: "0000:5e:00.1", Interface: "eth2"},
 	}
-	m := machine{
-		ownInterface: func(g smc.GUID) string { return map[smc.GUID]string{present[0].GUID: "ib0", present[1].GUID: "ib1"}[g] },
-		nodeGUID:     func(device string) smc.GUID { return map[string]smc.GUID{"mlx4_0": 0x0002c90300aa0010}[device] },
-		isEthernet:   func(name string) bool { return strings.HasPrefix(name, "eth") },
-	}
+	n := newNode(t)
+	n.addPort(present[0], "ib0")
+	n.addPort(present[1], "ib1")
+	n.addPort(present[2], "eth2")
+	n.addEthernet("eth0.100")
+	n.write("class/infiniband/mlx4_0/node_guid", "0002:c903:00aa:0010")
+	m := n.machine()
 	for names, want := range map[string]string{
 		"mlx4_0":                  "mlx4_0/1 mlx4_0/2",
 		"MLX4_0/2":                "mlx4_0/2",
@@ -56,9 +58,9 @@ func TestDefaultPorts(t *testing.T) {
 	roce := smc.Port{Device: "mlx4_0", Number: 1, LinkLayer: smc.Ethernet, Interface: "eth0"}
 	ib := smc.Port{Device: "mlx4_0", Number: 2, LinkLayer: smc.InfiniBand}
 	for want, got := range map[string]any{
-		"[mlx4_0/2]":          choose(Config{}, nil, []smc.Port{roce, ib}),
-		"[mlx4_0/1]":          choose(Config{}, nil, []smc.Port{roce}),
-		"[mlx4_0/2 mlx4_0/1]": choose(Config{SoftRoCE: "eth0"}, nil, []smc.Port{roce, ib}),
+		"[mlx4_0/2]":          linux.choose(Config{}, nil, []smc.Port{roce, ib}),
+		"[mlx4_0/1]":          linux.choose(Config{}, nil, []smc.Port{roce}),
+		"[mlx4_0/2 mlx4_0/1]": linux.choose(Config{SoftRoCE: "eth0"}, nil, []smc.Port{roce, ib}),
 	} {
 		if fmt.Sprint(got) != want {
 			t.Errorf("chose %v, want %s", got, want)

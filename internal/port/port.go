@@ -36,10 +36,11 @@ type Port struct {
 	smc.Port // of a plain Ethernet interface, only Interface and LinkLayer
 	Status   *report.Status
 
-	cfg      Config          // with this port's own PKey
-	client   *smc.Client     // nil for a plain Ethernet interface
+	cfg      Config // with this port's own PKey
+	machine  *machine
+	client   fabric          // nil for a plain Ethernet interface
 	ethernet netif.Interface // zero on InfiniBand
-	modules  *kmod.Loader    // nil if the drivers are not ours to restart
+	modules  driver          // nil if the drivers are not ours to restart
 	foundAt  time.Time
 	down     atomic.Bool
 }
@@ -56,7 +57,7 @@ func (p *Port) Training() bool {
 // Seed tells this node's jitter from its neighbours'.
 func (p *Port) Seed() retry.Seed {
 	seed := retry.Seed(p.GUID)
-	if link, err := netif.ByIndex(p.ethernet.Index); err == nil {
+	if link, err := p.machine.linkByIndex(p.ethernet.Index); err == nil {
 		for _, b := range link.Addr {
 			seed = seed<<8 | retry.Seed(b)
 		}
@@ -66,11 +67,11 @@ func (p *Port) Seed() retry.Seed {
 
 // downFacts returns the reasons why a port with no link may be healthy.
 func (p *Port) downFacts() Facts {
-	present, err := smc.Ports()
+	present, err := p.machine.ports()
 	p.Status.Warn(err)
 	var candidates []smc.Port
-	for _, c := range choose(p.cfg, p.cfg.Names, present) {
+	for _, c := range p.machine.choose(p.cfg, p.cfg.Names, present) {
 		candidates = append(candidates, c.Port)
 	}
-	return Facts{Want: p.cfg.PKey, Training: p.Training(), Beside: Beside(p.Port, candidates)}
+	return Facts{Want: p.cfg.PKey, Training: p.Training(), Beside: p.machine.beside(p.Port, candidates)}
 }
