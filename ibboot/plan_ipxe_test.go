@@ -86,3 +86,13 @@ func TestPlanPutsADataURLIntoTheInitrd(t *testing.T) {
 		t.Errorf("got %+v, %v\n%s", result, err, console)
 	}
 }
+
+func TestPlanRunsTheCommandsThatIPXEIsGivenAsArguments(t *testing.T) {
+	files := map[string]string{"/ipxe": ipxe2, "/i": "data"}
+	base := serve(t, files)
+	files["/config"] = fmt.Sprintf("DEFAULT a\nLABEL a\nIPAPPEND 2\nKERNEL ipxe\nAPPEND initrd %s/i /i && chain %[1]s/vmlinuz\n", base)
+	result, console, err := plan(t, ibboot.Config{}, ibboot.Question{BootFile: base + "/config"})
+	if err != nil || len(result.Initrds) != 1 || result.Cmdline != "" {
+		t.Errorf("got %+v, %v\n%s", result, err, console)
+	}
+}

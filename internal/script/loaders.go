@@ -44,8 +44,10 @@ var otherClasses = []string{"xNBA", "grendel", "Tinkerbell", "pixiecore"}
 func (h *host) runIPXEBinary(ctx context.Context, e env.Env, entry payload.Entry) error {
 	var commands []string
 	for _, arg := range cmdline.Split(entry.Cmdline) {
-		if name, _ := arg.Cut(); !slices.Contains([]string{"initrd", "BOOT_IMAGE", "BOOTIF"}, name) {
-			commands = append(commands, entry.Cmdline[arg.Start:arg.End])
+		// The other loader adds these arguments. A bare "initrd" is iPXE's command.
+		word := entry.Cmdline[arg.Start:arg.End]
+		if name, _ := arg.Cut(); word == name || !slices.Contains([]string{"initrd", "BOOT_IMAGE", "BOOTIF"}, name) {
+			commands = append(commands, word)
 		}
 	}
 	if len(commands) == 0 && len(entry.Initrds) == 0 {
