@@ -30,10 +30,8 @@ func (n *network) expectBootFile(h *Held, want string) {
 }
 
 func (n *network) waitCode() string {
-	if wait, _ := n.status.Faults(); wait != nil {
-		return wait.Code
-	}
-	return ""
+	code, _ := n.status.Holdup()
+	return code
 }
 
 func TestASilentServerIsReportedAndWaitedFor(t *testing.T) {

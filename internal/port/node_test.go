@@ -241,13 +241,13 @@ func (n *node) boot(cfg Config) *boot {
 
 func (b *boot) waitsFor(code string, facts ...string) {
 	b.node.t.Helper()
-	wait, _ := b.Status.Faults()
-	reporttest.Expect(b.node.t, wait, code, facts...)
+	wait, failure := b.Status.Faults()
+	reporttest.Expect(b.node.t, cmp.Or(wait, failure), code, facts...)
 }
 
 func (b *boot) isUp() *Link {
 	b.node.t.Helper()
-	if wait, _ := b.Status.Faults(); b.link == nil || wait != nil || b.Down() {
+	if wait, _ := b.Status.Holdup(); b.link == nil || wait != "" || b.Down() {
 		b.node.t.Fatalf("the link is not up: %v, %v\n%s", b.err, wait, strings.Join(b.node.log, "\n"))
 	}
 	return b.link

@@ -102,7 +102,7 @@ func roundTrip(t *testing.T, content []byte) {
 	}
 	for _, location := range locations {
 		got, err := decodeData(env.Mark(location, env.Own))
-		equal(t, location, fmt.Sprint(got, err), fmt.Sprint(content, nil))
+		equal(t, location, fmt.Sprintf("%q %v", got, err), fmt.Sprintf("%q <nil>", content))
 	}
 	if got, err := decodeData(env.Mark(dataScheme+string(content), env.Own)); err == nil && len(got) > len(content) {
 		t.Errorf("%q grows to %q", content, got)

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -122,7 +123,7 @@ func (m *machine) fetchBootFile(name string) (*image, error) {
 
 func (m *machine) fetch(r env.Request, c call) (*image, error) {
 	img := &image{url: r.URL, name: baseName(r.URL), origin: m.Unsigned(), source: m.source(c, r.URL.String(), r.Form)}
-	img.noInitrd = r.Method == "HEAD" && strings.HasPrefix(r.URL.Scheme, "http")
+	img.noInitrd = r.Method == http.MethodHead && strings.HasPrefix(r.URL.Scheme, "http")
 	err := m.request(fingerprint(r.URL.String(), r.Method, r.Form), func() (err error) {
 		img.file, err = m.Host.Fetch(m.ctx, r)
 		if held := len(m.images); errs.Has[*payload.TooLargeError](err) {
@@ -195,7 +196,7 @@ func (m *machine) claimParams(suffix word, r *env.Request) error {
 			r.Form = append(r.Form, p.Param)
 		}
 	}
-	if r.Method = params.heading; len(r.Form) > 0 && (r.Method == "GET" || r.Method == "HEAD") {
+	if r.Method = params.heading; len(r.Form) > 0 && (r.Method == http.MethodGet || r.Method == http.MethodHead) {
 		return unsupported("a " + r.Method + " cannot carry form fields")
 	}
 	return nil

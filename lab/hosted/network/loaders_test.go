@@ -26,6 +26,10 @@ func TestNoWayRoundTheKeysInsideALoader(t *testing.T) {
 	grub := func(prefix, early string) string { return string(sample.GRUB(prefix, early)) }
 	// A real GRUB has its prefix some megabytes in.
 	large := strings.Replace(grub("/", ""), "mimg", strings.Repeat("\x00", 3<<20)+"mimg", 1)
+	layout := fixture.Files{
+		"loader":   string(sample.EFI(sample.AMD64, ".data", "UEFI SHIM\nshim.ipxe,1,iPXE\n")),
+		"ipxe.efi": string(sample.EFI(sample.AMD64, ".data", "#!ipxe\x00autoexec.ipxe\x00")),
+	}
 	stock := site.Sign(stock)
 	for name, c := range map[string]struct {
 		signed, unsigned fixture.Files // the boot file is "loader"
@@ -44,7 +48,11 @@ func TestNoWayRoundTheKeysInsideALoader(t *testing.T) {
 		"an unsigned early config": {unsigned: fixture.Files{"loader": grub("", early)}, fault: "bad-signature: .*built into it"},
 		"a signed early config":    {signed: fixture.Files{"loader": grub("", early)}, cmdline: "BOOT_IMAGE=/kernel early"},
 		"an unsigned script":       {unsigned: fixture.Files{"loader": string(sample.IPXE(script))}, fault: "bad-signature: .*built into it"},
-		"a signed script":          {signed: fixture.Files{"loader": string(sample.IPXE(script))}, cmdline: "script"},
+		"a signed autoexec.ipxe":   {unsigned: layout, signed: fixture.Files{"autoexec.ipxe": script}, cmdline: "script"},
+		"an unsigned autoexec.ipxe": {
+			unsigned: fixture.Files{"loader": layout["ipxe.efi"], "autoexec.ipxe": script}, fault: "bad-signature: .*/autoexec.ipxe",
+		},
+		"a signed script": {signed: fixture.Files{"loader": string(sample.IPXE(script))}, cmdline: "script"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

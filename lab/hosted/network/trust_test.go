@@ -35,6 +35,7 @@ func TestNoWayRoundTheKeys(t *testing.T) {
 	unsigned := fixture.Files{"other": stock["boot.ipxe"], "extra": "data", "busy": "data", "other-kernel": stock["kernel"]}
 	// ipxe.lkrn has a kernel's header, so it would load if it were ever run.
 	unsigned["ipxe.lkrn"], unsigned["pxelinux.0"] = fixture.ReadFile(t, "/boot/ipxe.lkrn"), fixture.ReadFile(t, "/usr/lib/PXELINUX/pxelinux.0")
+	unsigned["with-data"] = "#!ipxe\ninitrd data:,text /etc/text\nboot kernel"
 	menu := fixture.Files{"menu": "DEFAULT kernel initrd=initrd"}
 	const toMenu = "dhcp-option=209,menu"
 	for name, c := range map[string]struct {
@@ -64,18 +65,25 @@ func TestNoWayRoundTheKeys(t *testing.T) {
 		"a caught text initrd": {settings: lenient, files: script("kernel kernel\ninitrd " + httpsURL + "/extra\nboot || imgfree\nboot kernel"), want: "bad-signature: "},
 		"a caught imgextract":  {settings: lenient, files: script("imgextract " + httpsURL + "/extra || boot kernel"), want: "bad-signature: "},
 		"a wrapped file":       {files: script("kernel kernel\ninitrd extra /init\nboot"), want: "bad-signature: .*/extra"},
-		"imgtrust --allow":     {files: script("imgtrust --allow ||\nboot other-kernel"), want: "bad-signature: .*/other-kernel"},
-		"DHCP's own argument":  {files: script("boot kernel root=${root-path}"), dnsmasq: `dhcp-option=17,"x init=/bin/sh"`, want: "bad-s"},
-		"DHCP's own command":   {files: script("${root-path} kernel"), dnsmasq: "dhcp-option=17,boot", want: "bad-s"},
-		"an unsigned loader":   {files: ours.Sign(menu), dnsmasq: toMenu, options: "-url " + headURL + "/pxelinux.0"},
-		"its unsigned config":  {files: menu, dnsmasq: toMenu, options: "-url " + headURL + "/pxelinux.0", want: "bad-signature: .*/menu"},
-		"a loader is not run":  {options: "-url " + headURL + "/ipxe.lkrn", want: "not-a-kernel: .*only firmware can start"},
-		"HTTPS alone":          {options: "-url " + httpsURL + "/other", want: "bad-signature: .*/other"},
-		"HTTPS scripts":        {settings: lenient, options: "-url " + httpsURL + "/other"},
-		"HTTPS scripts, HTTP":  {settings: lenient, options: "-url " + headURL + "/other", want: "bad-signature: .*/other"},
-		"HTTPS scripts, moved": {settings: lenient, options: "-url " + httpsURL + "/moved", want: "bad-signature: "},
-		"HTTPS kernel":         {settings: lenient, options: "-url " + httpsURL + "/other-kernel", want: "bad-signature: .*/other-kernel"},
-		"HTTPS, another CA":    {settings: lenient, server: theirs, options: "-url " + httpsURL + "/other", want: "certificate"},
+		"a signed data: URL":   {files: script("imgset more data:,quiet\ninitrd initrd\nboot kernel ${more}")},
+		"DHCP's data: URL":     {files: script("initrd ${root-path} /init ||\nboot kernel"), dnsmasq: `dhcp-option=17,"data:,x"`, want: "bad-signature: .*data: URL"},
+		"an HTTPS data: URL":   {settings: lenient, options: "-url " + httpsURL + "/with-data", want: "bad-signature: "},
+		"a data: URL for iPXE": {settings: lenient, files: fixture.Files{
+			"menu": "DEFAULT ipxe.lkrn initrd data:,text /init && boot " + headURL + "/kernel", "ipxe.lkrn.minisig": ours.Sign(fixture.Files{"f": unsigned["ipxe.lkrn"]})["f.minisig"],
+		}, options: "-url " + httpsURL + "/menu", want: "bad-signature: .*not a kernel or initrd"},
+		"a HEAD needs no signature": {files: script("params -m HEAD\nimgfetch extra##params && initrd initrd\nboot kernel")},
+		"imgtrust --allow":          {files: script("imgtrust --allow ||\nboot other-kernel"), want: "bad-signature: .*/other-kernel"},
+		"DHCP's own argument":       {files: script("boot kernel root=${root-path}"), dnsmasq: `dhcp-option=17,"x init=/bin/sh"`, want: "bad-s"},
+		"DHCP's own command":        {files: script("${root-path} kernel"), dnsmasq: "dhcp-option=17,boot", want: "bad-s"},
+		"an unsigned loader":        {files: ours.Sign(menu), dnsmasq: toMenu, options: "-url " + headURL + "/pxelinux.0"},
+		"its unsigned config":       {files: menu, dnsmasq: toMenu, options: "-url " + headURL + "/pxelinux.0", want: "bad-signature: .*/menu"},
+		"a loader is not run":       {options: "-url " + headURL + "/ipxe.lkrn", want: "not-a-kernel: .*only firmware can start"},
+		"HTTPS alone":               {options: "-url " + httpsURL + "/other", want: "bad-signature: .*/other"},
+		"HTTPS scripts":             {settings: lenient, options: "-url " + httpsURL + "/other"},
+		"HTTPS scripts, HTTP":       {settings: lenient, options: "-url " + headURL + "/other", want: "bad-signature: .*/other"},
+		"HTTPS scripts, moved":      {settings: lenient, options: "-url " + httpsURL + "/moved", want: "bad-signature: "},
+		"HTTPS kernel":              {settings: lenient, options: "-url " + httpsURL + "/other-kernel", want: "bad-signature: .*/other-kernel"},
+		"HTTPS, another CA":         {settings: lenient, server: theirs, options: "-url " + httpsURL + "/other", want: "certificate"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
