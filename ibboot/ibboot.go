@@ -84,8 +84,8 @@ type Config struct {
 
 	// Events, if set, is called with all progress. No two calls overlap.
 	Events func(Event)
-	// Terminal, if set, lets an operator answer a script. Without one, menus
-	// and prompts take their default at once.
+	// Terminal, if set, lets an operator answer a script. Without one, a menu
+	// or prompt takes its default at once if it has a timeout, and otherwise fails.
 	Terminal Terminal
 }
 
@@ -95,7 +95,7 @@ type Terminal interface {
 	ReadKey(ctx context.Context) (byte, error)
 	// Echo shows part of a line: a question, or what is being typed.
 	Echo(text string)
-	// Shell runs a shell for a script. The script goes on when it returns.
+	// Shell runs a shell for a script. The script goes on if it returns nil.
 	Shell(ctx context.Context) error
 }
 

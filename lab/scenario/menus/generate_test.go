@@ -14,7 +14,7 @@ const images = 3
 // folders hold a PXELINUX each. The second is for CONFIG and pxechn.c32.
 var folders = []string{"", "other/"}
 
-// A generator writes random configs. It leaves out what docs/scripts.md lists
+// A generator writes random configs. It leaves out what docs/pxelinux.md lists
 // as different in ibboot.
 type generator struct {
 	*envtest.Dice
