@@ -1,19 +1,18 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"io"
 	"log/slog"
 	"net"
+	"runtime"
+	"runtime/debug"
 	"syscall"
 	"time"
 
 	"github.com/anacrolix/torrent"
 	"github.com/anacrolix/torrent/metainfo"
 	"github.com/anacrolix/torrent/peer_protocol"
-	"github.com/anacrolix/torrent/storage"
 	"golang.org/x/sys/unix"
 
 	"github.com/ibboot/ibboot/internal/linux/rawfd"
@@ -28,13 +27,32 @@ const (
 	ownChunk      = 128 << 10
 	standardChunk = 16 << 10
 
+	maxThreads = 8
+
 	// peerTimeout frees the place of a peer that has lost power.
 	peerTimeout = 6 * time.Second
 )
 
-// newEngine returns a BitTorrent client with no socket of its own. It can reach
-// only what comes from a listener or a dialer that the caller adds.
-func newEngine(maxPeers int, added func(*torrent.PeerConn)) (*torrent.Client, error) {
+// tuneRuntime fits Go's runtime to the library, which allocates a buffer for every
+// chunk that it sends, and keeps little.
+func tuneRuntime() {
+	// Each thread costs memory and a share in every collection, and the library has
+	// one lock for all of them.
+	runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), maxThreads))
+	debug.SetGCPercent(400)
+}
+
+// hasherCount is how many pieces are hashed at a time.
+func hasherCount() int { return max(runtime.GOMAXPROCS(0)/2, 2) }
+
+// An engine is a BitTorrent client with no socket of its own. It can reach only
+// what comes from a listener or a dialer that the caller adds, through wrap.
+type engine struct {
+	*torrent.Client
+	activity activity
+}
+
+func newEngine(maxPeers int, added func(*torrent.PeerConn)) (*engine, error) {
 	cfg := torrent.NewDefaultClientConfig()
 	// By default the library would reach for the internet.
 	cfg.NoDHT, cfg.NoDefaultPortForwarding, cfg.DisableTrackers, cfg.DisablePEX = true, true, true, true
@@ -52,18 +70,18 @@ func newEngine(maxPeers int, added func(*torrent.PeerConn)) (*torrent.Client, er
 	cfg.NominalDialTimeout, cfg.MinDialTimeout = peerTimeout/2, peerTimeout/2
 	cfg.MaxUnverifiedBytes = 0 // a limit would have every node ask for the same pieces
 	cfg.MaxAllocPeerRequestDataPerConn = 4 * ownChunk
-	// A connection's writer can miss the signal that it has work. Its keep-alive
-	// timer wakes it again, and peerConn drops the message that this makes.
-	cfg.KeepAliveTimeout = 20 * time.Millisecond
+	cfg.PieceHashersPerTorrent = hasherCount()
+	cfg.KeepAliveTimeout = nudgeInterval
 	if added != nil {
 		cfg.Callbacks.PeerConnAdded = append(cfg.Callbacks.PeerConnAdded, added)
 	}
-	return torrent.NewClient(cfg)
+	client, err := torrent.NewClient(cfg)
+	return &engine{Client: client}, err
 }
 
-// addTorrent starts on the torrent whose bencoded info dictionary is given.
-func addTorrent(engine *torrent.Client, info []byte, chunk int, store pieceStore) (*torrent.Torrent, error) {
-	t, _ := engine.AddTorrentOpt(torrent.AddTorrentOpts{
+// add starts on the torrent whose bencoded info dictionary is given.
+func (e *engine) add(info []byte, chunk int, store pieceStore) (*torrent.Torrent, error) {
+	t, _ := e.AddTorrentOpt(torrent.AddTorrentOpts{
 		InfoHash: metainfo.HashBytes(info), Storage: store, ChunkSize: peer_protocol.Integer(chunk), DisableInitialPieceCheck: true,
 	})
 	if err := t.SetInfoBytes(info); err != nil {
@@ -71,55 +89,6 @@ func addTorrent(engine *torrent.Client, info []byte, chunk int, store pieceStore
 		return nil, err
 	}
 	return t, nil
-}
-
-// A pieceStore is one file, as the library's storage.
-type pieceStore struct {
-	reader io.ReaderAt
-	writer io.WriterAt // nil for a file that is whole
-	has    func(piece int) bool
-	got    func(piece int) error // is called when a piece has matched its hash
-}
-
-func (s pieceStore) OpenTorrent(context.Context, *metainfo.Info, metainfo.Hash) (storage.TorrentImpl, error) {
-	return storage.TorrentImpl{
-		Piece: func(p metainfo.Piece) storage.PieceImpl { return storedPiece{&s, p.Index(), p.Offset()} },
-		Close: func() error { return nil },
-	}, nil
-}
-
-type storedPiece struct {
-	*pieceStore
-	index  int
-	offset int64
-}
-
-func (p storedPiece) ReadAt(b []byte, off int64) (int, error) {
-	return p.reader.ReadAt(b, p.offset+off)
-}
-
-func (p storedPiece) WriteAt(b []byte, off int64) (int, error) {
-	if p.whole() {
-		return 0, errors.New("a piece that has been checked was to be written again")
-	}
-	return p.writer.WriteAt(b, p.offset+off)
-}
-
-func (p storedPiece) whole() bool            { return p.writer == nil || p.has(p.index) }
-func (p storedPiece) MarkComplete() error    { return p.got(p.index) }
-func (p storedPiece) MarkNotComplete() error { return nil }
-func (p storedPiece) Completion() storage.Completion {
-	return storage.Completion{Ok: true, Complete: p.whole()}
-}
-
-// A peerConn is a connection to a peer, without the library's keep-alive messages.
-type peerConn struct{ net.Conn }
-
-func (c peerConn) Write(b []byte) (int, error) {
-	if bytes.Equal(b, []byte{0, 0, 0, 0}) {
-		return len(b), nil
-	}
-	return c.Conn.Write(b)
 }
 
 var keepAlive = net.KeepAliveConfig{Enable: true, Idle: peerTimeout / 3, Interval: peerTimeout / 6, Count: 4}

@@ -1,14 +1,14 @@
 package main
 
 import (
-	"context"
 	"crypto/sha1"
+	"crypto/sha256"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"time"
 
@@ -16,6 +16,9 @@ import (
 	"github.com/anacrolix/torrent/bencode"
 	"github.com/anacrolix/torrent/metainfo"
 
+	"github.com/ibboot/ibboot/cmd/ibboot-swarm/internal/proof"
+	"github.com/ibboot/ibboot/cmd/ibboot-swarm/internal/public"
+	"github.com/ibboot/ibboot/internal/fetch/swarm"
 	"github.com/ibboot/ibboot/internal/linux/writers"
 )
 
@@ -32,7 +35,7 @@ const (
 var (
 	errUnsettled = errors.New("it is being written")
 	errUnhashed  = errors.New("it has yet to be hashed")
-	errLink      = errors.New("it is a link out of the folders")
+	errUnproved  = errors.New("its proof is still being worked out")
 )
 
 // A stamp tells one state of a file from the next. No program can set the time
@@ -50,19 +53,41 @@ func stampOf(info fs.FileInfo) stamp {
 	return stamp{inode{s.Dev, s.Ino}, s.Size, s.Mtim, s.Ctim}
 }
 
+// A location is a name in one of the served folders.
+type location struct{ folder, name string }
+
+func (l location) path() string { return filepath.Join(l.folder, l.name) }
+
+func (l location) parent() location {
+	if l.name == "." {
+		return location{filepath.Dir(l.folder), "."}
+	}
+	return location{l.folder, filepath.Dir(l.name)}
+}
+
+// stat fails unless everyone may read what is at l.
+func (l location) stat() (fs.FileInfo, error) {
+	f, err := public.Open(l.folder, l.name)
+	if err != nil {
+		return nil, err
+	}
+	info, err := f.Stat()
+	return info, errors.Join(err, f.Close())
+}
+
 // A file is one state of a large file in a folder.
 type file struct {
-	folder, name string
+	location
 	stamp
 	found time.Time
 
 	// The catalog's lock guards these.
 	obstacle  error     // why it is not offered, or nil
 	notBefore time.Time // when it may be read again, after a failure
+	asked     time.Time // when a node first asked for it
 	*offer
+	proof *fileProof // nil until it has been worked out
 }
-
-func (f *file) path() string { return filepath.Join(f.folder, f.name) }
 
 // settled allows for a file server whose clock is ahead.
 func (f *file) settled() bool {
@@ -76,20 +101,11 @@ type offer struct {
 	pieces  string // the hashes in that
 	torrent *torrent.Torrent
 	tracker tracker
-}
+	places  places
 
-// open opens f for reading. No link can lead it out of its folder.
-func (f *file) open() (*os.File, error) {
-	root, err := os.OpenRoot(f.folder)
-	if err != nil {
-		return nil, err
-	}
-	// Without O_NONBLOCK, a pipe that has taken the file's place would hang this.
-	content, err := root.OpenFile(f.name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		err = fmt.Errorf("it cannot be read: %w", failure.Err)
-	}
-	return content, errors.Join(err, root.Close())
+	source   location
+	checking sync.Mutex
+	checked  time.Time // when the source was last seen to be unchanged and public
 }
 
 // checkSettled returns errUnsettled if content is no longer f, or may change.
@@ -102,9 +118,9 @@ func (f *file) checkSettled(content *os.File) error {
 	return err
 }
 
-// hash reads f, and makes its torrent.
-func (f *file) hash(ctx context.Context) (_ *offer, err error) {
-	content, err := f.open()
+// makeOffer reads f, and makes its torrent.
+func (f *file) makeOffer(paced pacer) (_ *offer, err error) {
+	content, err := public.Open(f.folder, f.name)
 	if err != nil {
 		return nil, err
 	}
@@ -122,10 +138,10 @@ func (f *file) hash(ctx context.Context) (_ *offer, err error) {
 	if err := f.checkSettled(content); err != nil {
 		return nil, err
 	}
+	reader := paced(content)
 	for at, buffer := int64(0), make([]byte, minPiece); at < f.size; at += info.PieceLength {
 		h := sha1.New()
-		_, err := io.CopyBuffer(h, io.NewSectionReader(content, at, info.PieceLength), buffer)
-		if err = errors.Join(err, ctx.Err()); err != nil {
+		if _, err := io.CopyBuffer(h, io.NewSectionReader(reader, at, info.PieceLength), buffer); err != nil {
 			return nil, err
 		}
 		info.Pieces = h.Sum(info.Pieces)
@@ -134,5 +150,21 @@ func (f *file) hash(ctx context.Context) (_ *offer, err error) {
 		return nil, err
 	}
 	encoded, err := bencode.Marshal(info)
-	return &offer{content: content, info: encoded, pieces: string(info.Pieces)}, err
+	return &offer{content: content, info: encoded, pieces: string(info.Pieces), source: f.location}, err
+}
+
+// makeProof reads a file that has been hashed.
+func (f *file) makeProof(paced pacer) (*fileProof, error) {
+	reader := paced(f.content)
+	ranges, err := proof.Find(reader, f.size)
+	if err != nil && !errors.Is(err, swarm.ErrNoProof) {
+		return nil, err
+	}
+	h := sha256.New()
+	for _, r := range ranges {
+		if _, err := io.Copy(h, io.NewSectionReader(reader, r.Start, r.End-r.Start)); err != nil {
+			return nil, err
+		}
+	}
+	return &fileProof{Ranges: ranges, Sum: h.Sum(nil)}, f.checkSettled(f.content)
 }

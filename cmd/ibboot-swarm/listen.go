@@ -9,32 +9,40 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/net/netutil"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/ibboot/ibboot/internal/retry"
 )
 
-// listen listens for at most limit connections at a time.
-func listen(ctx context.Context, address string, limit int, control func(_, _ string, raw syscall.RawConn) error) (net.Listener, error) {
+func listen(ctx context.Context, address string, control func(_, _ string, raw syscall.RawConn) error) (net.Listener, error) {
 	cfg := net.ListenConfig{Control: control, KeepAliveConfig: keepAlive}
 	cfg.SetMultipathTCP(false) // it could use other interfaces, and lacks options that are needed
-	l, err := cfg.Listen(ctx, "tcp", address)
-	if err != nil {
-		return nil, err
-	}
-	return netutil.LimitListener(l, limit), nil
+	return cfg.Listen(ctx, "tcp", address)
 }
 
-// acceptAll has route judge each connection, until l is closed. It returns the
-// queue for the connection, or nil to close it.
-func acceptAll(ctx context.Context, l net.Listener, route func(net.Conn) (net.Conn, *connQueue), warn func(error)) {
-	backoff := retry.New(0, 10*time.Millisecond, time.Second)
-	for {
+// A countedConn counts against its listener's limit until it is closed.
+type countedConn struct {
+	*net.TCPConn
+	release func()
+}
+
+func (c *countedConn) Close() error {
+	defer c.release()
+	return c.TCPConn.Close()
+}
+
+// acceptAll has route judge each connection, until l is closed or ctx ends. That
+// returns the queue for the connection, or nil to close it. At most limit are open.
+func acceptAll(ctx context.Context, l net.Listener, limit int64, route func(*countedConn) (net.Conn, *connQueue), warn func(error)) {
+	backoff, open := retry.New(0, 10*time.Millisecond, time.Second), semaphore.NewWeighted(limit)
+	for open.Acquire(ctx, 1) == nil {
+		release := sync.OnceFunc(func() { open.Release(1) })
 		accepted, err := l.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
 		if err != nil { // as when there is no descriptor left
+			release()
 			if warn(err); backoff.Wait(ctx) != nil {
 				return
 			}
@@ -42,8 +50,9 @@ func acceptAll(ctx context.Context, l net.Listener, route func(net.Conn) (net.Co
 		}
 		backoff.Reset()
 		go func() {
-			if conn, queue := route(accepted); queue == nil || !queue.put(conn) {
-				if err := accepted.Close(); err != nil {
+			counted := &countedConn{accepted.(*net.TCPConn), release}
+			if conn, queue := route(counted); queue == nil || !queue.put(conn) {
+				if err := counted.Close(); err != nil && !errors.Is(err, net.ErrClosed) {
 					warn(err)
 				}
 			}

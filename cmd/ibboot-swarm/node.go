@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/url"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strconv"
@@ -19,13 +20,14 @@ import (
 
 	"github.com/anacrolix/torrent"
 	"github.com/anacrolix/torrent/metainfo"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/ibboot/ibboot/internal/fetch/swarm"
 	"github.com/ibboot/ibboot/internal/retry"
 )
 
 const (
-	// tick is how often a node looks at how it is doing.
+	// tick is how often a node that stays for its peers looks at how they are doing.
 	tick = 50 * time.Millisecond
 	// idleLimit is how long a node that is whole stays for peers that ask for nothing.
 	idleLimit = 300 * time.Millisecond
@@ -35,11 +37,20 @@ const (
 
 // runForIbboot does the job on standard input.
 func runForIbboot(ctx context.Context) error {
-	debug.SetMemoryLimit(swarm.Memory / 2) // the program's own code takes much of the rest
+	limitMemory()
 	if err := giveWay(); err != nil {
 		return err
 	}
 	return runNode(ctx, os.Stdin, os.Stdout, os.NewFile(3, "the file"), os.NewFile(4, "the file"))
+}
+
+// limitMemory keeps the engine within swarm.Memory, of which its code takes much.
+// The runtime has by now taken memory for each of the node's threads. That is left
+// out of the count, or a large node would collect garbage without pause.
+func limitMemory() {
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	debug.SetMemoryLimit(int64(stats.Sys-stats.HeapReleased) + swarm.Memory*3/8)
 }
 
 // giveWay makes this process the first to go if memory runs out, and takes away
@@ -90,6 +101,8 @@ func runNode(ctx context.Context, in io.Reader, out io.Writer, writer, reader *o
 	m, err := n.match(released, peers.server)
 	if errors.Is(err, swarm.ErrOtherFile) {
 		return errors.Join(err, n.report(swarm.Report{OtherFile: true}))
+	} else if errors.Is(err, swarm.ErrNoProof) {
+		return errors.Join(err, n.report(swarm.Report{NoProof: true}))
 	} else if err != nil {
 		return err
 	}
@@ -98,13 +111,13 @@ func runNode(ctx context.Context, in io.Reader, out io.Writer, writer, reader *o
 		return err
 	}
 	defer func() { err = errors.Join(err, errors.Join(engine.Close()...)) }()
-	t, err := addTorrent(engine, m.Info, m.Chunk, pieceStore{reader: reader, writer: writer, has: n.has, got: n.got})
+	t, err := engine.add(m.Info, m.Chunk, pieceStore{reader: reader, writer: writer, has: n.has, got: n.got})
 	if err != nil {
 		return fmt.Errorf("the server's torrent: %w", err)
 	}
 	t.SetOnWriteChunkError(fail)
 	t.DownloadAll()
-	leave, err := peers.join(ctx, engine, t)
+	leave, err := peers.join(ctx, engine, t, source{reader, t.Info().PieceLength, func() bool { return true }})
 	if err != nil {
 		return err
 	}
@@ -146,23 +159,60 @@ func (n *node) match(ctx context.Context, server serverClient) (m match, err err
 	if !bytes.Equal(m.Sum, n.job.Sum) {
 		return m, swarm.ErrOtherFile
 	}
-	n.good = make([]bool, info.NumPieces())
 	first := swarm.Report{PieceSize: info.PieceLength}
-	for i := range n.good {
-		start, end := info.Piece(i).Offset(), info.Piece(i).Offset()+info.Piece(i).Length()
-		if !slices.ContainsFunc(n.job.Held, func(r swarm.Range) bool { return r.Start <= start && end <= r.End }) {
-			continue
-		}
-		h := sha1.New()
-		if _, err := io.Copy(h, io.NewSectionReader(n.reader, start, end-start)); err != nil {
+	if !n.job.Verified {
+		if first.Proof, first.ProofSum, err = m.proof(server.address); err != nil {
 			return m, err
 		}
-		if !bytes.Equal(h.Sum(nil), info.Pieces[i*sha1.Size:][:sha1.Size]) {
-			return m, swarm.ErrOtherFile
+	}
+	if err := n.checkHeld(info); err != nil {
+		return m, err
+	}
+	for i, good := range n.good {
+		if good {
+			first.Pieces = append(first.Pieces, i)
 		}
-		n.good[i], first.Pieces = true, append(first.Pieces, i)
 	}
 	return m, n.report(first)
+}
+
+// checkHeld hashes the pieces that have come by HTTP, on every thread, since the
+// download waits for that.
+func (n *node) checkHeld(info *metainfo.Info) error {
+	n.good = make([]bool, info.NumPieces())
+	var hashers errgroup.Group
+	hashers.SetLimit(hasherCount())
+	for i := range n.good {
+		start, size := info.Piece(i).Offset(), info.Piece(i).Length()
+		if !slices.ContainsFunc(n.job.Held, func(r swarm.Range) bool { return r.Start <= start && start+size <= r.End }) {
+			continue
+		}
+		n.good[i] = true
+		hashers.Go(func() error {
+			h := sha1.New()
+			if _, err := writeMapped(h, n.reader, start, size); err != nil {
+				return err
+			}
+			if !bytes.Equal(h.Sum(nil), info.Pieces[i*sha1.Size:][:sha1.Size]) {
+				return swarm.ErrOtherFile
+			}
+			return nil
+		})
+	}
+	return hashers.Wait()
+}
+
+// proof returns the match's proof. ibboot checks that it keeps to the limits.
+func (m match) proof(server string) (ranges []swarm.Range, sum []byte, _ error) {
+	switch {
+	case m.Version < matchVersion:
+		return nil, nil, fmt.Errorf("the server %s is of an older release, and gives no proofs; upgrade it", server)
+	case m.Proof == nil:
+		return nil, nil, fmt.Errorf("the server %s has the file, but %w", server, errUnproved)
+	case len(m.Proof.Ranges) == 0:
+		return nil, nil, swarm.ErrNoProof
+	}
+	return m.Proof.Ranges, m.Proof.Sum, nil
 }
 
 // check returns the match's torrent, if it is one that the server would make.

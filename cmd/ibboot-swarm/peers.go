@@ -39,6 +39,7 @@ type peerFinder struct {
 	seed   retry.Seed
 	fail   func(error)
 
+	wrap    func(tcpConn) net.Conn
 	torrent *torrent.Torrent
 	query   url.Values // what every announcement has
 	listed  sync.Map   // of netip.Addr
@@ -54,12 +55,13 @@ func newPeerFinder(job swarm.Job, fail func(error)) *peerFinder {
 }
 
 // join takes part in t's swarm until leave is called.
-func (f *peerFinder) join(ctx context.Context, engine *torrent.Client, t *torrent.Torrent) (leave func() error, err error) {
-	l, err := listen(ctx, ":0", 2*maxPeers, f.dialer.Control)
+func (f *peerFinder) join(ctx context.Context, engine *engine, t *torrent.Torrent, from source) (leave func() error, err error) {
+	l, err := listen(ctx, ":0", f.dialer.Control)
 	if err != nil {
 		return nil, err
 	}
 	id := engine.PeerID()
+	f.wrap = func(conn tcpConn) net.Conn { return engine.wrap(conn, from) }
 	f.torrent, f.query = t, url.Values{
 		"info_hash": {t.InfoHash().AsString()}, "peer_id": {string(id[:])},
 		"port": {strconv.Itoa(int(addrPort(l.Addr()).Port()))}, "compact": {"1"},
@@ -72,11 +74,11 @@ func (f *peerFinder) join(ctx context.Context, engine *torrent.Client, t *torren
 	var workers sync.WaitGroup
 	workers.Go(func() { f.keepConnected(running) })
 	workers.Go(func() {
-		acceptAll(running, l, func(conn net.Conn) (net.Conn, *connQueue) {
+		acceptAll(running, l, 2*maxPeers, func(conn *countedConn) (net.Conn, *connQueue) {
 			if !f.isListed(running, addrPort(conn.RemoteAddr()).Addr()) {
 				return nil, nil
 			}
-			return peerConn{conn}, admitted
+			return f.wrap(conn), admitted
 		}, f.fail)
 	})
 	return func() error {
@@ -121,7 +123,13 @@ func (f *peerFinder) keepConnected(ctx context.Context) {
 			}
 			due, earliest = time.Now().Add(announceInterval), time.Now().Add(min(backoff.Next(), orphanLimit/2))
 		}
-		if retry.Sleep(ctx, tick) != nil {
+		next := time.Until(due)
+		if want > 0 {
+			next = time.Until(earliest)
+		} else if !f.torrent.Complete().Bool() {
+			next = starveLimit / 4
+		}
+		if retry.Sleep(ctx, next) != nil {
 			return
 		}
 	}
@@ -170,7 +178,7 @@ func (f *peerFinder) Dial(ctx context.Context, address string) (net.Conn, error)
 	if err != nil {
 		return nil, err
 	}
-	return peerConn{conn}, nil
+	return f.wrap(conn.(*net.TCPConn)), nil
 }
 
 // DialerNetwork implements torrent.Dialer.

@@ -14,16 +14,18 @@ import (
 
 	"github.com/anacrolix/torrent/bencode"
 
+	"github.com/ibboot/ibboot/internal/fetch/swarm"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
-// The server answers these by HTTP. All but the last two answer in bencode.
+// The server answers these by HTTP. The first three answer in bencode.
 const (
-	matchPath    = "/match"    // ?size=&date=&at=&at=... gives a match
-	announcePath = "/announce" // is the tracker of BEP 3, 7 and 23
-	listedPath   = "/listed"   // ?info_hash=&ip= succeeds if that address is one of the peers
-	torrentPath  = "/torrent"  // followed by a file's path and ".torrent"
-	statusPath   = "/"
+	matchPath      = "/match"    // ?size=&date=&at=&at=... gives a match
+	announcePath   = "/announce" // is the tracker of BEP 3, 7 and 23
+	listedPath     = "/listed"   // ?info_hash=&ip= succeeds if that address is one of the peers
+	torrentPath    = "/torrent"  // followed by a file's path and ".torrent"
+	statusPath     = "/"
+	statusJSONPath = "/status.json"
 )
 
 const (
@@ -36,6 +38,18 @@ type match struct {
 	Info  []byte `bencode:"info"`  // its torrent's info dictionary
 	Sum   []byte `bencode:"sum"`   // the SHA-256 of the samples that were asked for
 	Chunk int    `bencode:"chunk"` // the largest request that all of its peers take
+
+	Version int        `bencode:"version"`
+	Proof   *fileProof `bencode:"proof,omitempty"` // is left out while it is being worked out
+}
+
+// matchVersion is 0 in the answers of a server that knows no proofs.
+const matchVersion = 1
+
+// A fileProof is what swarm.Report calls Proof and ProofSum.
+type fileProof struct {
+	Ranges []swarm.Range `bencode:"ranges"` // none if the file has no proof
+	Sum    []byte        `bencode:"sum"`
 }
 
 // An announcement is the tracker's answer.
@@ -98,7 +112,7 @@ func (c serverClient) get(ctx context.Context, path string, query url.Values) (_
 	}
 	body, err := io.ReadAll(io.LimitReader(r.Body, maxAnswer))
 	if err = errors.Join(err, r.Body.Close()); err == nil && r.StatusCode != http.StatusOK {
-		err = fmt.Errorf("it answers %s, so it is not ibboot-swarm", text.Brief(r.Status))
+		err = fmt.Errorf("it answers %s, so it is not ibboot-swarm, or is of an older release", text.Brief(r.Status))
 	}
 	return body, err
 }
@@ -115,10 +129,12 @@ func (c serverClient) ask(ctx context.Context, path string, query url.Values, an
 	return nil
 }
 
+var errForeignAnswer = errors.New("its answer is not that of ibboot-swarm")
+
 func decodeAnswer(body []byte, answer any) error {
 	var refused refusal
 	if err := errors.Join(unmarshal(body, &refused), unmarshal(body, answer)); err != nil {
-		return errors.New("its answer is not that of ibboot-swarm")
+		return errForeignAnswer
 	}
 	if refused.Reason != "" {
 		return errors.New(refused.Reason)

@@ -25,10 +25,6 @@ import (
 )
 
 const (
-	// seedPeers is how many peers the server sends a file to at a time. The others
-	// get it from those. With more, it would send more pieces twice.
-	seedPeers = 4
-
 	maxConnections = 1 << 15
 	maxHeader      = 4 << 10
 )
@@ -46,79 +42,99 @@ func listenAndServe(ctx context.Context, address string, folders []string, log *
 			return err
 		}
 	}
-	l, err := listen(ctx, address, maxConnections, tuneSocket)
+	l, err := listenOn(ctx, address, log)
 	if err != nil {
 		return err
 	}
-	log.Printf("listening on %v, for files of %d MiB and more in %s", l.Addr(), swarm.MinSize>>20, strings.Join(folders, ", "))
+	log.Printf("serving the files of %d MiB and more that everyone may read in %s", swarm.MinSize>>20, strings.Join(folders, ", "))
 	return serve(ctx, l, folders, log)
 }
 
+// listenOn listens on an address, or on the fabric if that is empty.
+func listenOn(ctx context.Context, address string, log *log.Logger) (net.Listener, error) {
+	if address == "" {
+		return listenOnFabric(ctx, log)
+	}
+	l, err := listen(ctx, withPort(address), tuneSocket)
+	if err == nil {
+		log.Printf("listening on %v", l.Addr())
+	}
+	return l, err
+}
+
 // A server answers nodes and other clients by HTTP.
-type server struct{ *catalog }
+type server struct {
+	*watcher
+	requests, peers *connQueue
+}
 
 // serve serves both HTTP and peers on l, and closes it when ctx ends.
 func serve(ctx context.Context, l net.Listener, folders []string, log *log.Logger) error {
-	engine, err := newEngine(seedPeers, nil)
+	engine, err := newEngine(2*maxSeedPeers, nil) // so that places alone decides
 	if err != nil {
 		return errors.Join(err, l.Close())
 	}
-	s := server{newCatalog(folders, engine, log)}
+	s := server{newWatcher(folders, newCatalog(engine, log)), newConnQueue(l.Addr()), newConnQueue(l.Addr())}
 	mux := http.NewServeMux()
 	mux.Handle("GET "+matchPath, s.bencoded(s.match))
 	mux.Handle("GET "+announcePath, s.bencoded(s.announce))
 	mux.Handle("GET "+listedPath, s.bencoded(s.listed))
 	mux.HandleFunc("GET "+torrentPath+"/", s.torrentFile)
-	mux.HandleFunc("GET "+statusPath+"{$}", s.status)
+	mux.HandleFunc("GET "+statusPath+"{$}", s.statusPage)
+	mux.HandleFunc("GET "+statusJSONPath, s.statusJSON)
 	web := &http.Server{
 		Handler: mux, ErrorLog: log, MaxHeaderBytes: maxHeader,
 		ReadTimeout: requestTimeout, WriteTimeout: 2 * requestTimeout, IdleTimeout: 2 * announceInterval,
 	}
-	requests, peers := newConnQueue(l.Addr()), newConnQueue(l.Addr())
-	engine.AddListener(peers)
+	engine.AddListener(s.peers)
 
 	var workers sync.WaitGroup
-	workers.Go(func() { s.run(ctx) })
-	workers.Go(func() { s.logProgress(ctx) })
-	workers.Go(func() {
-		acceptAll(ctx, l, func(conn net.Conn) (net.Conn, *connQueue) { return byProtocol(conn, requests, peers) },
-			func(err error) { log.Printf("warning: %v", err) })
-	})
+	for _, work := range []func(context.Context){s.scanQuickly, s.scanFully, s.hashing().run, s.proving().run, s.logProgress} {
+		workers.Go(func() { work(ctx) })
+	}
+	workers.Go(func() { acceptAll(ctx, l, maxConnections, s.route, s.warn) })
 	workers.Go(func() {
 		<-ctx.Done()
 		err = errors.Join(l.Close(), web.Close())
 	})
-	if failure := web.Serve(requests); !errors.Is(failure, http.ErrServerClosed) {
+	if failure := web.Serve(s.requests); !errors.Is(failure, http.ErrServerClosed) {
 		return failure
 	}
 	workers.Wait()
-	return errors.Join(err, errors.Join(engine.Close()...), peers.Close())
+	s.close()
+	return errors.Join(err, errors.Join(engine.Close()...), s.peers.Close())
 }
 
-// byProtocol tells HTTP from BitTorrent, so that one port does for both. It refuses
-// an encrypted handshake, and clients then try a plain one.
-func byProtocol(conn net.Conn, requests, peers *connQueue) (net.Conn, *connQueue) {
-	start := make([]byte, 4)
-	err := conn.SetReadDeadline(time.Now().Add(requestTimeout))
-	if err == nil {
-		_, err = io.ReadFull(conn, start)
+// route tells HTTP from BitTorrent, so that one port does for both. It refuses an
+// encrypted handshake, and clients then try a plain one.
+func (s server) route(conn *countedConn) (net.Conn, *connQueue) {
+	const infoHashAt = 28 // in a handshake
+	var seen bytes.Buffer
+	peek := func(n int) string {
+		err := conn.SetReadDeadline(time.Now().Add(requestTimeout))
+		if err == nil {
+			_, err = io.CopyN(&seen, conn, int64(n-seen.Len()))
+		}
+		if errors.Join(err, conn.SetReadDeadline(time.Time{})) != nil {
+			return strings.Repeat("\x00", n)
+		}
+		return seen.String()
 	}
-	if errors.Join(err, conn.SetReadDeadline(time.Time{})) != nil {
-		return nil, nil
-	}
-	whole := rewoundConn{conn, io.MultiReader(bytes.NewReader(start), conn)}
-	switch string(start) {
+	whole := rewoundConn{conn, io.MultiReader(&seen, conn)}
+	switch peek(4) {
 	case "GET ", "HEAD":
-		return whole, requests
+		return whole, s.requests
 	case "\x13Bit":
-		return peerConn{whole}, peers
+		if o, err := s.byHash(peek(infoHashAt + metainfo.HashSize)[infoHashAt:]); err == nil && o.places.admit(conn, s.warn) {
+			return s.engine.wrap(whole, source{o.content, o.torrent.Info().PieceLength, func() bool { return s.stands(o) }}), s.peers
+		}
 	}
 	return nil, nil
 }
 
 // A rewoundConn gives again the bytes that have been looked at.
 type rewoundConn struct {
-	net.Conn
+	tcpConn
 	reader io.Reader
 }
 
@@ -156,12 +172,11 @@ func (s server) match(r *http.Request) (any, error) {
 	if sizeErr != nil || dateErr != nil || len(query["at"]) > swarm.Samples {
 		return nil, fmt.Errorf("a match needs a size, a date and at most %d offsets", swarm.Samples)
 	}
-	ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
-	defer cancel()
-	if err := s.refresh(ctx); err != nil {
-		return nil, err
+	s.refresh()
+	o, err := s.request(size, date)
+	if errors.Is(err, errNoSuchFile) {
+		wake(s.hurryFull)
 	}
-	o, err := only(s.list(), size, date)
 	if err != nil {
 		return nil, err
 	}
@@ -176,7 +191,7 @@ func (s server) match(r *http.Request) (any, error) {
 		}
 		h.Write(sample)
 	}
-	m := match{Info: o.info, Sum: h.Sum(nil), Chunk: ownChunk}
+	m := match{Info: o.info, Sum: h.Sum(nil), Chunk: ownChunk, Version: matchVersion, Proof: o.proof}
 	if o.tracker.sum().others > 0 {
 		m.Chunk = standardChunk
 	}
@@ -199,7 +214,7 @@ func (s server) announce(r *http.Request) (any, error) {
 	}
 	peers, sum, err := o.tracker.announce(a)
 	answer := announcement{Interval: int(announceInterval.Seconds()), MinInterval: 1, Complete: sum.seeding + 1, Incomplete: sum.downloading}
-	if a.left > 0 && !a.stopped && o.torrent.Stats().ActivePeers < seedPeers {
+	if a.left > 0 && !a.stopped && o.places.hasRoom() {
 		answer.add(ownAddress(r))
 	}
 	for _, p := range peers {
@@ -221,12 +236,11 @@ func (s server) listed(r *http.Request) (any, error) {
 
 // torrentFile gives another client what it needs to join a swarm.
 func (s server) torrentFile(w http.ResponseWriter, r *http.Request) {
-	for _, f := range s.list() {
-		if f.offer != nil && r.URL.Path == torrentPath+f.path()+".torrent" {
-			tracker := "http://" + ownAddress(r).String() + announcePath
-			send(w, "application/x-bittorrent", bencode.MustMarshal(metainfo.MetaInfo{InfoBytes: f.info, Announce: tracker}))
-			return
-		}
+	files := s.current(func(f *file) bool { return f.offer != nil && r.URL.Path == torrentPath+f.path()+".torrent" })
+	if len(files) == 0 {
+		http.Error(w, "no such file is offered; see "+statusPath, http.StatusNotFound)
+		return
 	}
-	http.Error(w, "no such file is offered; see "+statusPath, http.StatusNotFound)
+	tracker := "http://" + ownAddress(r).String() + announcePath
+	send(w, "application/x-bittorrent", bencode.MustMarshal(metainfo.MetaInfo{InfoBytes: files[0].info, Announce: tracker}))
 }

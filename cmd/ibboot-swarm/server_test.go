@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"compress/gzip"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -19,6 +20,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -45,38 +47,95 @@ func noise(t testing.TB, size int, seed byte) []byte {
 	return b
 }
 
+// packed returns content as one gzip member, which has a proof.
+func packed(t testing.TB, content []byte) []byte {
+	var out bytes.Buffer
+	z, err := gzip.NewWriterLevel(&out, gzip.NoCompression)
+	must(t, err)
+	_, err = z.Write(content)
+	must(t, errors.Join(err, z.Close()))
+	return out.Bytes()
+}
+
+func TestMain(m *testing.M) {
+	syscall.Umask(0o022) // only what everyone may read is offered
+	m.Run()
+}
+
+func publicDir(t testing.TB) string {
+	dir := t.TempDir()
+	must(t, os.Chmod(filepath.Dir(dir), 0o755))
+	return dir
+}
+
 func write(t testing.TB, path string, content []byte) {
 	must(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, content, 0o644), os.Chtimes(path, date, date)))
+}
+
+// A logBook is a log that a test can read while it is written.
+type logBook struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *logBook) Write(b []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(b)
+}
+
+func (l *logBook) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.String()
+}
+
+// until waits for something that should take seconds, and returns a text that has all of parts.
+func until(t testing.TB, text func() string, parts ...string) string {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(50 * time.Millisecond) {
+		now := text()
+		if !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(now, part) }) {
+			return now
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("one of %q is missing from:\n%s", parts, now)
+		}
+	}
 }
 
 // A head is a server on the loopback interface.
 type head struct {
 	testing.TB
 	serverClient
+	log *logBook
 }
 
 func newHead(t testing.TB, folders ...string) head {
-	l, err := listen(t.Context(), "127.0.0.1:0", maxConnections, tuneSocket)
+	l, err := listen(t.Context(), "127.0.0.1:0", tuneSocket)
 	must(t, err)
-	ended := make(chan error)
-	go func() { ended <- serve(t.Context(), l, folders, log.New(io.Discard, "", 0)) }()
+	ended, book := make(chan error), new(logBook)
+	go func() { ended <- serve(t.Context(), l, folders, log.New(book, "", 0)) }()
 	t.Cleanup(func() { must(t, <-ended) })
-	return head{t, serverClient{l.Addr().String(), &http.Transport{DisableKeepAlives: true}}}
+	return head{t, serverClient{l.Addr().String(), &http.Transport{DisableKeepAlives: true}}, book}
 }
 
 // await waits until the status says each of the texts, and returns it.
 func (h head) await(texts ...string) string {
 	h.Helper()
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(50 * time.Millisecond) {
-		var status strings.Builder
-		must(h, run(h.Context(), []string{"status", h.address}, &status, nil))
-		if !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(status.String(), text) }) {
-			return status.String()
-		}
-		if time.Now().After(deadline) {
-			h.Fatalf("the status lacks one of %q:\n%s", texts, &status)
-		}
-	}
+	return until(h, func() string { return h.status() }, texts...)
+}
+
+func (h head) status(options ...string) string {
+	var status strings.Builder
+	must(h, run(h.Context(), slices.Concat([]string{"status"}, options, []string{h.address}), &status, nil))
+	return status.String()
+}
+
+// awaitLog waits until the log says each of the texts, and returns it.
+func (h head) awaitLog(texts ...string) string {
+	h.Helper()
+	return until(h, h.log.String, texts...)
 }
 
 const offered = "MiB\n    0 downloading"
@@ -93,8 +152,14 @@ func (h head) refuses(size int, why string, offsets ...string) {
 	}
 }
 
-// download runs a node that holds the first bytes of the boot server's file.
+// download runs a node with a pin, which holds the first bytes of the boot server's file.
 func (h head) download(content []byte, held int) ([]byte, error) {
+	got, _, err := h.runNode(content, held, true)
+	return got, err
+}
+
+// runNode returns the node's first report too.
+func (h head) runNode(content []byte, held int, verified bool) (_ []byte, first swarm.Report, _ error) {
 	draft, err := payload.NewDraft("the file")
 	must(h, err)
 	h.Cleanup(func() { must(h, draft.Close()) })
@@ -106,12 +171,16 @@ func (h head) download(content []byte, held int) ([]byte, error) {
 	sum := sha256.Sum256(content[:swarm.SampleSize])
 	job, err := json.Marshal(swarm.Job{
 		Server: netip.MustParseAddrPort(h.address), Interface: "lo", Size: int64(len(content)), Date: date.Unix(),
-		Offsets: []int64{0}, Sum: sum[:], Held: []swarm.Range{{End: int64(held)}},
+		Offsets: []int64{0}, Sum: sum[:], Held: []swarm.Range{{End: int64(held)}}, Verified: verified,
 	})
 	must(h, err)
 	input, release := io.Pipe()
-	err = runNode(h.Context(), io.MultiReader(bytes.NewReader(job), input), closeWhenDone{release}, writer, reader)
-	return memory, errors.Join(err, reader.Close(), release.Close())
+	var reports logBook
+	err = runNode(h.Context(), io.MultiReader(bytes.NewReader(job), input), io.MultiWriter(&reports, closeWhenDone{release}), writer, reader)
+	if reports.String() != "" {
+		must(h, json.NewDecoder(strings.NewReader(reports.String())).Decode(&first))
+	}
+	return memory, first, errors.Join(err, reader.Close(), release.Close())
 }
 
 // closeWhenDone plays ibboot, with a kernel that loads at once.
@@ -126,7 +195,7 @@ func (c closeWhenDone) Write(report []byte) (int, error) {
 
 func TestANodeGetsTheFileAndKeepsWhatItHad(t *testing.T) {
 	t.Parallel()
-	dir, content := t.TempDir(), noise(t, swarm.MinSize+12345, 1)
+	dir, content := publicDir(t), noise(t, swarm.MinSize+12345, 1)
 	write(t, dir+"/sub/image", content)
 	h := newHead(t, dir)
 	h.await(offered)
@@ -147,7 +216,7 @@ func TestANodeGetsTheFileAndKeepsWhatItHad(t *testing.T) {
 
 func TestAFileIsNotOfferedWhileItIsWritten(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
+	dir := publicDir(t)
 	write(t, dir+"/image", noise(t, swarm.MinSize, 1))
 	writer, err := os.OpenFile(dir+"/image", os.O_WRONLY, 0)
 	must(t, err)
@@ -161,7 +230,7 @@ func TestAFileIsNotOfferedWhileItIsWritten(t *testing.T) {
 
 func TestARewrittenFileIsNeverOfferedAsItWas(t *testing.T) {
 	t.Parallel()
-	dir, rebuilt := t.TempDir(), noise(t, swarm.MinSize, 2)
+	dir, rebuilt := publicDir(t), noise(t, swarm.MinSize, 2)
 	write(t, dir+"/image", noise(t, swarm.MinSize, 1))
 	h := newHead(t, dir)
 	h.await(offered)
@@ -179,12 +248,12 @@ func TestARewrittenFileIsNeverOfferedAsItWas(t *testing.T) {
 	must(t, os.Remove(dir+"/image"))
 	h.refuses(swarm.MinSize, "no file in its folders has 4194304 bytes and the date 2024-05-06T07:08:09Z")
 	must(t, os.Remove(dir))
-	h.await("warning: " + dir + " cannot be read: no such file")
+	h.await("warning: " + dir + " is left out: it cannot be read: no such file")
 }
 
 func TestTwinsAreRefusedAndCopiesAreNot(t *testing.T) {
 	t.Parallel()
-	one, two, content := t.TempDir(), t.TempDir(), noise(t, swarm.MinSize, 1)
+	one, two, content := publicDir(t), publicDir(t), noise(t, swarm.MinSize, 1)
 	write(t, one+"/image", content)
 	write(t, two+"/image", content)
 	h := newHead(t, one, two, one)
@@ -194,14 +263,13 @@ func TestTwinsAreRefusedAndCopiesAreNot(t *testing.T) {
 
 	content[len(content)/2]++
 	write(t, two+"/twin", content)
-	h.refuses(swarm.MinSize, "size and date")
 	h.await("the same size and date, but differ")
 	h.refuses(swarm.MinSize, "but differ")
 }
 
 func TestNothingOutsideTheFoldersIsOffered(t *testing.T) {
 	t.Parallel()
-	dir, outside := t.TempDir(), t.TempDir()
+	dir, outside := publicDir(t), publicDir(t)
 	write(t, dir+"/image", noise(t, swarm.MinSize, 1))
 	write(t, dir+"/small", noise(t, swarm.MinSize-1, 1))
 	write(t, outside+"/secret", noise(t, swarm.MinSize+1, 1))
@@ -210,20 +278,16 @@ func TestNothingOutsideTheFoldersIsOffered(t *testing.T) {
 		os.Symlink(dir+"/image", dir+"/latest"), os.Link(dir+"/image", dir+"/same"), os.Symlink(".", dir+"/here"),
 		os.Symlink("loop", dir+"/loop"), syscall.Mkfifo(dir+"/pipe", 0o600)))
 	h := newHead(t, dir)
-	if status := h.await("image, 4.0 "+offered, "link, 4.0 MiB\n    not offered: it is a link out", "folder is a link out"); strings.Count(status, "\n") != 5 {
+	if status := h.await("image, 4.0 "+offered, "link is left out: it is a link out", "folder is left out: it is a link out"); strings.Count(status, "warning") != 2 || strings.Count(status, " MiB\n") != 1 {
 		t.Errorf("the status is\n%s", status)
 	}
 	h.refuses(swarm.MinSize-1, "no file")
-	h.refuses(swarm.MinSize+1, "a link out")
+	h.refuses(swarm.MinSize+1, "no file")
 	h.refuses(swarm.MinSize+2, "no file")
 	for _, path := range []string{dir + "/link", dir + "/folder/hidden", outside + "/secret", dir + "/../" + filepath.Base(outside) + "/secret"} {
 		if _, err := h.get(t.Context(), torrentPath+path+".torrent", nil); err == nil {
 			t.Errorf("%s has a torrent", path)
 		}
-	}
-	// A link may also take a file's place between the scan and the hashing.
-	if content, err := (&file{folder: dir, name: "link"}).open(); err == nil {
-		t.Errorf("the link was followed: %v", content.Close())
 	}
 
 	body, err := h.get(t.Context(), torrentPath+dir+"/image.torrent", nil)
@@ -237,7 +301,7 @@ func TestNothingOutsideTheFoldersIsOffered(t *testing.T) {
 
 func TestARequestsCostIsBounded(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
+	dir := publicDir(t)
 	write(t, dir+"/image", noise(t, swarm.MinSize, 1))
 	h := newHead(t, dir)
 	h.await(offered)
@@ -280,7 +344,7 @@ func TestBadCommandLines(t *testing.T) {
 	for line, why := range map[string]string{
 		"": "a command is missing", "serve": "needs a folder", "serve -port 1 .": "-port", "seed .": "not a command",
 		"serve -listen 127.0.0.1:0 /absent": "no such file", "serve -listen 127.0.0.1:0 main.go": "not a folder", "serve -listen 127.0.0.1:99999 .": "invalid port",
-		"serve -listen 99999 .": "invalid port", "serve . -listen 127.0.0.1:0": "before the folders",
+		"serve -listen 99999 .": "invalid port", "serve . -listen 127.0.0.1:0": "before the folders", "status head -json": "options go before",
 	} {
 		if err := run(ctx, strings.Fields(line), io.Discard, io.Discard); err == nil || !strings.Contains(err.Error(), why) {
 			t.Errorf("%q gives %v", line, err)
@@ -291,7 +355,7 @@ func TestBadCommandLines(t *testing.T) {
 // BenchmarkTransfer is for profiling. It runs the server and one node in this
 // process: go test -run '^$' -bench Transfer -cpuprofile cpu.out ./cmd/ibboot-swarm
 func BenchmarkTransfer(b *testing.B) {
-	dir, content := b.TempDir(), noise(b, 1<<30, 1)
+	dir, content := publicDir(b), noise(b, 1<<30, 1)
 	write(b, dir+"/image", content)
 	h := newHead(b, dir)
 	h.await("GiB\n    0 downloading")

@@ -15,6 +15,8 @@ _ibboot() {
 	elif [[ ${1##*/} == ibboot-swarm ]] && ((COMP_CWORD == 1)); then
 		mapfile -t COMPREPLY < <(compgen -W "serve status version -help" -- "$word")
 		return
+	elif [[ ${1##*/} == ibboot-swarm ]]; then
+		command+=("${COMP_WORDS[1]}")
 	fi
 	help=$("${command[@]}" -help 2>&1)
 

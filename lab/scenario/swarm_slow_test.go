@@ -3,9 +3,12 @@
 package scenario
 
 import (
+	"compress/gzip"
+	"errors"
 	"io"
 	"math/rand/v2"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/ibboot/ibboot/lab/fixture"
@@ -18,11 +21,15 @@ func TestSwarmOverIPoIB(t *testing.T) {
 	t.Parallel()
 	padding, err := io.ReadAll(io.LimitReader(rand.NewChaCha8([32]byte{}), 8<<20))
 	check(t, err)
+	var packed strings.Builder // so that it has a proof
+	z := gzip.NewWriter(&packed)
+	_, err = io.WriteString(z, vm.Initrd(t, vm.Files{"padding": string(padding)}))
+	check(t, errors.Join(err, z.Close()))
 	f := vm.New(t)
 	head := f.Head(vm.Servers{
 		Machine: vm.Machine{Memory: 512, Modules: []string{"sch_tbf"}, Programs: []string{"tc", fixture.Program(t, "./cmd/ibboot-swarm")}},
 		Nginx:   "location = /initrd { limit_rate 20k; }",
-		Publish: vm.Files{"initrd": vm.Initrd(t, vm.Files{"padding": string(padding)})},
+		Publish: vm.Files{"initrd": packed.String()},
 	})
 	head.Run("touch -t 202405060708 /srv/initrd; tc qdisc add dev ib0 root tbf rate 4mbit burst 64k latency 100ms")
 	head.Spawn("ibboot-swarm serve /srv")

@@ -46,7 +46,7 @@ func (r *room) measure(name string, nodes []*node, size, rate float64, start fun
 // thirteen minutes.
 func startHTTP(b *testing.B, count int, size int64, rate int) func(limit float64) (seconds float64) {
 	r := newRoom(b)
-	sum := r.publish("images/image", noise(size, 1), date)
+	sum := r.publish("images/image", image(size, 1), date)
 	r.limit(rate)
 	nodes, began := r.nodes(count), time.Now()
 	for _, n := range nodes {
@@ -102,7 +102,7 @@ func BenchmarkSwarmRoom(b *testing.B) {
 	const size, rate = 12 * mib, mib
 	finishHTTP := startHTTP(b, 64, size, rate)
 	r := newRoom(b)
-	sum := r.publish("images/image", noise(size, 1), date)
+	sum := r.publish("images/image", image(size, 1), date)
 	r.serve("image")
 	r.limit(rate)
 	nodes := r.nodes(64)
@@ -146,27 +146,44 @@ func BenchmarkSwarmRoom(b *testing.B) {
 	goal(b, plain/all.seconds, "x-http-at-least", plain >= 8*all.seconds, "at least 8")
 }
 
-// BenchmarkSwarmAlone shows what the option costs a node whose server is fast.
+// BenchmarkSwarmAlone shows what the option costs a lone node, which has no peer
+// to gain from.
 func BenchmarkSwarmAlone(b *testing.B) {
-	const rounds = 7
 	r := newRoom(b)
-	sum := r.publish("images/image", noise(gib, 1), date)
+	sum := r.publish("images/image", image(gib, 1), date)
 	r.serve("image")
 	nodes := r.nodes(1)
-	var seconds [2][]float64
-	for i := range 2*rounds + 1 {
+	timed := func(server string) float64 {
 		began := time.Now()
-		nodes[0].boot("image", "-swarm", []string{"", headAddr}[i%2])
-		if expect(nodes, sum); i > 0 { // the first run takes memory from a virtual machine's host
-			seconds[i%2] = append(seconds[i%2], nodes[0].endedAt.Sub(began).Seconds())
-		}
+		nodes[0].boot("image", "-swarm", server)
+		expect(nodes, sum)
+		return nodes[0].endedAt.Sub(began).Seconds()
 	}
-	for i, name := range []string{"HTTP", "with swarm="} {
-		slices.Sort(seconds[i])
-		fmt.Printf("    %-22s %6.3f s (%.3f to %.3f, %d runs)\n", name, seconds[i][rounds/2], seconds[i][0], seconds[i][rounds-1], rounds)
+	timed("") // the first run takes memory from a virtual machine's host
+	for _, link := range []struct {
+		name         string
+		rate, rounds int
+	}{{"open", 0, 7}, {"170MiBps", 170 * mib, 3}, {"50MiBps", 50 * mib, 3}} {
+		b.Run(link.name, func(b *testing.B) {
+			if link.rate > 0 {
+				r.limit(link.rate)
+			}
+			var plain, shared []float64
+			for range link.rounds {
+				plain, shared = append(plain, timed("")), append(shared, timed(headAddr))
+			}
+			ratio := summarize("with swarm=", shared) / summarize("HTTP", plain)
+			goal(b, ratio, "x-http-time", ratio <= 1.25, "at most 1.25")
+		})
 	}
-	ratio := seconds[1][rounds/2] / seconds[0][rounds/2]
-	goal(b, ratio, "x-http-time", ratio <= 1.25, "at most 1.25")
+}
+
+// summarize prints a line about some seconds, and returns their median.
+func summarize(name string, seconds []float64) float64 {
+	slices.Sort(seconds)
+	n := len(seconds)
+	fmt.Printf("    %-28s %6.3f s (%.3f to %.3f, %d runs)\n", name, seconds[n/2], seconds[0], seconds[n-1], n)
+	return seconds[n/2]
 }
 
 // BenchmarkSwarmEngine measures the engine's memory and processor time. Only
@@ -178,7 +195,7 @@ func BenchmarkSwarmEngine(b *testing.B) {
 	}{{200 * mib, 1}, {200 * mib, 12}, {2 * gib, 1}, {2 * gib, 2}} {
 		b.Run(fmt.Sprintf("%dMiB-%dnodes", c.size/mib, c.nodes), func(b *testing.B) {
 			r := newRoom(b, "limit_rate 100k;")
-			sum := r.publish("images/image", noise(c.size, 1), date)
+			sum := r.publish("images/image", image(c.size, 1), date)
 			r.serve("image")
 			nodes := r.nodes(c.nodes)
 			began := time.Now()

@@ -53,7 +53,7 @@ func seedWithAria2(r *room, content io.Reader) (sent func() float64) {
 func TestAnotherClientSeeds(t *testing.T) {
 	r, sum := slowRoom(t)
 	r.limit(testRate / 8)
-	sent := seedWithAria2(r, noise(testSize, 1))
+	sent := seedWithAria2(r, image(testSize, 1))
 	nodes := r.nodes(3)
 	share(nodes, "image")
 	expect(nodes, sum, bySwarm)
@@ -65,7 +65,7 @@ func TestAnotherClientSeeds(t *testing.T) {
 func TestAPeerSendsBadPieces(t *testing.T) {
 	r, sum := slowRoom(t)
 	r.limit(testRate / 2)
-	sent := seedWithAria2(r, noise(testSize, 2))
+	sent := seedWithAria2(r, image(testSize, 2))
 	nodes := r.nodes(3)
 	share(nodes, "image")
 	if expect(nodes, sum, bySwarm); sent() < 128<<10 {
@@ -104,9 +104,9 @@ func TestServerStartsLate(t *testing.T) {
 
 func TestImageIsReplacedMidway(t *testing.T) {
 	for name, replace := range map[string]func(*room) string{
-		"by renaming": func(r *room) string { return r.publish("images/image", noise(testSize, 2), date.Add(time.Hour)) },
+		"by renaming": func(r *room) string { return r.publish("images/image", image(testSize, 2), date.Add(time.Hour)) },
 		"in place": func(r *room) string {
-			content, err := io.ReadAll(noise(testSize, 2))
+			content, err := io.ReadAll(image(testSize, 2))
 			fixture.Check(r, err)
 			f, err := os.OpenFile(r.root+"/images/image", os.O_WRONLY, 0)
 			fixture.Check(r, err)
@@ -143,13 +143,13 @@ func TestEngineHangs(t *testing.T) {
 func TestANodeReturnsToTheSwarmIfHTTPIsSlowerStill(t *testing.T) {
 	t.Parallel()
 	r := newRoom(t, "if (-f $document_root/busy) { set $limit_rate 4k; }")
-	sum := r.publish("images/image", noise(testSize, 1), date)
+	sum := r.publish("images/image", image(testSize, 1), date)
 	r.serve("image")
 	r.limit(testRate)
 	nodes := r.nodes(1)
 	r.startEngines(nodes)
 	r.limit(testRate / 16)
-	r.publish("busy", noise(0, 0), date)
+	r.publish("busy", strings.NewReader(""), date)
 	r.await(nodes, byHTTP)
 	r.until("the node returns", func() bool { return strings.Count(nodes[0].log(), "asking the swarm") > 1 })
 	r.limit(testRate)
@@ -160,11 +160,10 @@ func TestANodeReturnsToTheSwarmIfHTTPIsSlowerStill(t *testing.T) {
 	}
 }
 
-// Samples cannot show this twin, so only the pin does.
 func TestAPinCatchesATwinThatTheServerLacks(t *testing.T) {
 	r, _ := slowRoom(t)
 	nodes := r.nodes(1)
-	other := r.publish("outside/twin", twin(t, 1), date)
+	other := r.publish("outside/twin", twin(), date)
 	share(nodes, "twin?pin=sha256="+other)
 	expect(nodes, other, "SHA-256 matches")
 	if !regexp.MustCompile("it came from the swarm|other content").MatchString(nodes[0].log()) {

@@ -7,11 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -59,6 +59,7 @@ func newRoom(t testing.TB, nginxConfig ...string) *room {
 	root, err := os.MkdirTemp("/dev/shm", "swarm")
 	fixture.Check(t, err)
 	t.Cleanup(func() { fixture.Check(t, os.RemoveAll(root)) })
+	fixture.Check(t, os.Chmod(root, 0o755)) // or the swarm server would offer nothing in it
 	r := &room{TB: t, router: netns.New(t), root: root, ibboot: fixture.ProgramFor(t, runtime.GOARCH, "./cmd/ibboot")}
 	r.router.Sysctl("ipv4/ip_forward", "1")
 	r.head, _ = r.host()
@@ -89,7 +90,8 @@ func (r *room) host() (*netns.Namespace, string) {
 
 // limit holds the head's link to a rate in bytes a second.
 func (r *room) limit(rate int) {
-	r.head.Run("tc", "qdisc", "replace", "dev", eth0, "root", "tbf", "rate", fmt.Sprint(rate*8, "bit"), "burst", "64k", "latency", "100ms")
+	r.head.Run("tc", "qdisc", "replace", "dev", eth0, "root", "tbf", "rate", fmt.Sprint(rate*8, "bit"),
+		"burst", fmt.Sprint(max(64<<10, rate/100)), "latency", "100ms")
 }
 
 // sent returns how many bytes have left the head, with all headers.
@@ -106,10 +108,6 @@ func sentBy(t testing.TB, n *netns.Namespace) (bytes float64) {
 	return bytes
 }
 
-func noise(size int64, seed byte) io.Reader {
-	return io.LimitReader(rand.NewChaCha8([32]byte{seed}), size)
-}
-
 // publish puts a file in place in one step, and returns its SHA-256.
 func (r *room) publish(name string, content io.Reader, date time.Time) string {
 	path, h := filepath.Join(r.root, name), sha256.New()
@@ -120,9 +118,13 @@ func (r *room) publish(name string, content io.Reader, date time.Time) string {
 	return fmt.Sprintf("%x", h.Sum(nil))
 }
 
+func swarmProgram(t testing.TB) string {
+	return fixture.ProgramFor(t, runtime.GOARCH, "./cmd/ibboot-swarm")
+}
+
 // serve starts the swarm server, and waits until it offers the named images.
 func (r *room) serve(names ...string) {
-	r.server = r.head.Daemon("listening", fixture.ProgramFor(r, runtime.GOARCH, "./cmd/ibboot-swarm"), "serve", r.root+"/images")
+	r.server = r.head.Daemon("listening", swarmProgram(r), "serve", "-listen", headAddr, r.root+"/images")
 	for _, name := range names {
 		r.server.Await(name + ": offering")
 	}
@@ -133,6 +135,7 @@ type node struct {
 	*netns.Namespace
 	room             *room
 	address, gateway string
+	program          []string // the command that is ibboot
 
 	cmd     *exec.Cmd
 	out     bytes.Buffer
@@ -144,7 +147,7 @@ type node struct {
 
 func (r *room) nodes(count int) (nodes []*node) {
 	for range count {
-		n := &node{room: r, logPath: r.TempDir() + "/log"}
+		n := &node{room: r, program: []string{r.ibboot}, logPath: r.TempDir() + "/log"}
 		n.Namespace, n.address, n.gateway = r.machine()
 		nodes = append(nodes, n)
 	}
@@ -155,7 +158,7 @@ func (r *room) nodes(count int) (nodes []*node) {
 func (n *node) boot(image string, options ...string) {
 	name, query, _ := strings.Cut(image, "?")
 	url := fmt.Sprintf("http://%s/ipxe/%s/%s?%s", headAddr, name, strings.ReplaceAll(n.address, ".", "_"), query)
-	n.start(append([]string{n.room.ibboot, "boot", "-dry-run", "-json", "-timeout", "600", "-port", eth0, "-ip", n.address + "/24," + n.gateway, "-url", url}, options...))
+	n.start(slices.Concat(n.program, []string{"boot", "-dry-run", "-json", "-timeout", "600", "-port", eth0, "-ip", n.address + "/24," + n.gateway, "-url", url}, options))
 }
 
 func (n *node) start(command []string) {
@@ -243,7 +246,7 @@ func (r *room) torrentFile(image string) string {
 func aria2(torrent, dir string, options ...string) []string {
 	return append([]string{
 		"aria2c", "--no-conf", "--enable-dht=false", "--enable-dht6=false", "--bt-enable-lpd=false", "--enable-peer-exchange=false",
-		"--no-proxy=" + headAddr, "--file-allocation=none", "--seed-ratio=0", "--dir=" + dir, torrent,
+		"--no-proxy=" + headAddr, "--show-console-readout=false", "--summary-interval=0", "--file-allocation=none", "--seed-ratio=0", "--dir=" + dir, torrent,
 	}, options...)
 }
 
@@ -254,7 +257,7 @@ const testSize, testRate = 10 * mib, 5 * mib / 2
 func slowRoom(t *testing.T) (r *room, sum string) {
 	t.Parallel()
 	r = newRoom(t)
-	sum = r.publish("images/image", noise(testSize, 1), date)
+	sum = r.publish("images/image", image(testSize, 1), date)
 	r.serve("image")
 	r.limit(testRate)
 	return r, sum
@@ -299,5 +302,5 @@ func (r *room) await(nodes []*node, text string) {
 }
 
 func (r *room) status() string {
-	return r.router.Run(fixture.ProgramFor(r, runtime.GOARCH, "./cmd/ibboot-swarm"), "status", headAddr)
+	return r.router.Run(swarmProgram(r), "status", headAddr)
 }

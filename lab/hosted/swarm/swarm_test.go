@@ -1,7 +1,6 @@
 package swarm
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"net"
@@ -66,7 +65,7 @@ func watch(n *netns.Namespace, allowed []string) (strays func() string) {
 func TestPacketsGoOnlyToTheServerAndItsPeers(t *testing.T) {
 	t.Parallel()
 	r := newRoom(t)
-	sum := r.publish("images/image", noise(testSize, 1), date)
+	sum := r.publish("images/image", image(testSize, 1), date)
 	nodes := r.nodes(3)
 	allowed := []string{headAddr}
 	for _, n := range nodes {
@@ -113,38 +112,19 @@ func hasOtherUsers(t *testing.T) bool {
 	return strings.Fields(fixture.ReadFile(t, "/proc/self/uid_map"))[2] != "1"
 }
 
-// twin returns the test image, with some bytes changed from its middle on.
-func twin(t *testing.T, changed int) io.Reader {
-	content, err := io.ReadAll(noise(testSize, 1))
-	fixture.Check(t, err)
-	for i := range changed {
-		content[testSize/2+i]++
-	}
-	return bytes.NewReader(content)
-}
+// twin returns the test image for another node. Only its host name differs.
+func twin() io.Reader { return packed(archive(testSize, 1, "n002")) }
 
-func TestTwinsAreNeverConfused(t *testing.T) {
-	t.Run("both in the folder, one byte apart", func(t *testing.T) {
-		r, sum := slowRoom(t)
-		nodes := r.nodes(2)
-		r.limit(testRate / 2)
-		// The server has had no time to notice the twin.
-		other := r.publish("images/twin", twin(t, 1), date)
-		share(nodes[:1], "image")
-		share(nodes[1:], "twin")
-		r.await(nodes, byHTTP)
-		r.limit(10 * testRate)
-		expect(nodes[:1], sum, byHTTP, "size and date")
-		expect(nodes[1:], other, byHTTP, "size and date")
-	})
-	t.Run("one unknown to the server", func(t *testing.T) {
-		r, _ := slowRoom(t)
-		nodes := r.nodes(1)
-		r.limit(testRate / 2)
-		other := r.publish("outside/twin", twin(t, 4*mib), date)
-		share(nodes, "twin")
-		r.await(nodes, byHTTP)
-		r.limit(10 * testRate)
-		expect(nodes, other, "same size and date as the boot server's, but other content"+byHTTP)
-	})
+func TestTwinsInTheFolderAreNeverConfused(t *testing.T) {
+	r, sum := slowRoom(t)
+	nodes := r.nodes(2)
+	r.limit(testRate / 2)
+	other := r.publish("images/twin", twin(), date)
+	r.server.Await("twin: offering")
+	share(nodes[:1], "image")
+	share(nodes[1:], "twin")
+	r.await(nodes, "size and date")
+	r.limit(10 * testRate)
+	expect(nodes[:1], sum)
+	expect(nodes[1:], other)
 }
