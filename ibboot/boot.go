@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/ibboot/ibboot/internal/fetch/download"
+	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/lease"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/report"
@@ -23,7 +23,7 @@ import (
 //	link     Raise            internal/port/link.go: brings up IPoIB
 //	lease    Acquire, Apply   internal/lease/lease.go: asks DHCP, sets the address
 //	script   script.Run       internal/script/script.go: follows the site's config
-//	files    Downloader.Get   internal/fetch/download: fetches what that asks for
+//	files    Downloader.Get   internal/fetch/boot.go: fetches what that asks for
 //	kexec    finish           here, and entry.go: the hand-over, and the load
 //
 // The receivers are in ports.go, and their cfg in settings.go.
@@ -98,7 +98,7 @@ func (b boot) run(ctx context.Context) (outcome, error) {
 	b.status.Enter(report.Script)
 	cfg := b.cfg
 	b.node.Build = cfg.build.id
-	downloads := download.New(download.Config{
+	downloads := fetch.NewDownloader(fetch.Config{
 		Route: b.network.Route, Trust: cfg.trust, Proxy: cfg.Proxy, Mirrors: cfg.Mirrors, Swarm: cfg.swarm, Seed: b.seed, Status: b.status,
 		Files: b.localFiles, CheckSize: b.checkSize, Trial: cfg.DryRun, OtherPortReady: b.turn.otherReady, AnswerTimeout: cfg.AnswerTimeout,
 	})

@@ -14,7 +14,7 @@ import (
 	"testing/fstest"
 	"time"
 
-	"github.com/ibboot/ibboot/internal/fetch/download"
+	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/handoff"
 	"github.com/ibboot/ibboot/internal/image"
 	"github.com/ibboot/ibboot/internal/payload/sniff/sample"
@@ -50,7 +50,7 @@ func (l *fakeLease) DHCP(_ context.Context, r env.DHCPRequest) error {
 	return nil
 }
 
-func (*fakeLease) Route() download.Route { return download.Route{HostName: "n001"} }
+func (*fakeLease) Route() fetch.Route { return fetch.Route{HostName: "n001"} }
 
 func (*fakeLease) WhileAlive(ctx context.Context, work func(context.Context) error) error {
 	return work(ctx)

@@ -10,7 +10,7 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/ibboot/ibboot/internal/fetch/download"
+	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/image"
 	"github.com/ibboot/ibboot/internal/lease"
 	"github.com/ibboot/ibboot/internal/lease/dhcp"
@@ -132,7 +132,7 @@ func (n planNetwork) Describe() env.Link                        { return n.link 
 func (n planNetwork) BootFile() (string, error)                 { return n.bootFile, nil }
 func (planNetwork) DHCP(context.Context, env.DHCPRequest) error { return nil }
 func (planNetwork) SetAddress(env.Address) error                { return nil }
-func (planNetwork) Route() download.Route                       { return download.Route{} }
+func (planNetwork) Route() fetch.Route                          { return fetch.Route{} }
 
 func (q Question) network(cfg Config, node env.Node) (_ planNetwork, err error) {
 	link := env.Link{Up: true, GUID: uint64(q.GUID), MAC: cfg.MAC, PKey: uint16(cfg.PKey)}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/ibboot/ibboot/internal/fetch/download"
+	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/handoff"
 	"github.com/ibboot/ibboot/internal/port"
 	"github.com/ibboot/ibboot/internal/report"
@@ -44,7 +44,7 @@ type leasedMachinePort struct {
 // A network is where a boot gets its boot file, and its route to the servers.
 type network interface {
 	script.Network
-	Route() download.Route
+	Route() fetch.Route
 }
 
 // A heldLease is a *lease.Held.

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/ibboot/ibboot/internal/fetch"
+	"github.com/ibboot/ibboot/internal/fetch/web"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/report/syslog"
 )
@@ -45,7 +45,7 @@ func (p leasedMachinePort) forwardLog(ctx context.Context) (stop func()) {
 	case "":
 		return func() {}
 	}
-	client := &fetch.Client{Interface: route.Interface, DNS: route.DNS, Search: route.Search}
+	client := &web.Client{Interface: route.Interface, DNS: route.DNS, Search: route.Search}
 	dial := func(ctx context.Context) (io.WriteCloser, error) { return client.Dial(ctx, "udp", server) }
 
 	// The last lines are the ones most wanted, so they outlive ctx.

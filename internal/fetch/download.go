@@ -2,181 +2,161 @@ package fetch
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
-	"github.com/ibboot/ibboot/internal/errs"
+	"github.com/ibboot/ibboot/internal/fetch/assembly"
+	"github.com/ibboot/ibboot/internal/fetch/trust"
+	"github.com/ibboot/ibboot/internal/fetch/web"
 	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/retry"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
-// A download gets one file, in as many attempts as it takes. It chooses where
-// to try next and when; a source moves the bytes, and a verifier checks them.
+// A download is what is wanted of one file, and what has been learnt about it.
 type download struct {
-	client  *Client
-	request Request
-	origin  *url.URL // the URL that was asked for, without its fragment
-	digest  []byte   // the SHA-256 that the URL asks for, if any
-	signed  bool     // whether the file needs a signature
-	peek    int64    // stop after this many bytes, if not zero
+	client   *Client
+	log      report.Logger
+	request  Request
+	url      *url.URL // that was asked for, without its fragment
+	fragment string
 
-	checkSize func(size int64) error // may be nil
+	// At most one of these is set, if less than the file is wanted.
+	peek   int64           // its first bytes
+	sample *assembly.Range // a range, and its version
 
-	server      *location // the origin's
+	freshness    web.Freshness // the least that caches are asked for
+	noCopies     bool          // leave the mirrors and the swarm out
+	stopOnChange bool          // end with a *RestartError if the file changes
+	oneTry       bool
+
+	file        *assembly.File
+	server      *location
 	mirrors     []*location
 	whyNoMirror string
-
-	meter      meter
-	furthest   int64     // the most bytes that an attempt has held
-	advanced   time.Time // when that last grew
-	mixed      bool      // parts that were joined without proof failed their check
-	mismatch   error     // a check that the origin's file failed, before it was asked again
-	provenance string    // of the finished file, for the log
+	checks
 }
 
+func (c *Client) newDownload(u *url.URL, r Request) *download {
+	bare := *u
+	bare.Scheme, bare.Fragment, bare.RawFragment = strings.ToLower(u.Scheme), "", ""
+	d := &download{client: c, log: c.Logger(), request: r, url: &bare, fragment: u.Fragment}
+	d.server = &location{download: d, role: bootServer, name: "the boot server", url: d.url}
+	return d
+}
+
+// get returns the whole file, verified.
+func (d *download) get(ctx context.Context) (_ *payload.File, err error) {
+	if d.digest, err = digestIn(d.fragment); err != nil {
+		named := *d.url
+		named.Fragment = d.fragment // which may be the end of a password
+		return nil, &Error{Redact(&named), err}
+	}
+	d.signed = d.client.Trust.Locked() && (d.request.Method != http.MethodHead || !isHTTP(d.url))
+	if !d.noCopies {
+		d.mirrors, d.whyNoMirror = d.findMirrors()
+	}
+	start := time.Now()
+	f, err := d.run(ctx)
+	if err == nil && d.digest == nil && d.signature == nil {
+		f, err = d.settleDoubts(ctx, f)
+	}
+	if err == nil {
+		d.log.Printf("%s: %s%s", Redact(d.url), summary(f.Size(), time.Since(start)), d.provenance(f))
+	}
+	return f, err
+}
+
+// read returns the bytes of a small download, which needs no signature.
+func (d *download) read(ctx context.Context) ([]byte, error) {
+	f, err := d.run(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return readAll(f)
+}
+
+// run has the scheduler get the file. Every failure is an *Error.
 func (d *download) run(ctx context.Context) (*payload.File, error) {
-	name := Redact(d.origin)
-	d.server = d.locate(d.origin)
-	d.mirrors, d.whyNoMirror = d.locateMirrors()
-	locations := append([]*location{d.server}, d.mirrors...)
-	d.progressed()
-	stop := d.meter.report(d.client, name)
-	f, err := d.retry(ctx)
+	d.file = assembly.New(assembly.Config{Admit: d.admit, Grow: d.grow, StopAfter: d.peek})
+	stop := d.reportProgress()
+	f, err := newScheduler(ctx, d).run(ctx)
 	stop()
 	if err != nil && d.mismatch != nil && !failedCheck(err) {
 		// The later error must not hide a failed check from a script.
 		err = fmt.Errorf("%w; asking again gave: %s", d.mismatch, text.OneLine(err))
 	}
-	for _, l := range locations {
-		err = errors.Join(err, l.partial.discard())
+	if d.origins = d.file.Origins(); err == nil {
+		return f, nil
 	}
-	if err != nil {
-		return nil, &Error{name, errors.Join(err, f.Close())}
-	}
-	return f, nil
+	return nil, &Error{Redact(d.url), errors.Join(err, d.file.Discard())}
 }
 
-// retry asks the good mirrors, the origin, and the mirrors that have failed
-// before, and then waits and begins again. Only the origin's errors count.
-func (d *download) retry(ctx context.Context) (*payload.File, error) {
-	backoff := retry.New(d.client.Seed, d.client.tuned().firstWait, d.client.tuned().longestWait)
-	var last error
-	for {
-		furthest := d.furthest
-		if f := d.tryMirrors(ctx, false); f != nil {
-			return f, nil
-		}
-		f, err := d.try(ctx, d.server)
-		switch {
-		case err == nil:
-			return f, nil
-		case ctx.Err() != nil && d.wasArriving():
-			return nil, advise(interrupted(ctx, last), "the file was still arriving; if the time ran out, raise the timeout option")
-		case ctx.Err() != nil:
-			return nil, interrupted(ctx, last)
-		case errors.Is(err, ErrTimedOut) && last != nil && !errs.Has[*SignatureError](err):
-			return nil, d.timedOut(last)
-		case errors.Is(err, ErrTimedOut) || !retryable(err):
-			return nil, err
-		}
-		last = err
-		if d.server.gained == 0 || !d.server.partial.resumable() || errs.Has[slowError](err) {
-			if f := d.tryMirrors(ctx, true); f != nil {
-				return f, nil
-			}
-		}
-		if errs.Has[unreachable](err) {
-			d.pardonMirrors()
-		}
-		if d.furthest > furthest {
-			backoff.Reset()
-		}
-		// Jitter comes on top of Retry-After, which is the same for every node.
-		if err := d.pause(ctx, retryAfter(err)+backoff.Next(), err); err != nil {
-			return nil, err
+// partial reports whether less than the file is wanted. Nothing checks that.
+func (d *download) partial() bool { return d.peek > 0 || d.sample != nil }
+
+// admit checks what can be checked before the download, and returns the hashes
+// to compute during it.
+func (d *download) admit(ctx context.Context, from *assembly.Origin) (sums assembly.Hashes, err error) {
+	if d.partial() {
+		return sums, nil
+	}
+	size := from.Version.Size
+	if err := d.checkConfigSize(size, false); err != nil {
+		return sums, err
+	}
+	if check := d.client.CheckSize; check != nil && size >= 0 {
+		if err := check(size); err != nil {
+			return sums, retry.Permanent(err)
 		}
 	}
-}
-
-// pause waits before the next round. It returns the download's error if it is
-// time to give up.
-func (d *download) pause(ctx context.Context, wait time.Duration, cause error) error {
-	if err := d.giveUp(cause); err != nil {
-		return err
-	}
-	d.announceRetry(cause, wait)
-	for wait > 0 {
-		step := min(wait, time.Second)
-		if d.request.Timeout > 0 {
-			step = min(step, d.timeLeft())
-		}
-		if retry.Sleep(ctx, step) != nil {
-			return interrupted(ctx, cause)
-		}
-		if wait -= step; wait > 0 {
-			if err := d.giveUp(cause); err != nil {
-				return err
-			}
+	d.explainNoMirror(size)
+	if d.signature = nil; d.signed && size > MaxConfig {
+		// Learn of a missing signature before the gigabytes, not after.
+		if err := d.fetchSignature(ctx, from); err != nil {
+			return sums, err
 		}
 	}
-	return nil
-}
-
-func (d *download) giveUp(cause error) error {
-	switch r := d.request; {
-	case r.Timeout > 0 && d.timeLeft() <= 0:
-		return d.timedOut(cause)
-	case r.Timeout == 0 && r.GiveUp != nil && r.GiveUp(time.Since(d.advanced), d.furthest):
-		return cause
+	if d.digest != nil || d.request.SHA256 {
+		sums.SHA256 = sha256.New()
 	}
-	return nil
-}
-
-// progressed restarts the clocks that Timeout and GiveUp go by.
-func (d *download) progressed() {
-	d.advanced = time.Now()
-	d.meter.touch()
-}
-
-// timeLeft returns what remains of the request's Timeout between attempts.
-// Bytes that only make up for lost ones are no progress.
-func (d *download) timeLeft() time.Duration {
-	return d.request.Timeout - max(d.meter.idle(), time.Since(d.advanced))
-}
-
-// timedOut returns the error for the end of Timeout. The cause may be nil.
-func (d *download) timedOut(cause error) error {
-	err := fmt.Errorf("%w of %v", ErrTimedOut, d.request.Timeout)
-	if cause == nil {
-		return advise(err, "if the server needs longer, raise --timeout in the script; otherwise look in the server's log")
+	if d.signed {
+		sums.Signature, err = trust.NewHash()
 	}
-	return fmt.Errorf("%w: %w", err, cause)
+	return sums, err
 }
 
-// wasArriving reports whether the server has sent bytes, and has not stalled since.
-func (d *download) wasArriving() bool {
-	return d.meter.received.Load() > 0 && d.meter.idle() < d.client.tuned().stall/2
+func (d *download) grow(size int64) error { return d.checkConfigSize(size, true) }
+
+func (d *download) checkConfigSize(size int64, partial bool) error {
+	if !d.request.Config || d.partial() || size <= MaxConfig {
+		return nil
+	}
+	return &payload.TooLargeError{What: "the file", Size: size, Limit: MaxConfig, Reason: "a script or config may have", Partial: partial}
 }
 
-func interrupted(ctx context.Context, last error) error {
-	if last == nil {
-		return context.Cause(ctx)
+// canResume reports whether a source could go on from what has arrived. Parts
+// are joined only if one server's validator proves that they belong together,
+// or if the whole will be verified.
+func (d *download) canResume(l *location) bool {
+	first, have := d.file.First(), d.file.Progress()
+	if l.role == peers {
+		l = d.server // the swarm goes on from the boot server's part, and proves its own
 	}
-	return fmt.Errorf("%w, after: %s", context.Cause(ctx), text.OneLine(last))
+	if first == nil || have.Held == 0 || have.Size <= 0 || first.Kind == assembly.Once || !isHTTP(l.url) {
+		return false
+	}
+	return first.Source == l.name && first.Version.Strength == assembly.Strong || d.verified(have.Size)
 }
 
-func (d *download) announceRetry(cause error, wait time.Duration) {
-	err := &Error{Redact(d.origin), cause}
-	if d.client.Retrying != nil {
-		d.client.Retrying(err, wait)
-		return
-	}
-	kept := ""
-	if part := d.server.partial; part.resumable() {
-		kept = fmt.Sprintf(", with %s kept", text.Size(part.held.Load()))
-	}
-	d.client.logf("%v; trying again in %v%s", err, wait.Round(100*time.Millisecond), kept)
+// serverCanResume reports whether the boot server has begun the file, and could go on with it.
+func (d *download) serverCanResume() bool {
+	first := d.file.First()
+	return first != nil && d.server.gave(first) && d.canResume(d.server)
 }

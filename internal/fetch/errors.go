@@ -5,19 +5,20 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/fetch/tftp"
 	"github.com/ibboot/ibboot/internal/fetch/trust"
+	"github.com/ibboot/ibboot/internal/fetch/web"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/report"
+	"github.com/ibboot/ibboot/internal/retry"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
 // ErrNotFound matches a server's answer that it has no such file.
-var ErrNotFound = errors.New("not found")
+var ErrNotFound = web.ErrNotFound
 
 // ErrTimedOut matches the end of a Request's Timeout.
 var ErrTimedOut = errors.New("no progress within the timeout")
@@ -41,39 +42,19 @@ func (e *Error) Advice() (string, []string) {
 	case errors.Is(e, ErrNotFound):
 		next = NotFoundAdvice
 	case status != nil:
-		next = status.advice()
+		next = statusAdvice(status)
 	case errs.Has[*tftp.ServerError](e) && errors.Is(e, fs.ErrPermission):
 		next = "check that the file is readable by everyone, and lies under the TFTP server's root"
 	}
 	return report.FetchFailed, []string{next}
 }
 
-// An advised error has a next step of its own.
-type advised struct {
-	error
-	next string
-}
-
-func advise(err error, next string) error { return advised{err, next} }
-
-func (e advised) Unwrap() error { return e.error }
-
-// Advice implements report.Advisor.
-func (e advised) Advice() (string, []string) { return report.FetchFailed, []string{e.next} }
+func advise(err error, next string) error { return report.Advise(err, report.FetchFailed, next) }
 
 // A StatusError is an HTTP answer that brings no file.
-type StatusError struct {
-	Code int
-	Text string
+type StatusError = web.StatusError
 
-	retryAfter time.Duration
-}
-
-func (e *StatusError) Error() string {
-	return strings.TrimSpace(fmt.Sprintf("the server answered %d %.80s", e.Code, text.Escape(e.Text)))
-}
-
-func (e *StatusError) advice() string {
+func statusAdvice(e *StatusError) string {
 	switch e.Code {
 	case http.StatusUnauthorized:
 		return "the server wants credentials: check the user and password in the URL; for Warewulf, check that the URL ends in " +
@@ -84,11 +65,6 @@ func (e *StatusError) advice() string {
 		return "the proxy wants credentials: check the user and password in ibboot.proxy"
 	}
 	return "the server is in reach, so look in its log for why it gave this answer"
-}
-
-// Is matches ErrNotFound.
-func (e *StatusError) Is(target error) bool {
-	return target == ErrNotFound && (e.Code == 404 || e.Code == 410)
 }
 
 // A DigestError is a file that does not have the SHA-256 given with its URL.
@@ -108,19 +84,15 @@ type notFound struct{ error }
 
 func (e notFound) Unwrap() []error { return []error{e.error, ErrNotFound} }
 
-// An again error is followed at once by another attempt, because the last one
-// has changed how the file is asked for. No such change can repeat for ever.
-type again struct{ error }
+// A badFile error is a whole file that has failed a check.
+type badFile struct{ error }
 
-// A spoilt error came on a kept connection, and may not come on a new one.
-type spoilt struct{ error }
+func (e badFile) Unwrap() error { return e.error }
 
-func (e spoilt) Error() string { return "on a kept connection, " + e.error.Error() }
+// A final error ends a download, whichever source was running.
+type final struct{ error }
 
-// An unreachable error is a connection that nothing answered, not even to refuse it.
-type unreachable struct{ error }
-
-func (e unreachable) Unwrap() error { return e.error }
+func (e final) Unwrap() error { return e.error }
 
 // A SignatureError is a signature that could not be fetched, though it may exist.
 type SignatureError struct{ Err error }
@@ -131,27 +103,23 @@ func (e *SignatureError) Unwrap() error { return e.Err }
 // failedCheck reports whether err is a file that lacks its digest or signature.
 func failedCheck(err error) bool { return errs.Has[*DigestError](err) || errs.Has[*trust.Error](err) }
 
-// A permanent error would happen again if the same server were asked again.
-type permanent struct{ error }
-
-func (e permanent) Unwrap() error { return e.error }
-
-func permanentf(format string, args ...any) error { return permanent{fmt.Errorf(format, args...)} }
-
 // retryable reports whether the same request could succeed later.
 func retryable(err error) bool {
+	if retry.IsPermanent(err) || errs.Has[*payload.TooLargeError](err) || failedCheck(err) || errs.Has[badFile](err) {
+		return false
+	}
 	if status, ok := errors.AsType[*StatusError](err); ok {
-		return status.Code == 202 || status.Code == 408 || status.Code == 429 || status.Code >= 500 && status.Code != 501 && status.Code != 505
+		return status.Temporary()
 	}
-	if refusal, ok := errors.AsType[*tftp.ServerError](err); ok {
-		return !refusal.Is(fs.ErrNotExist) && !refusal.Is(fs.ErrPermission)
+	if refused, ok := errors.AsType[*tftp.ServerError](err); ok {
+		return !refused.Is(fs.ErrNotExist) && !refused.Is(fs.ErrPermission)
 	}
-	return !errs.Has[permanent](err) && !errs.Has[*payload.TooLargeError](err) && !errs.Has[*DigestError](err) && !errs.Has[*trust.Error](err)
+	return true
 }
 
 func retryAfter(err error) time.Duration {
 	if status, ok := errors.AsType[*StatusError](err); ok {
-		return status.retryAfter
+		return status.RetryAfter
 	}
 	return 0
 }

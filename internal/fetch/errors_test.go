@@ -32,7 +32,7 @@ func TestAdviceFitsTheCause(t *testing.T) {
 	n.Trust = policy(t, ca)
 	check(n, strings.Replace(secure.URL, "127.0.0.1", "localhost", 1), "subjectAltName")
 	n.DNS = []netip.Addr{netip.MustParseAddr("127.0.0.1")}
-	check(n, "http://not..a.name/", unknownHostAdvice) // refused without a query
+	check(n, "http://not..a.name/", "check the name's spelling") // refused without a query
 }
 
 func TestAServerThatIsSendingIsNotBlamedForAnInterruption(t *testing.T) {

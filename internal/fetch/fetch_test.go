@@ -21,7 +21,11 @@ import (
 	"time"
 
 	"github.com/ibboot/ibboot/internal/errs"
+	"github.com/ibboot/ibboot/internal/fetch/assembly"
+	"github.com/ibboot/ibboot/internal/fetch/timing"
+	"github.com/ibboot/ibboot/internal/fetch/web"
 	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/report"
 )
 
 const threshold = 512 << 10
@@ -79,13 +83,10 @@ type node struct {
 
 func newNode(t *testing.T) *node {
 	n := &node{t: t, limit: time.Minute}
-	n.Client = &Client{
-		Logf: func(format string, args ...any) { n.lines.add(fmt.Sprintf(format, args...)) },
-		tuning: &tuning{
-			threshold: threshold, connections: 4, stall: time.Minute,
-			firstWait: time.Millisecond, longestWait: 5 * time.Millisecond, firstReport: time.Minute,
-		},
-	}
+	limits := timing.Standard
+	limits.Unsplit, limits.Connections, limits.Stall = threshold, 4, time.Minute
+	limits.FirstRetry, limits.LongestRetry, limits.FirstReport = time.Millisecond, 5*time.Millisecond, time.Minute
+	n.Client = &Client{Client: web.Client{Timing: &limits, Log: report.Lines(func(line string) { n.lines.add(line) })}}
 	t.Cleanup(func() { must(t, n.Close()) })
 	return n
 }
@@ -205,20 +206,13 @@ func TestEverySizeArrivesWhole(t *testing.T) {
 	}
 }
 
-func TestPiecesCoverTheFile(t *testing.T) {
+func TestEveryConnectionGetsAsManyPieces(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 1000 {
-		c := &content{size: standard.threshold + 1 + random.Int64N(1<<random.IntN(34))}
-		c.split(standard.pieces(c.size, random.IntN(2) == 0), payload.HugePage)
-		var at int64
-		for _, p := range c.pieces {
-			if p.next.Load() != at || at%payload.HugePage != 0 || p.missing() <= 0 {
-				t.Fatalf("a file of %d bytes has a piece from %d to %d, after %d", c.size, p.next.Load(), p.end, at)
-			}
-			at = p.end
-		}
-		if at != c.size || len(c.pieces) < 2 {
-			t.Fatalf("%d pieces cover %d of %d bytes", len(c.pieces), at, c.size)
+		size := timing.Standard.Unsplit + 1 + random.Int64N(1<<random.IntN(34))
+		n, connections := pieces(&timing.Standard, size, random.IntN(2) == 0), min(size/(8<<20), 16)
+		if n < 2 || n%connections != 0 || size/n > 64<<20 {
+			t.Fatalf("a file of %d bytes has %d pieces", size, n)
 		}
 	}
 }
@@ -274,7 +268,7 @@ func TestRefusals(t *testing.T) {
 	n.gets(s.URL+strings.ToUpper(digest(content)), content)
 	n.fails(s.URL, "that a script or config may have", Request{Config: true})
 	n.fails(serve(t, chunked(content)).URL, "at least", Request{Config: true})
-	n.fails(s.URL, "HTTP does not allow", Request{Header: []Param{{"A", "b\r\nHost: other"}}})
+	n.fails(s.URL, "HTTP does not allow", Request{Header: []Param{{Name: "A", Value: "b\r\nHost: other"}}})
 	n.fails(serve(t, raw(t, "SSH-2.0-OpenSSH\r\n")).URL, "not HTTP")
 	n.fails(serve(t, raw(t, "HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nab")).URL, "gives the length as")
 	n.fails(serve(t, raw(t, "HTTP/1.1 403 \x1b[2J\r\n\r\n")).URL, `403 \x1b[2J`)
@@ -292,10 +286,6 @@ func TestPeekTakesOnlyTheStart(t *testing.T) {
 			t.Errorf("peeking at %d bytes gave %d: %v", size, len(got), err)
 		}
 	}
-}
-
-func sourceFor(c *Client, u *url.URL) *httpSource {
-	return &httpSource{location: &location{client: c, url: u, origin: u}}
 }
 
 func TestTheDigestIsKeptOnTheFile(t *testing.T) {
@@ -344,15 +334,15 @@ func TestOneClientServesSeveralDownloadsAtOnce(t *testing.T) {
 
 func TestNothingIsAllocatedPerRead(t *testing.T) {
 	const size = 1 << 20
-	c, err := newContent(size, hashes{}, new(meter))
-	must(t, err)
-	defer func() { must(t, c.discard()) }()
+	file, from := assembly.New(assembly.Config{}), &assembly.Origin{}
+	must(t, file.Begin(t.Context(), size, from))
+	defer func() { must(t, file.Discard()) }()
 	s := serve(t, static(make([]byte, size)))
-	r, err := sourceFor(newNode(t).Client, parse(t, s.URL)).follow(t.Context(), nil)
+	r, err := newNode(t).Follow(t.Context(), web.Request{URL: parse(t, s.URL), Timeouts: web.Timeouts{Answer: time.Minute, Stall: time.Minute}})
 	must(t, err)
-	p := c.claim(0)
+	p := file.Claim(0)
 	// The server's own few allocations vanish in the rounding.
-	if n := testing.AllocsPerRun(1000, func() { err = c.receive(p, r, p.next.Load()+1000) }); n != 0 || err != nil {
+	if n := testing.AllocsPerRun(1000, func() { err = file.Receive(p, r, p.Missing().Start+1000, from) }); n != 0 || err != nil {
 		t.Errorf("%v allocations per read: %v", n, err)
 	}
 	must(t, r.Close())

@@ -6,13 +6,16 @@ import (
 	"io"
 	"io/fs"
 	"os"
+
+	"github.com/ibboot/ibboot/internal/fetch/assembly"
+	"github.com/ibboot/ibboot/internal/retry"
 )
 
 type fileSource struct{ *location }
 
-func (s fileSource) fill(ctx context.Context, to *sink) error {
+func (s fileSource) Fill(ctx context.Context, to *assembly.File) error {
 	if !s.client.Files || s.url.Host != "" && s.url.Host != "localhost" {
-		return permanentf("file: URLs are allowed only where the config is itself a local file")
+		return retry.Permanentf("file: URLs are allowed only where the config is itself a local file")
 	}
 	err := s.read(ctx, to)
 	if failed, ok := errors.AsType[*fs.PathError](err); ok {
@@ -22,12 +25,12 @@ func (s fileSource) fill(ctx context.Context, to *sink) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, fs.ErrNotExist):
-		return permanent{notFound{err}}
+		return retry.Permanent(notFound{err})
 	}
-	return permanent{err}
+	return retry.Permanent(err)
 }
 
-func (s fileSource) read(ctx context.Context, to *sink) (err error) {
+func (s fileSource) read(ctx context.Context, to *assembly.File) (err error) {
 	f, err := os.Open(s.url.Path)
 	if err != nil {
 		return err
@@ -41,7 +44,7 @@ func (s fileSource) read(ctx context.Context, to *sink) (err error) {
 	if info.Mode().IsRegular() && info.Size() > 0 {
 		size, r = info.Size(), io.LimitReader(f, info.Size())
 	}
-	if err := to.begin(ctx, size); err != nil {
+	if err := to.Begin(ctx, size, &assembly.Origin{Source: s.name, Version: assembly.Version{Size: size}}); err != nil {
 		return err
 	}
 	for err == nil {

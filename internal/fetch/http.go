@@ -4,164 +4,212 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
-	"strings"
+	"net/url"
+	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/ibboot/ibboot/internal/errs"
+	"github.com/ibboot/ibboot/internal/fetch/assembly"
+	"github.com/ibboot/ibboot/internal/fetch/timing"
+	"github.com/ibboot/ibboot/internal/fetch/web"
+	"github.com/ibboot/ibboot/internal/retry"
 )
 
 var errSettled = errors.New("the file was too new to be fetched in ranges, and no longer is")
 
-// maxDoublings limits how often a stall doubles the timeout.
-const maxDoublings = 4
-
+// An httpSource is the boot server or a mirror, by HTTP or HTTPS.
 type httpSource struct {
 	*location
-	inOrder bool // ranges have failed here, so use one connection
-	settled bool // a young file has been started again once
-	sharing sharing
+	landed      *url.URL    // where its redirects last led
+	inOrder     bool        // ranges have failed here, so use one connection
+	settled     bool        // a young file has been started again once
+	rangeWorked atomic.Bool // it has sent a range that it was asked for
 }
 
-// timeouts returns how long the server may be silent. The limit of a stall
-// doubles with each, so that a server which pauses succeeds in the end.
-func (s *httpSource) timeouts() timeouts {
-	limits := s.rangeTimeouts()
-	switch timeout := s.request.Timeout; {
-	case s.isMirror():
-	case timeout > 0: // the download enforces it, and these must not come first
-		limits.answer, limits.stall = timeout+time.Millisecond, max(limits.stall, timeout)
+func (s *httpSource) Fill(ctx context.Context, file *assembly.File) (err error) {
+	switch {
+	case s.sample != nil:
+		err = s.takeSample(ctx, file)
+	case s.canResume(s.location):
+		err = s.resume(ctx, file)
 	default:
-		limits.answer = cmp.Or(s.client.AnswerTimeout, DefaultAnswerTimeout)
+		err = s.start(ctx, file)
 	}
-	return limits
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		s.stalls++
+	}
+	return err
 }
 
-// rangeTimeouts are for a file that exists, so that there is nothing to build.
-func (s *httpSource) rangeTimeouts() timeouts {
-	stall := s.client.tuned().stall << min(s.stalls, maxDoublings)
-	return timeouts{answer: stall, stall: stall}
+// ask returns the request for the file. The limit of a stall doubles with each,
+// so that a server which pauses succeeds in the end.
+func (s *httpSource) ask() web.Request {
+	stall := s.limits().Stall << min(s.stalls, timing.StallDoublings)
+	r := web.Request{URL: s.url, Method: s.request.method(), Freshness: s.demand(), Timeouts: web.Timeouts{Answer: stall, Stall: stall}}
+	if s.role == bootServer {
+		r.Form, r.Header = s.request.Form, s.request.Header
+	}
+	return r
 }
 
-// fill gets the file from the server, or from the swarm while the server is slow.
-func (s *httpSource) fill(ctx context.Context, to *sink) error {
-	for {
-		err := s.fillFromServer(ctx, to)
-		rate, slow := errors.AsType[swarmIsFaster](err)
-		if !slow {
-			return err
-		}
-		if s.trySwarm(ctx, to, float64(rate)) {
-			return nil
-		}
+// allowBuilding gives the boot server time to build the answer to r.
+func (s *httpSource) allowBuilding(r web.Request) web.Request {
+	switch timeout := s.request.Timeout; {
+	case s.role == mirror:
+	case timeout > 0: // the scheduler enforces it, and these must not come first
+		r.Timeouts = web.Timeouts{Answer: timeout + time.Millisecond, Stall: max(r.Timeouts.Stall, timeout)}
+	default:
+		r.Timeouts.Answer = cmp.Or(s.client.AnswerTimeout, timing.Answer)
 	}
-}
-
-// fillFromServer resumes the file if it can, and otherwise starts it.
-func (s *httpSource) fillFromServer(ctx context.Context, to *sink) error {
-	c := to.content
-	if !c.resumable() {
-		return s.start(ctx, to)
-	}
-	p := c.claim(-1)
-	if p == nil {
-		return nil
-	}
-	r, err := s.askForRest(ctx, c, p)
-	if err != nil {
-		c.release(p)
-		return err
-	}
-	end, err := c.accept(r, p)
-	if err == nil {
-		c.url, c.secure, s.version = r.url, c.secure && r.secure, r.version()
-		return s.receiveAll(ctx, to, r, p, end)
-	}
-	c.release(p)
-	if errs.Has[*StatusError](err) && retryable(err) {
-		return errors.Join(err, r.skip())
-	}
-	s.inOrder = s.inOrder || !errors.Is(err, errChanged) && !errors.Is(err, errElsewhere)
-	s.client.logf("%s: %v; starting again", Redact(s.origin), err)
-	if r.StatusCode == http.StatusOK {
-		return s.receiveWhole(ctx, to, r)
-	}
-	if err := errors.Join(r.Close(), to.discard()); err != nil {
-		return err
-	}
-	return s.start(ctx, to)
-}
-
-// askForRest asks for p where the first part came from, since a redirect may
-// lead somewhere else each time. If that fails, it follows the redirects again.
-func (s *httpSource) askForRest(ctx context.Context, c *content, p *piece) (*response, error) {
-	if c.url != s.url && !c.adopted {
-		if r, err := s.send(ctx, s.client.transport(), c.url, http.MethodGet, c.rangeOf(p), s.rangeTimeouts()); err == nil {
-			if r.secure = c.secure; r.StatusCode == http.StatusPartialContent {
-				return r, nil
-			}
-			if err := r.skip(); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return s.follow(ctx, c.rangeOf(p))
+	return r
 }
 
 // start asks for no range, so that a simple server sees nothing unusual.
-func (s *httpSource) start(ctx context.Context, to *sink) error {
-	r, err := s.follow(ctx, nil)
+func (s *httpSource) start(ctx context.Context, file *assembly.File) error {
+	r, err := s.client.Follow(ctx, s.allowBuilding(s.ask()))
 	if err != nil {
 		return err
 	}
 	// Only a script's own request may be meant to bring no file.
-	if r.StatusCode == http.StatusOK || r.StatusCode/100 == 2 && r.StatusCode != http.StatusPartialContent && !s.request.Config && !s.request.BootFile && !s.isMirror() {
-		return s.receiveWhole(ctx, to, r)
+	scriptsOwn := !s.request.Config && !s.request.BootFile && s.role == bootServer
+	if r.StatusCode == http.StatusOK || scriptsOwn && r.StatusCode/100 == 2 && r.StatusCode != http.StatusPartialContent {
+		return s.receiveWhole(ctx, file, r)
 	}
-	return errors.Join(s.redirected(r.url, r.statusError()), r.skip())
+	if err = r.Err(); !retryable(err) && r.Cached && s.bypassCache() {
+		err = retry.AtOnce(fmt.Errorf("%w, perhaps from a cache", err))
+	}
+	return errors.Join(err, r.Skip())
+}
+
+// resume asks for the first gap, and begins again if the answer does not fit.
+func (s *httpSource) resume(ctx context.Context, file *assembly.File) error {
+	first, p := file.First(), file.Claim(assembly.Anywhere)
+	if p == nil {
+		return nil
+	}
+	r, err := s.askForRest(ctx, first, p.Missing())
+	if err != nil {
+		file.Release(p)
+		return err
+	}
+	from, end, err := s.accept(r, first, p.Missing().Start)
+	if err == nil {
+		s.landed = r.URL
+		return s.receiveAll(ctx, file, part{r, from, end}, p)
+	}
+	file.Release(p)
+	if errs.Has[*StatusError](err) && retryable(err) {
+		return errors.Join(err, r.Skip())
+	}
+	s.inOrder = s.inOrder || !errors.Is(err, errChanged) && !errors.Is(err, errElsewhere)
+	if stop := s.giveUpPart(file, err); stop != nil {
+		return errors.Join(stop, r.Close())
+	}
+	s.log.Printf("%s: %v; starting again", Redact(s.url), err)
+	if r.StatusCode == http.StatusOK {
+		return s.receiveWhole(ctx, file, r)
+	}
+	if err := r.Close(); err != nil {
+		return err
+	}
+	return s.start(ctx, file)
+}
+
+// giveUpPart discards what has arrived, since the rest does not fit. It returns
+// an error if s must not begin the file again.
+func (s *httpSource) giveUpPart(file *assembly.File, why error) error {
+	switch {
+	case s.role == mirror && s.serverCanResume():
+		return retry.Permanent(why)
+	case s.stopOnChange && s.role == bootServer && s.gave(file.First()) && errors.Is(why, errChanged):
+		return final{&RestartError{why}}
+	}
+	return file.Discard()
+}
+
+// askForRest asks where the first part came from, since a redirect may lead
+// somewhere else each time. If that fails, it follows the redirects again.
+func (s *httpSource) askForRest(ctx context.Context, first *assembly.Origin, want assembly.Range) (*web.Response, error) {
+	request := s.askForRange(first, want)
+	if s.gave(first) && s.landed != s.url {
+		if r, err := s.client.Send(ctx, request.At(s.landed)); err == nil {
+			if r.StatusCode == http.StatusPartialContent {
+				return r, nil
+			}
+			if err := r.Skip(); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return s.client.Follow(ctx, s.allowBuilding(request))
 }
 
 // receiveWhole starts the file afresh from a response that holds all of it.
-func (s *httpSource) receiveWhole(ctx context.Context, to *sink, r *response) error {
-	s.version = r.version()
+func (s *httpSource) receiveWhole(ctx context.Context, file *assembly.File, r *web.Response) error {
 	if s.request.Method == http.MethodHead {
 		r.ContentLength = 0 // the header's length is that of the file which was not sent
 	}
-	if err := to.begin(ctx, r.ContentLength); err != nil {
+	from, size := s.originOf(r, r.ContentLength), r.ContentLength
+	if err := file.Begin(ctx, size, from); err != nil {
 		return errors.Join(err, r.Close())
 	}
-	c, tuned := to.content, s.client.tuned()
-	c.url, c.secure, c.version = r.url, r.secure, s.version
-	if r.StatusCode != http.StatusOK {
-		c.oddStatus = r.statusError()
-	}
-	if c.size <= 0 {
-		c.unframed = r.ContentLength < 0 && r.TransferEncoding == nil
-		_, err := io.CopyBuffer(to, r, make([]byte, bufferSize/4))
+	if s.landed = r.URL; size <= 0 || s.peek > 0 {
+		_, err := io.CopyBuffer(file, r, make([]byte, 64<<10))
 		return errors.Join(err, r.Close())
 	}
-	strength, repeatable := r.strength(), !s.request.posts() && c.oddStatus == nil
-	c.proven = strength == strong
-	c.ranged = repeatable && (c.proven || c.vouched)
-	// A cache that is still filling keeps the file only if someone reads it all.
-	cacheMiss := s.client.Proxy != nil && r.TLS == nil && r.Header.Get("Age") == ""
-	takesRanges := strings.EqualFold(r.Header.Get("Accept-Ranges"), "bytes")
-	c.sharable = s.maySwarm(c, takesRanges && repeatable, strength)
+	proxied := s.client.Proxy != nil
 	switch {
-	case c.size <= tuned.threshold || !takesRanges || s.inOrder || cacheMiss:
-	case c.ranged && s.freshness == noCopy && s.client.Proxy != nil: // each range would pass the cache by
-	case c.ranged:
-		c.split(tuned.pieces(c.size, c.hashes != hashes{}), tuned.threshold/8)
-	case repeatable && strength == young && !s.settled:
-		// In two seconds the date is strong. If most of the file is missing by
-		// then, ranges and resuming are worth more than what has arrived.
+	case size <= s.limits().Unsplit || !from.Ranges || from.Kind == assembly.Once || s.inOrder:
+	case proxied && r.TLS == nil && r.Header.Get("Age") == "": // a cache that is still filling keeps the file only if someone reads it all
+	case proxied && s.demand() == web.NoCopy: // each range would pass the cache by
+	case from.Version.Strength == assembly.Strong || s.verified(size):
+		file.Split(pieces(s.limits(), size, file.Hashed()), s.limits().Unsplit/8)
+	case from.Version.Strength == assembly.Young && !s.settled:
+		// The date will soon be strong. If most of the file is missing by then,
+		// ranges and resuming are worth more than what has arrived.
 		s.settled = true
-		defer time.AfterFunc(tuned.stall/5, func() {
-			if c.held.Load() < c.size/4 {
-				r.cancel(again{errSettled})
+		defer time.AfterFunc(timing.Settle, func() {
+			if file.Progress().Held < size/4 {
+				r.Cancel(retry.AtOnce(errSettled))
 			}
 		}).Stop()
 	}
-	return s.receiveAll(ctx, to, r, c.claim(0), c.size)
+	return s.receiveAll(ctx, file, part{r, from, size}, file.Claim(0))
+}
+
+// takeSample makes the file the wanted range, or empty if the server does not
+// send that. Either way its origin has the version of the whole.
+func (s *httpSource) takeSample(ctx context.Context, file *assembly.File) error {
+	request := s.allowBuilding(s.ask())
+	if request.Method == http.MethodGet {
+		request.Range = []Param{rangeHeader(*s.sample)}
+	}
+	r, err := s.client.Follow(ctx, request)
+	if err != nil {
+		return err
+	}
+	start, end, size, ranged := r.ContentRange()
+	switch {
+	case r.StatusCode == http.StatusOK:
+		size, ranged = r.ContentLength, false
+	case r.StatusCode == http.StatusRequestedRangeNotSatisfiable:
+		size, ranged = 0, false // it is shorter than it was
+	case r.StatusCode == http.StatusInternalServerError: // it has just sent the file, so it may fail on any such request
+		return errors.Join(retry.Permanent(r.Err()), r.Skip())
+	case r.StatusCode != http.StatusPartialContent:
+		return errors.Join(r.Err(), r.Skip())
+	case !ranged:
+		size = -1
+	}
+	err = file.Begin(ctx, -1, s.originOf(r, size))
+	if err == nil && ranged && (assembly.Range{Start: start, End: end}) == *s.sample {
+		if _, err = io.CopyN(file, r, end-start); errors.Is(err, io.EOF) {
+			err = web.ErrCut
+		}
+	}
+	return errors.Join(err, r.Skip())
 }

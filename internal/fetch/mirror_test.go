@@ -2,6 +2,7 @@ package fetch
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -19,13 +20,9 @@ func TestABadMirrorCostsOneShortDelay(t *testing.T) {
 				mirror := n.serve(rackHost, bad)
 				n.serve(headHost, inTurn(breaking(static(content), 2000), files(map[string][]byte{"/f": content})))
 				n.mirror(rack)
-				n.Memory = &Memory{}
 				n.takes(0, 7*time.Second, func() {
 					for range 3 {
 						n.gets(head+"/f"+digest(content), content)
-						// What is learnt outlives the Client.
-						must(t, n.Close())
-						n.Client = &Client{Logf: n.Logf, Memory: n.Memory, Mirrors: n.Mirrors, BootServers: n.BootServers, tuning: n.tuning}
 					}
 					if n.fails(head+"/absent", "404"); !errors.Is(n.err, ErrNotFound) {
 						t.Errorf("%v is not ErrNotFound", n.err)
@@ -53,29 +50,36 @@ func TestAMirrorsErrorsAreItsOwn(t *testing.T) {
 	})
 }
 
-func TestSourcesKeepTheirOwnProgress(t *testing.T) {
-	simulate(t, func(t *testing.T, n *network) {
-		content := noise(t, 100000, 1)
-		part, busy := breaking(static(content), 25000), status(503, "Retry-After", "20")
-		n.serve(rackHost, breaking(static(noise(t, 100000, 2)), 10))
-		origin := n.serve(headHost, inTurn(part, busy, part, busy, part, busy, part))
-		n.mirror(rack)
-		n.gets(head, content)
-		if origin.wasAsked(7); len(n.hosts[rackHost].requests.all()) < 2 {
-			t.Error("the mirror had no second turn")
-		}
-	})
+func TestAMirrorDoesNotUndoTheBootServersProgress(t *testing.T) {
+	content := noise(t, 100000, 1)
+	for _, pin := range []string{"", digest(content)} {
+		simulate(t, func(_ *testing.T, n *network) {
+			part, busy := breaking(static(content), 25000), status(503, "Retry-After", "20")
+			n.serve(rackHost, inTurn(status(503), breaking(static(content[1:]), 10)))
+			origin := n.serve(headHost, inTurn(part, busy, part, busy, part, busy, part))
+			n.mirror(rack)
+			n.gets(head+pin, content)
+			origin.wasAsked(7)
+		})
+	}
 }
 
 func TestASlowMirrorIsUsedIfTheBootServerIsWorse(t *testing.T) {
 	content := noise(t, threshold, 1)
-	for name, h := range map[string]handler{"slower": slowed(static(content), 100), "away": status(503)} {
+	for name, c := range map[string]struct {
+		server, mirror handler
+		pin            string
+	}{
+		"slower":               {slowed(static(content), 100), static(content), ""},
+		"away":                 {status(503), static(content), digest(content)},
+		"away, with no length": {status(503), chunked(content), digest(content)},
+	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(_ *testing.T, n *network) {
-				n.serve(rackHost, slowed(chunked(content), threshold/30))
-				n.serve(headHost, h)
+				n.serve(rackHost, slowed(c.mirror, threshold/30))
+				n.serve(headHost, c.server)
 				n.mirror(rack)
-				n.takes(30*time.Second, 6*time.Minute, func() { n.gets(head, content) })
+				n.takes(29*time.Second, 6*time.Minute, func() { n.gets(head+c.pin, content) })
 			})
 		})
 	}
@@ -87,8 +91,91 @@ func TestNodesReturnToTheirMirrorsAfterAnOutageOfTheNetwork(t *testing.T) {
 		mirror.awayUntil = time.Now().Add(40 * time.Second)
 		origin.awayUntil = mirror.awayUntil
 		n.mirror(rack)
-		n.gets(head, []byte("a"))
+		n.gets(head+digest([]byte("a")), []byte("a"))
 		origin.wasAsked(0)
+	})
+}
+
+func TestAnOutageOfTheNetworkEndsADownloadWithMirrorsToo(t *testing.T) {
+	simulate(t, func(_ *testing.T, n *network) {
+		n.serve(rackHost, silent).awayUntil = time.Now().Add(time.Hour)
+		n.serve(headHost, silent).awayUntil = time.Now().Add(time.Hour)
+		n.mirror(rack)
+		n.takes(5*time.Second, 7*time.Second, func() { n.fails(head, "no route to host", impatient) })
+	})
+}
+
+func TestAMirrorsFileMustAgreeWithTheBootServers(t *testing.T) {
+	content := noise(t, 5000, 1)
+	twin := slices.Clone(content)
+	twin[100]++
+	for why, mirror := range map[string]handler{
+		"the size differs":    nginx(content[1:], longAgo),
+		"the content differs": nginx(noise(t, 5000, 2), longAgo),
+		"(rsync -t)":          nginx(twin, longAgo.Add(time.Hour)),
+		"boot server's date":  chunked(twin),
+	} {
+		simulate(t, func(t *testing.T, n *network) {
+			stale := n.serve(rackHost, mirror)
+			n.serve(headHost, nginx(content, longAgo))
+			n.mirror(rack)
+			n.gets(head+"/f", content)
+			n.gets(head+"/g", content)
+			if stale.wasAsked(1); !strings.Contains(n.log(), why) {
+				t.Errorf("%q is not in:\n%s", why, n.log())
+			}
+		})
+	}
+}
+
+func TestAMirrorCostsTheBootServerOneSmallRequest(t *testing.T) {
+	simulate(t, func(t *testing.T, n *network) {
+		content := noise(t, 5000, 1)
+		n.serve(rackHost, nginx(content, longAgo))
+		origin := n.serve(headHost, inTurn(status(503), nginx(content, longAgo)))
+		n.mirror(rack)
+		n.gets(head, content)
+		if origin.wasAsked(2); origin.requests.all()[1].Header.Get("Range") != "bytes=3976-4999" || !strings.Contains(n.log(), "from mirror") {
+			t.Errorf("it asked for %v, and logged:\n%s", origin.requests.all()[1].Header, n.log())
+		}
+	})
+}
+
+func TestAMirrorsFileIsNotUsedOnItsOwnWord(t *testing.T) {
+	old, current := noise(t, 5000, 1), noise(t, 5000, 1)
+	current[100]++
+	for name, c := range map[string]struct {
+		server handler
+		why    string
+	}{
+		"away":         {status(503), "503"},
+		"without it":   {status(404), "404"},
+		"with no date": {nginx(current, time.Unix(1, 0)), ""},
+		"generating":   {chunked(current), ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(_ *testing.T, n *network) {
+				n.serve(rackHost, nginx(old, time.Unix(1, 0)))
+				n.serve(headHost, c.server)
+				if n.mirror(rack); c.why == "" {
+					n.gets(head, current)
+				} else {
+					n.fails(head, c.why, impatient)
+				}
+			})
+		})
+	}
+}
+
+func TestAnOldSignedFileOnAMirrorIsPassedOver(t *testing.T) {
+	sign, keyed := newSigner(t)
+	old, current := noise(t, 5000, 1), noise(t, 5000, 2)
+	simulate(t, func(t *testing.T, n *network) {
+		n.Trust = policy(t, keyed)
+		n.serve(rackHost, files(map[string][]byte{"/f": old, "/f.minisig": sign(old)}))
+		n.serve(headHost, files(map[string][]byte{"/f": current, "/f.minisig": sign(current)}))
+		n.mirror(rack)
+		n.gets(head+"/f", current)
 	})
 }
 

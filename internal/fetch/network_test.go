@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/ibboot/ibboot/internal/fetch/timing"
 )
 
 // The hosts of a simulated network.
@@ -28,7 +30,9 @@ const (
 // in no time.
 type network struct {
 	*node
-	hosts map[string]*host
+	hosts   map[string]*host
+	fetched int64 // what a Downloader is taken to have fetched already
+	lookup  func(host string) []netip.Addr
 }
 
 // simulate runs test on a fake clock.
@@ -36,14 +40,16 @@ func simulate(t *testing.T, test func(*testing.T, *network)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		n := &network{node: newNode(t), hosts: map[string]*host{}}
-		tuned := standard
-		tuned.threshold, tuned.connections, tuned.connect = threshold, 4, n.connect
-		n.tuning, n.limit, n.BootServers = &tuned, time.Hour, []string{headHost}
+		limits := timing.Standard
+		limits.Unsplit, limits.Connections = threshold, 4
+		n.Timing, n.Network, n.limit, n.BootServers = &limits, n, time.Hour, []string{headHost}
 		test(t, n)
 	})
 }
 
-func (n *network) connect(_ context.Context, server netip.AddrPort) (net.Conn, error) {
+func (n *network) Lookup(host string) []netip.Addr { return n.lookup(host) }
+
+func (n *network) Connect(_ context.Context, server netip.AddrPort) (net.Conn, error) {
 	h := n.hosts[server.Addr().String()]
 	switch {
 	case h == nil:

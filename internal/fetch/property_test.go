@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	runs      = flag.Int("runs", 400, "how many sites TestEveryResultIsOneWholeVersion draws")
+	runs      = flag.Int("runs", 400, "how many sites each property test draws")
 	firstSeed = flag.Uint64("seed", 1, "the seed of its first site")
 )
 
@@ -163,7 +163,7 @@ func (s *site) cache(upstream func(path string) fileCopy, old fileCopy) handler 
 
 // build draws the site, and returns the URL to fetch.
 func (s *site) build() string {
-	s.tuning.threshold, s.tuning.slowRate = 4096, 2000
+	s.Timing.Unsplit, s.Timing.ServerRate = 4096, 2000
 	s.size, s.style = 100+s.draw(6*4096), s.draw(8)
 	s.isScript, s.pinned = s.draw(5) == 0, s.draw(4) == 0
 	first := s.newVersion(time.Now().Add(-time.Duration(s.draw(2))*time.Hour), true)
@@ -194,7 +194,7 @@ func (s *site) build() string {
 		})))
 	}
 	s.BootServers = []string{"head"}
-	s.tuning.lookup = func(string) []netip.Addr {
+	s.lookup = func(string) []netip.Addr {
 		i := s.draw(len(addresses))
 		return slices.Concat(addresses[i:], addresses[:i])[:1+s.draw(len(addresses))]
 	}
@@ -237,7 +237,7 @@ func (s *site) check(address string) bool {
 	return true
 }
 
-// For more, run: go test ./internal/fetch -run OneWholeVersion -v -runs 10000
+// For more, run: go test ./internal/fetch -run OneWhole -v -runs 10000
 func TestEveryResultIsOneWholeVersion(t *testing.T) {
 	var files, inParts, requests int
 	for seed := *firstSeed; seed < *firstSeed+uint64(*runs); seed++ {

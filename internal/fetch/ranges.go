@@ -5,98 +5,111 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"sync"
-	"time"
 
 	"github.com/ibboot/ibboot/internal/errs"
+	"github.com/ibboot/ibboot/internal/fetch/assembly"
+	"github.com/ibboot/ibboot/internal/fetch/timing"
+	"github.com/ibboot/ibboot/internal/fetch/web"
 	"github.com/ibboot/ibboot/internal/retry"
 )
 
-var errNoRanges = errors.New("the server does not send the ranges that it is asked for")
+var (
+	errChanged   = errors.New("the file changed on the server during the download")
+	errElsewhere = errors.New("the rest of the file would come from another server or URL")
+	errNoRanges  = errors.New("the server does not send the ranges that it is asked for")
+)
 
-func (c *content) rangeOf(p *piece) []Param {
-	header := []Param{{"Range", fmt.Sprintf("bytes=%d-%d", p.next.Load(), p.end-1)}}
-	if c.proven && !c.adopted {
-		header = append(header, Param{"If-Range", c.version.ifRange()})
-	}
-	return header
+// A part is an answer whose body runs as far as end in the file.
+type part struct {
+	*web.Response
+	from *assembly.Origin
+	end  int64
 }
 
-// accept checks that r continues p, and returns where in the file it ends.
-func (c *content) accept(r *response, p *piece) (end int64, err error) {
-	start, end, size, ok := r.contentRange()
-	part := r.version()
-	samePlace := c.version.samePlace(part)
+func rangeHeader(r assembly.Range) Param {
+	return Param{Name: "Range", Value: fmt.Sprintf("bytes=%d-%d", r.Start, r.End-1)}
+}
+
+// askForRange returns the request for a range of the file that first began.
+func (s *httpSource) askForRange(first *assembly.Origin, want assembly.Range) web.Request {
+	r := s.ask()
+	r.Range = []Param{rangeHeader(want)}
+	if v := first.Version; s.gave(first) && v.Strength == assembly.Strong {
+		r.Range = append(r.Range, Param{Name: "If-Range", Value: cmp.Or(v.ETag, v.Modified)})
+	}
+	return r
+}
+
+// accept checks that r goes on from at in the file that first began, and returns
+// where it ends.
+func (s *httpSource) accept(r *web.Response, first *assembly.Origin, at int64) (from *assembly.Origin, end int64, err error) {
+	start, end, size, ok := r.ContentRange()
+	from = s.originOf(r, size)
+	samePlace := first.Version.SamePlace(from.Version)
 	switch {
 	case r.StatusCode != http.StatusOK && r.StatusCode != http.StatusPartialContent && r.StatusCode != http.StatusRequestedRangeNotSatisfiable:
-		return 0, r.statusError()
-	case r.StatusCode == http.StatusRequestedRangeNotSatisfiable || ok && size != c.size || samePlace && !c.version.sameValidator(part):
-		return 0, errChanged
-	case !samePlace && (!c.vouched || r.StatusCode == http.StatusOK):
-		return 0, errElsewhere
-	case r.StatusCode == http.StatusOK || !ok || start != p.next.Load():
-		return 0, errNoRanges
+		return nil, 0, r.Err()
+	case r.StatusCode == http.StatusRequestedRangeNotSatisfiable || ok && size != first.Version.Size || samePlace && !first.Version.SameValidator(from.Version):
+		return nil, 0, errChanged
+	case !samePlace && (!s.verified(first.Version.Size) || r.StatusCode == http.StatusOK):
+		return nil, 0, errElsewhere
+	case r.StatusCode == http.StatusOK || !ok || start != at:
+		return nil, 0, errNoRanges
 	}
-	if !samePlace || !c.proven {
-		c.unproven.Store(true)
-	}
-	c.resumed.Store(true)
-	return end, nil
+	s.rangeWorked.Store(true)
+	return from, end, nil
 }
 
 // pieces returns how many ranges a file is fetched in. Every connection gets
 // the same number, so that all end together. A hash cannot pass the first
 // unfinished range, so a file that is hashed has short ones.
-func (t *tuning) pieces(size int64, hashed bool) int64 {
-	shortest := t.threshold / 2
+func pieces(t *timing.Table, size int64, hashed bool) int64 {
+	shortest := t.Unsplit / 2
 	longest := 8 * shortest
 	if hashed {
 		longest = shortest
 	}
-	connections := min(int64(t.connections), size/shortest)
+	connections := min(int64(t.Connections), size/shortest)
 	return connections * ((size-1)/(connections*longest) + 1)
 }
 
-// receiveAll completes the content: p from r, whose body runs to end, and the
-// other pieces on more connections. A connection that fails is not replaced,
-// since the server may be limiting them. The others take over its piece.
-func (s *httpSource) receiveAll(ctx context.Context, to *sink, r *response, p *piece, end int64) error {
-	c := to.content
+// receiveAll completes the file: p from an answer, and the other pieces on more
+// connections. A connection that fails is not replaced, since the server may be
+// limiting them. The others take over its piece.
+func (s *httpSource) receiveAll(ctx context.Context, file *assembly.File, answer part, p *assembly.Piece) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	defer s.watchForSwarm(ctx, c, cancel)()
-	defer context.AfterFunc(ctx, func() { r.cancel(context.Cause(ctx)) })()
-	parallel := s.client.newTransport(r.server)
-	defer parallel.CloseIdleConnections()
+	defer context.AfterFunc(ctx, func() { answer.Cancel(context.Cause(ctx)) })()
+	pool := s.client.NewPool(answer.Server)
+	defer pool.Close()
 
-	failures := make([]error, s.client.tuned().connections)
-	work := func(i int, r *response, p *piece) {
-		if failures[i] = s.receivePieces(ctx, parallel, c, r, p, end, i > 0); errors.Is(failures[i], errChanged) {
+	failures := make([]error, s.limits().Connections)
+	work := func(i int, answer part, p *assembly.Piece) {
+		if failures[i] = s.receivePieces(ctx, pool, file, answer, p, i > 0); errors.Is(failures[i], errChanged) {
 			cancel(nil)
 		}
 	}
 	var workers sync.WaitGroup
 	for i := 1; i < len(failures) && !s.inOrder; i++ {
-		if p := c.claim(-1); p != nil {
-			workers.Go(func() { work(i, nil, p) })
+		if p := file.Claim(assembly.Anywhere); p != nil {
+			workers.Go(func() { work(i, part{}, p) })
 		}
 	}
-	work(0, r, p)
+	work(0, answer, p)
 	workers.Wait()
 
 	all := errors.Join(failures...)
-	switch {
-	case errors.Is(all, errChanged):
-		s.inOrder = true
-		return errors.Join(errChanged, to.discard())
-	case c.prefix() == c.size:
+	for _, misfit := range []error{errChanged, errNoRanges} {
+		if errors.Is(all, misfit) && (errors.Is(misfit, errChanged) || !file.Whole()) {
+			s.inOrder = true
+			return cmp.Or(s.giveUpPart(file, misfit), misfit)
+		}
+	}
+	if file.Whole() {
 		return nil
-	case errors.Is(all, errNoRanges):
-		s.inOrder = true
-		return errors.Join(errNoRanges, to.discard())
-	case errs.Has[swarmIsFaster](context.Cause(ctx)):
-		return context.Cause(ctx)
 	}
 	failure := cmp.Or(failures...)
 	for _, other := range failures {
@@ -105,51 +118,63 @@ func (s *httpSource) receiveAll(ctx context.Context, to *sink, r *response, p *p
 		}
 	}
 	if !retryable(failure) && errs.Has[*StatusError](failure) {
-		// Ranges go to the target of a redirect, which may be a signed URL that
-		// has expired. Drop the error's type, so that the first URL is retried.
-		return errors.New(failure.Error())
+		// Ranges go to the target of a redirect, which may be a signed URL that has expired.
+		return fmt.Errorf("%w: %s", errRangeRefused, failure.Error())
 	}
-	return cmp.Or(failure, errCut)
+	return cmp.Or(failure, web.ErrCut)
 }
 
+var errRangeRefused = errors.New("a range was refused")
+
 // receivePieces fills p and then further pieces, until none is left or it
-// fails. It starts with r, whose body runs to end, if r is not nil.
+// fails. It starts with answer, unless that is zero.
 //
 // A spare connection rests while a hash has plenty to do. The hash then sets the
 // pace, and more connections would only take the processor from it.
-func (s *httpSource) receivePieces(ctx context.Context, via *http.Transport, c *content, r *response, p *piece, end int64, spare bool) (err error) {
-	next := func() *piece {
-		for spare && c.hashBacklog() > 2*s.client.tuned().threshold {
-			if retry.Sleep(ctx, 10*time.Millisecond) != nil {
+func (s *httpSource) receivePieces(ctx context.Context, pool *web.Pool, file *assembly.File, answer part, p *assembly.Piece, spare bool) (err error) {
+	next := func() *assembly.Piece {
+		for spare && file.HashBacklog() > 2*s.limits().Unsplit {
+			if retry.Sleep(ctx, timing.HashRest) != nil {
 				return nil
 			}
 		}
-		return c.claim(-1)
+		return file.Claim(assembly.Anywhere)
 	}
-	for ; p != nil; p, r = next(), nil {
-		if r == nil {
-			if r, err = s.send(ctx, via, c.url, http.MethodGet, c.rangeOf(p), s.rangeTimeouts()); err != nil {
-				c.release(p)
+	for ; p != nil; p, answer = next(), (part{}) {
+		if answer.Response == nil {
+			if answer, err = s.askForPiece(ctx, pool, file.First(), p.Missing()); err != nil {
+				file.Release(p)
 				return err
-			}
-			if end, err = c.accept(r, p); err != nil {
-				c.release(p)
-				return errors.Join(err, r.skip())
 			}
 		}
 		// The first body holds the whole file, so it can go on into the next
 		// piece if no other connection has claimed that.
 		for p != nil && err == nil {
-			err = c.receive(p, r, min(end, p.end))
-			at := p.next.Load()
-			c.release(p)
-			if p = nil; err == nil && at < end {
-				p = c.claim(at)
+			err = file.Receive(p, answer, answer.end, answer.from)
+			at := p.Missing().Start
+			file.Release(p)
+			if p = nil; err == nil && at < answer.end {
+				p = file.Claim(at)
 			}
 		}
-		if err = errors.Join(err, r.Close()); err != nil {
+		if errors.Is(err, io.EOF) {
+			err = web.ErrCut
+		}
+		if err = errors.Join(err, answer.Close()); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (s *httpSource) askForPiece(ctx context.Context, pool *web.Pool, first *assembly.Origin, want assembly.Range) (answer part, err error) {
+	request := s.askForRange(first, want).At(s.landed)
+	request.Pool = pool
+	if answer.Response, err = s.client.Send(ctx, request); err != nil {
+		return part{}, err
+	}
+	if answer.from, answer.end, err = s.accept(answer.Response, first, want.Start); err != nil {
+		return part{}, errors.Join(err, answer.Skip())
+	}
+	return answer, nil
 }

@@ -6,14 +6,13 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
-	"net/url"
 	"strings"
 	"testing"
 	"testing/iotest"
 	"time"
 
-	"github.com/ibboot/ibboot/internal/errs"
-	"github.com/ibboot/ibboot/internal/text"
+	"github.com/ibboot/ibboot/internal/fetch/web"
+	"github.com/ibboot/ibboot/internal/retry"
 )
 
 // once makes a download end with its first error.
@@ -35,8 +34,8 @@ func TestLooseResponsesAreRead(t *testing.T) {
 
 func TestEndlessHeadersAreRefused(t *testing.T) {
 	for _, repeated := range []string{"a", "a: b\r\n", "\r\nHTTP/1.1 100 Continue\r\n"} {
-		s := serve(t, raw(t, "HTTP/1.1 100 Continue\r\n"+strings.Repeat(repeated, 2*maxHeaders)))
-		if _, err := newNode(t).try(s.URL, once); !errs.Has[permanent](err) {
+		s := serve(t, raw(t, "HTTP/1.1 100 Continue\r\n"+strings.Repeat(repeated, 128<<10)))
+		if _, err := newNode(t).try(s.URL, once); !retry.IsPermanent(err) {
 			t.Errorf("endless %q gave %v", repeated, err)
 		}
 	}
@@ -57,7 +56,7 @@ func TestWhatNetHTTPWritesIsReadWholeOrNotAtAll(t *testing.T) {
 			raw(t, wire.String()[:length])(length, w, r)
 		})
 		for length := range wire.Len() {
-			if _, err := n.try(s.URL, once); !errors.Is(err, errCut) {
+			if _, err := n.try(s.URL, once); !errors.Is(err, web.ErrCut) {
 				t.Fatalf("%q gave %v", wire.Bytes()[:length], err)
 			}
 		}
@@ -69,43 +68,4 @@ func TestStrayBytesAfterAnAnswerCostOnlyItsConnection(t *testing.T) {
 	n, s := newNode(t), serve(t, inTurn(static([]byte("a")), raw(t, "\r\nHTTP/1.1 200 OK\r\n\r\nb"), static([]byte("b"))))
 	n.gets(s.URL, []byte("a"))
 	n.gets(s.URL, []byte("b"))
-}
-
-func FuzzHeaders(f *testing.F) {
-	f.Add("bytes 1-2/4", int64(2), "7", "")
-	f.Add("bytes 2-1/4", int64(-1), "Mon, 01 Jan 2001 00:01:30 GMT", "Mon, 01 Jan 2001 00:00:00 GMT")
-	f.Fuzz(func(t *testing.T, contentRange string, length int64, retry, date string) {
-		header := http.Header{"Content-Range": {contentRange}, "Retry-After": {retry}, "Date": {date}}
-		r := &response{Response: &http.Response{Header: header, ContentLength: length}}
-		if start, end, size, ok := r.contentRange(); ok && (start < 0 || end <= start || size < end) {
-			t.Errorf("took the range %d to %d of %d", start, end, size)
-		}
-		if wait := retryAfter(r.statusError()); wait < 0 || wait > maxRetryAfter {
-			t.Errorf("would wait %v", wait)
-		}
-	})
-}
-
-// Whatever a URL holds stays text, in the request and in the log.
-func FuzzURL(f *testing.F) {
-	f.Add("http://u:p@[fe80::1%25ib0]:80/a b/%0d%0a?c=d e#sha256=00")
-	f.Add("http:opaque?\u0085")
-	f.Fuzz(func(t *testing.T, address string) {
-		u, err := url.Parse(address)
-		if err != nil {
-			return
-		}
-		if shown := Redact(u); shown != text.Escape(shown) {
-			t.Errorf("the log would show %q", shown)
-		}
-		var wire strings.Builder
-		r, err := sourceFor(&Client{}, u).newRequest(t.Context(), u, "GET", nil)
-		if err != nil || r.Write(&wire) != nil {
-			return
-		}
-		request := wire.String()
-		if line, _, _ := strings.Cut(request, "\r\n"); strings.Count(line, " ") != 2 || strings.Count(request, "\n") > 6 {
-			t.Errorf("the request is %q", request)
-		}
-	})
 }

@@ -17,7 +17,7 @@ func TestRedirects(t *testing.T) {
 	content, n := noise(t, 3*threshold, 1), newNode(t)
 	store := serve(t, static(content))
 	front := serve(t, inTurn(status(301, "Location", "b/c"), status(401), status(307, "Location", store.URL+"/real?x=1")))
-	f := n.gets(strings.Replace(front.URL, "//", "//user:secret@", 1)+"/a/"+digest(content), content, Request{Header: []Param{{"X-Token", "secret"}}})
+	f := n.gets(strings.Replace(front.URL, "//", "//user:secret@", 1)+"/a/"+digest(content), content, Request{Header: []Param{{Name: "X-Token", Value: "secret"}}})
 	if got := f.URL.String(); got != store.URL+"/real?x=1" {
 		t.Errorf("the file's URL is %s", got)
 	}
@@ -57,7 +57,7 @@ func echo(_ int, w http.ResponseWriter, r *http.Request) {
 }
 
 func TestWhatTheServerIsAsked(t *testing.T) {
-	n, form := newNode(t), Request{Form: []Param{{"a b", "c&d"}, {"e", ""}}}
+	n, form := newNode(t), Request{Form: []Param{{Name: "a b", Value: "c&d"}, {Name: "e"}}}
 	n.gets(serve(t, echo).URL+"/a%2Fb c?d=e f%0a", []byte("GET /a/b%20c?d=e%20f%0a "))
 	n.gets(serve(t, echo).URL+"/00%3a11?é", []byte("GET /00%3a11?%C3%A9 "))
 	n.gets(serve(t, inTurn(status(307, "Location", "/x"), echo)).URL, []byte("POST /x a+b=c%26d&e="), form)
@@ -91,21 +91,25 @@ func TestMirrors(t *testing.T) {
 }
 
 func TestWhatIsNotMirrored(t *testing.T) {
-	origin, mirror := serve(t, static([]byte("origin"))), serve(t, static([]byte("mirror")))
+	content := []byte("content")
+	origin, mirror := serve(t, static(content)), serve(t, static(content))
 	n := newNode(t)
 	n.BootServers, n.Mirrors = []string{"127.0.0.1"}, []*url.URL{parse(t, mirror.URL)}
-	n.gets(strings.Replace(origin.URL, "//", "//user:secret@", 1), []byte("mirror"), Request{Header: []Param{{"X-Token", "secret"}}})
+	n.gets(strings.Replace(origin.URL, "//", "//user:secret@", 1), content, Request{Header: []Param{{Name: "X-Token", Value: "secret"}}})
 	if header := mirror.requests.all()[0].Header; header.Get("Authorization")+header.Get("X-Token") != "" {
 		t.Errorf("the mirror was sent %v", header)
 	}
-	n.gets(origin.URL, []byte("origin"), Request{Config: true})
-	n.gets(origin.URL, []byte("origin"), Request{Method: "POST"})
-	n.gets(origin.URL+"?mac=1", []byte("origin"))
-	secure, c := serveTLS(t, static([]byte("origin")))
+	n.gets(origin.URL, content, Request{Config: true})
+	n.gets(origin.URL, content, Request{Method: "POST"})
+	n.gets(origin.URL+"?mac=1", content)
+	n.fails("tftp://127.0.0.1/", "a TFTP file name")
+	secure, c := serveTLS(t, static(content))
 	n.Trust = policy(t, c)
-	n.gets(secure.URL, []byte("origin"))
+	n.gets(secure.URL, content)
 	n.BootServers = []string{"head"}
-	n.gets(origin.URL, []byte("origin"))
+	if n.gets(origin.URL, content); len(mirror.requests.all()) != 1 {
+		t.Errorf("the mirror was asked %d times", len(mirror.requests.all()))
+	}
 }
 
 func TestNodesWithNeighbouringGUIDsSpreadEvenly(t *testing.T) {

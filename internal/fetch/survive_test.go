@@ -14,6 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/ibboot/ibboot/internal/fetch/timing"
 	"github.com/ibboot/ibboot/internal/retry"
 )
 
@@ -68,7 +69,7 @@ func TestSilenceIsNoticedAndTheRestAskedFor(t *testing.T) {
 		t.Run(fmt.Sprint(percent), func(t *testing.T) {
 			t.Parallel()
 			content, n := noise(t, 500000, 1), newNode(t)
-			n.tuning.stall = 300 * time.Millisecond
+			n.Timing.Stall = 300 * time.Millisecond
 			s := serve(t, func(i int, w http.ResponseWriter, r *http.Request) {
 				if r.Header.Get("Range") == "" {
 					stalling(static(content), 5000*percent)(i, w, r)
@@ -94,18 +95,18 @@ func TestSilenceIsNoticedAtEveryStepBeforeTheBody(t *testing.T) {
 	must(t, err)
 	defer func() { must(t, listener.Close()) }()
 	n, silent := newNode(t), listener.Addr().String()
-	n.tuning.stall, n.AnswerTimeout = 200*time.Millisecond, 300*time.Millisecond
+	n.Timing.Stall, n.AnswerTimeout = 200*time.Millisecond, 300*time.Millisecond
 	n.fails("http://"+silent, "the server was silent for", once)
 	n.fails("https://"+silent, "the server was silent for", once)
 	n = newNode(t)
-	n.tuning.stall, n.Proxy = 200*time.Millisecond, parse(t, "http://"+silent)
+	n.Timing.Stall, n.Proxy = 200*time.Millisecond, parse(t, "http://"+silent)
 	n.fails("https://head.invalid", "the server was silent for", once)
 }
 
 func TestOneSilentRangeAmongMany(t *testing.T) {
 	t.Parallel()
 	content, n := noise(t, 4*threshold, 1), newNode(t)
-	n.tuning.stall = 300 * time.Millisecond
+	n.Timing.Stall = 300 * time.Millisecond
 	good := static(content)
 	n.gets(serve(t, inTurn(good, good, stalling(good, 1000), good)).URL+digest(content), content)
 }
@@ -113,7 +114,7 @@ func TestOneSilentRangeAmongMany(t *testing.T) {
 func TestASlowTransferIsLeftAloneAndReported(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
-	n.tuning.stall, n.tuning.firstReport = time.Second, 100*time.Millisecond
+	n.Timing.Stall, n.Timing.FirstReport = time.Second, 100*time.Millisecond
 	s := serve(t, func(i int, w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Length", "60")
 		for range 60 {
@@ -225,10 +226,10 @@ func TestAnyMixOfFaultsEndsInTheRightBytes(t *testing.T) {
 
 func TestRetryAfterIsHonouredWithJitterOnTop(t *testing.T) {
 	for want, h := range map[time.Duration]handler{
-		7 * time.Second:  status(429, "Retry-After", "7"),
-		90 * time.Second: status(503, "Date", "Mon, 01 Jan 2001 00:00:00 GMT", "Retry-After", "Mon, 01 Jan 2001 00:01:30 GMT"),
-		maxRetryAfter:    status(503, "Retry-After", "99999999999999"),
-		0:                status(503, "Retry-After", "soon"),
+		7 * time.Second:      status(429, "Retry-After", "7"),
+		90 * time.Second:     status(503, "Date", "Mon, 01 Jan 2001 00:00:00 GMT", "Retry-After", "Mon, 01 Jan 2001 00:01:30 GMT"),
+		timing.MaxRetryAfter: status(503, "Retry-After", "99999999999999"),
+		0:                    status(503, "Retry-After", "soon"),
 	} {
 		n := newNode(t)
 		ctx, cancel := context.WithCancel(t.Context())
@@ -263,7 +264,7 @@ func TestNodesOutlastTenMinutesOfAbsenceAndDriftApart(t *testing.T) {
 			c := &Client{
 				Seed: seed,
 				Retrying: func(_ *Error, wait time.Duration) {
-					if tries++; retried[time.Since(start)+wait] || wait > standard.longestWait {
+					if tries++; retried[time.Since(start)+wait] || wait > timing.Standard.LongestRetry {
 						t.Errorf("try %d follows a wait of %v, or comes with another node's", tries, wait)
 					}
 					retried[time.Since(start)+wait] = true

@@ -2,6 +2,7 @@ package fetch
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -56,7 +57,9 @@ func fakeEngine() error {
 		return err
 	}
 	steps := map[string]func() error{
-		"start":    func() error { return report(swarm.Report{PieceSize: sharedPiece}) },
+		"start":    func() error { return report(firstReport(content, sharedPiece)) },
+		"bare":     func() error { return report(swarm.Report{PieceSize: sharedPiece}) },
+		"noproof":  func() error { return report(swarm.Report{NoProof: true}) },
 		"all":      func() error { return pieces(1) },
 		"half":     func() error { return pieces(2) },
 		"scribble": func() error { return write(make([]byte, sharedSize), 0) },
@@ -77,6 +80,13 @@ func fakeEngine() error {
 	return nil
 }
 
+// firstReport takes the last 16 bytes of content for its checksum.
+func firstReport(content []byte, pieceSize int64) swarm.Report {
+	size := int64(len(content))
+	sum := sha256.Sum256(content[size-16:])
+	return swarm.Report{PieceSize: pieceSize, Proof: []swarm.Range{{Start: size - 16, End: size}}, ProofSum: sum[:]}
+}
+
 // engineDir does not depend on the environment, since the engine has none.
 func engineDir(seed retry.Seed) string { return fmt.Sprint("/tmp/ibboot-engine-", seed) }
 
@@ -90,8 +100,8 @@ func newSharer(t *testing.T, script string, content []byte) sharer {
 	t.Parallel()
 	n := newNode(t)
 	self, err := os.Executable()
-	n.Seed, n.Swarm = retry.Seed(rand.Uint64()), &Swarm{server: "127.0.0.1:6880", program: self}
-	n.tuning.threshold, n.tuning.stall, n.tuning.swarmSize = 2*sharedSize, 4*time.Second, sharedSize
+	n.Seed, n.Swarm = retry.Seed(rand.Uint64()), &Swarm{"127.0.0.1:6880", swarm.Executable(self), sharedSize}
+	n.Timing.Unsplit, n.Timing.Stall, n.Timing.SwarmSilence = 2*sharedSize, 4*time.Second, 4*time.Second
 	dir := engineDir(n.Seed)
 	must(t, errors.Join(err, os.Mkdir(dir, 0o700), os.WriteFile(dir+"/script", []byte(script), 0o600), os.WriteFile(dir+"/content", content, 0o600)))
 	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
@@ -101,15 +111,6 @@ func newSharer(t *testing.T, script string, content []byte) sharer {
 func (s sharer) has(name string) bool {
 	_, err := os.Stat(filepath.Join(s.dir, name))
 	return err == nil
-}
-
-func (s sharer) said(parts ...string) {
-	s.t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(s.log(), part) {
-			s.t.Errorf("%q is missing from:\n%s", part, s.log())
-		}
-	}
 }
 
 // slowly has the first answer pause, until the node drops it or does without the swarm.
@@ -154,7 +155,7 @@ func TestTheEngineSeedsUntilTheMemoryIsReleased(t *testing.T) {
 			s := newSharer(t, "start all close done wait mark", content)
 			server := serve(t, s.slowly(static(content)))
 			u := parse(t, strings.Replace(server.URL, "//", "//n1:hush@", 1)+"/hush?key=hush"+digest(content))
-			f, err := s.Get(t.Context(), u, Request{Header: []Param{{"Key", "hush"}}})
+			f, err := s.Get(t.Context(), u, Request{Header: []Param{{Name: "Key", Value: "hush"}}})
 			must(t, err)
 			s.said("with the swarm, SHA-256 matches")
 			if job, err := os.ReadFile(s.dir + "/job"); err != nil || bytes.Contains(job, []byte("hush")) {
@@ -187,12 +188,14 @@ func TestAFaultyEngineCostsOnlySpeed(t *testing.T) {
 		"":                           "ibboot-swarm ended (exit status 0)",
 		"babble wait":                "is not of this ibboot's version",
 		"other wait":                 "but other content",
+		"noproof":                    "cannot come from the swarm: nothing in the file would show",
+		"bare all close done wait":   "cannot come from the swarm: nothing in the file would show",
 		"done wait":                  "pieces of 0 bytes",
 		"start beyond wait":          "piece 16 of 16",
 		"start scribble fail":        "no peers; going on by HTTP\n",
 		"start scribble half fail":   "no peers; going on by HTTP, with 1.0 MiB kept",
 		"start half close done wait": "left gaps",
-		"start scribble wait":        "nothing has arrived for 4s",
+		"start scribble wait":        "going on by HTTP\n",
 		"start all scribble fail":    "but other content; going on by HTTP\n",
 	} {
 		t.Run(script, func(t *testing.T) {
@@ -210,7 +213,7 @@ func TestAFaultyEngineCostsOnlySpeed(t *testing.T) {
 func TestAMissingEngineIsNamed(t *testing.T) {
 	content := noise(t, sharedSize, 1)
 	s := newSharer(t, "", nil)
-	s.Swarm.program = s.dir + "/ibboot-swarm"
+	s.Swarm.start = swarm.Executable(s.dir + "/ibboot-swarm")
 	s.gets(serve(t, s.slowly(static(content))).URL, content)
 	s.said("mkibboot -swarm", "going on by HTTP")
 }
@@ -275,44 +278,5 @@ func TestOnlyAnAnswerThatNamesOneFileIsMatched(t *testing.T) {
 				t.Error("the engine was started")
 			}
 		})
-	}
-}
-
-func TestDistrustEndsSharing(t *testing.T) {
-	content := noise(t, sharedSize, 1)
-	s := newSharer(t, "start all close done wait", content)
-	if s.Swarm.Distrust() {
-		t.Error("a swarm that has given nothing was blamed")
-	}
-	s.gets(serve(t, s.slowly(static(content))).URL, content)
-	if must(t, os.Remove(s.dir+"/job")); !s.Swarm.Distrust() {
-		t.Error("the swarm was not blamed")
-	}
-	s.gets(serve(t, s.slowly(static(content))).URL, content) // by resuming after the stall
-	if s.has("job") {
-		t.Error("the engine was started again")
-	}
-}
-
-func TestHeldRangesAndGapsCoverTheFile(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
-	for range 1000 {
-		c := &content{size: swarm.MinSize + random.Int64N(1<<28), meter: &meter{}}
-		var ranges []swarm.Range
-		var missing int64
-		for at := random.Int64N(2) << 20; at < c.size; at += 1 + random.Int64N(1<<26) {
-			ranges = append(ranges, swarm.Range{Start: at, End: min(at+1+random.Int64N(1<<26), c.size)})
-			at = ranges[len(ranges)-1].End
-		}
-		c.hold(ranges)
-		for _, p := range c.pieces {
-			missing += p.missing()
-		}
-		if got := c.heldRanges(); !slices.Equal(got, ranges) || missing+c.held.Load() != c.size {
-			t.Fatalf("%v of %d bytes became %v, with %d missing", ranges, c.size, got, missing)
-		}
-		if offsets := sampleOffsets(0, c.size); len(offsets) != swarm.Samples || slices.Min(offsets) != 0 || slices.Max(offsets)+swarm.SampleSize != c.size {
-			t.Fatalf("the samples of %d bytes are at %v", c.size, offsets)
-		}
 	}
 }

@@ -2,7 +2,6 @@ package fetch
 
 import (
 	"bytes"
-	"context"
 	"encoding/pem"
 	"errors"
 	"io"
@@ -13,7 +12,6 @@ import (
 	"time"
 
 	"aead.dev/minisign"
-	"golang.org/x/sys/unix"
 
 	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/fetch/trust"
@@ -65,21 +63,6 @@ func TestHTTPS(t *testing.T) {
 	n.gets(s.URL+digest(content), content)
 }
 
-func TestWaitingForEntropyIsAnnouncedAndCanBeEnded(t *testing.T) {
-	n := newNode(t)
-	ctx, cancel := context.WithCancel(t.Context())
-	err := n.awaitEntropy(ctx, func(_ []byte, flags int) (int, error) {
-		if flags == 0 {
-			cancel()
-			<-t.Context().Done()
-		}
-		return 0, unix.EAGAIN
-	})
-	if !errors.Is(err, context.Canceled) || !strings.Contains(n.log(), "waiting for the kernel to gather entropy") {
-		t.Errorf("got %v, and the log %q", err, n.log())
-	}
-}
-
 func TestOneFlippedBitIsRefused(t *testing.T) {
 	sign, c := newSigner(t)
 	random := rand.New(rand.NewPCG(1, 2))
@@ -120,14 +103,6 @@ func TestAMirrorWithBadBytesIsPassedOver(t *testing.T) {
 	mirror := serve(t, files(map[string][]byte{"/f": []byte("evil"), "/f.minisig": sign(good)}))
 	n.Trust, n.BootServers, n.Mirrors = policy(t, c), []string{"127.0.0.1"}, []*url.URL{parse(t, mirror.URL)}
 	n.gets(serve(t, files(map[string][]byte{"/f": good, "/f.minisig": sign(good)})).URL+"/f", good)
-}
-
-func TestOnlyADigestShowsThatAMirrorIsStale(t *testing.T) {
-	old, current, n := noise(t, 1000, 1), noise(t, 1000, 2), newNode(t)
-	mirror, origin := serve(t, files(map[string][]byte{"/f": old})), serve(t, files(map[string][]byte{"/f": current}))
-	n.BootServers, n.Mirrors = []string{"127.0.0.1"}, []*url.URL{parse(t, mirror.URL)}
-	n.gets(origin.URL+"/f", old)
-	n.gets(origin.URL+"/f"+digest(current), current)
 }
 
 func TestScriptsOverHTTPS(t *testing.T) {

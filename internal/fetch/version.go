@@ -1,80 +1,86 @@
 package fetch
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
-	"net/netip"
+	"net/http"
 	"strings"
 	"time"
+
+	"github.com/ibboot/ibboot/internal/fetch/assembly"
+	"github.com/ibboot/ibboot/internal/fetch/timing"
+	"github.com/ibboot/ibboot/internal/fetch/web"
 )
 
-var (
-	errChanged   = errors.New("the file changed on the server during the download")
-	errElsewhere = errors.New("the rest of the file would come from another server or URL")
-)
+// This file reads what an HTTP answer says about its file.
 
 // firstRealDate is later than the dates that reproducible builds give to every
 // version of a file: the start of 1970, or of 1980.
 var firstRealDate = time.Date(1981, 1, 1, 0, 0, 0, 0, time.UTC)
 
-// A version identifies one state of a file. A validator means something only
-// for the URL and the server that gave it (RFC 9110, section 8.8.1).
-type version struct {
-	url            string
-	server         netip.AddrPort
-	etag, modified string
+func hasRealDate(v assembly.Version) bool {
+	date, err := http.ParseTime(v.Modified)
+	return err == nil && !date.Before(firstRealDate)
 }
 
-func (r *response) version() version {
-	return version{r.url.String(), r.server, r.Header.Get("ETag"), r.Header.Get("Last-Modified")}
+// originOf describes an answer that holds all or part of a file of a size.
+func (s *httpSource) originOf(r *web.Response, size int64) *assembly.Origin {
+	o := &assembly.Origin{
+		Source: s.name, URL: r.URL, Time: time.Now(), Cached: r.Cached, HTTPS: r.HTTPS,
+		Ranges: r.StatusCode == http.StatusPartialContent || strings.EqualFold(r.Header.Get("Accept-Ranges"), "bytes"),
+		Version: assembly.Version{
+			URL: r.URL.String(), Server: r.Server, Size: size, Strength: strength(r, size),
+			ETag: r.Header.Get("ETag"), Modified: r.Header.Get("Last-Modified"),
+		},
+	}
+	if r.StatusCode != http.StatusOK && r.StatusCode != http.StatusPartialContent {
+		o.Status = r.Err()
+	}
+	_, taggedByDate := dateInTag(o.Version.ETag, size)
+	noStore := strings.Contains(strings.ToLower(strings.Join(r.Header.Values("Cache-Control"), ",")), "no-store")
+	switch {
+	case s.request.method() != http.MethodGet || o.Status != nil:
+		o.Kind = assembly.Once
+	case size < 0 && r.TransferEncoding == nil:
+		o.Kind = assembly.Unframed
+	case taggedByDate || size >= 0 && !noStore && (o.Version.Modified != "" || o.Ranges && o.Version.Strength == assembly.Strong):
+		o.Kind = assembly.Stored
+	default:
+		o.Kind = assembly.Generated
+	}
+	return o
 }
 
-func (v version) samePlace(part version) bool { return v.url == part.url && v.server == part.server }
-
-// sameValidator allows a range with an ETag to leave out the date.
-func (v version) sameValidator(part version) bool {
-	return v.etag == part.etag && (v.modified == part.modified || v.etag != "" && part.modified == "")
+// dateInTag reads an ETag that is only a file's date and size, as nginx makes it.
+func dateInTag(etag string, size int64) (time.Time, bool) {
+	var seconds, tagged int64
+	_, err := fmt.Sscanf(etag, `"%x-%x"`, &seconds, &tagged)
+	return time.Unix(seconds, 0), err == nil && tagged == size
 }
 
-// ifRange returns the value of the If-Range header.
-func (v version) ifRange() string { return cmp.Or(v.etag, v.modified) }
-
-// A strength says whether a validator would show that the file was rewritten.
-type strength int
-
-const (
-	weak   strength = iota
-	young           // not yet, since the file may be rewritten within the same second
-	strong          // parts with this validator may be joined
-)
-
-// strength judges the validator of a response that holds the whole file. Most
-// servers make the ETag from the file's date, so a recent date weakens both.
-func (r *response) strength() strength {
+// strength judges an answer's validator. Most servers make the ETag from the
+// file's date, so a recent date weakens both.
+func strength(r *web.Response, size int64) assembly.Strength {
 	etag := r.Header.Get("ETag")
-	modified, dated := r.time("Last-Modified")
-	var seconds, size int64
-	_, err := fmt.Sscanf(etag, `"%x-%x"`, &seconds, &size)
-	fromDate := err == nil && size == r.ContentLength // as nginx makes it
-	if fromDate && !dated {
-		modified, dated = time.Unix(seconds, 0), true
+	modified, dated := r.Time("Last-Modified")
+	tagged, taggedByDate := dateInTag(etag, size)
+	if taggedByDate && !dated {
+		modified, dated = tagged, true
 	}
 	switch {
 	case strings.HasPrefix(etag, "W/"):
-		return weak
+		return assembly.Weak
 	case !dated || modified.Before(firstRealDate):
-		if etag == "" || fromDate {
-			return weak
+		if etag == "" || taggedByDate {
+			return assembly.Weak
 		}
-		return strong
+		return assembly.Strong
 	}
-	sent, known := r.time("Date")
-	switch age := sent.Add(-r.age()).Sub(modified); {
+	sent, known := r.Time("Date")
+	switch age := sent.Add(-r.Age()).Sub(modified); {
 	case !known || age < 0:
-		return weak
-	case age <= time.Second:
-		return young
+		return assembly.Weak
+	case age < timing.Settle:
+		return assembly.Young
 	}
-	return strong
+	return assembly.Strong
 }

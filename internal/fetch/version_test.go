@@ -8,6 +8,9 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/ibboot/ibboot/internal/fetch/assembly"
+	"github.com/ibboot/ibboot/internal/fetch/web"
 )
 
 // nginx serves a file with an ETag of its date and size.
@@ -34,24 +37,24 @@ func TestStrengthOfValidators(t *testing.T) {
 	const epoch = "Thu, 01 Jan 1970 00:00:01 GMT"
 	for _, c := range []struct {
 		etag, modified, age string
-		want                strength
+		want                assembly.Strength
 	}{
-		{"", "", "", weak},
-		{"", ago(2), "", strong},
-		{"", ago(1), "", young},
-		{"", ago(-60), "", weak},
-		{"", ago(60), "60", young},
-		{"", epoch, "", weak},
-		{`"hash"`, "", "", strong},
-		{`"hash"`, epoch, "", strong},
-		{`"hash"`, ago(0), "", young},
-		{`W/"hash"`, ago(60), "", weak},
-		{tag(60), "", "", strong},
-		{tag(0), "", "", young},
-		{`"1-10"`, epoch, "", weak},
+		{"", "", "", assembly.Weak},
+		{"", ago(2), "", assembly.Strong},
+		{"", ago(1), "", assembly.Young},
+		{"", ago(-60), "", assembly.Weak},
+		{"", ago(60), "60", assembly.Young},
+		{"", epoch, "", assembly.Weak},
+		{`"hash"`, "", "", assembly.Strong},
+		{`"hash"`, epoch, "", assembly.Strong},
+		{`"hash"`, ago(0), "", assembly.Young},
+		{`W/"hash"`, ago(60), "", assembly.Weak},
+		{tag(60), "", "", assembly.Strong},
+		{tag(0), "", "", assembly.Young},
+		{`"1-10"`, epoch, "", assembly.Weak},
 	} {
 		header := http.Header{"Date": {ago(0)}, "Etag": {c.etag}, "Last-Modified": {c.modified}, "Age": {c.age}}
-		if got := (&response{Response: &http.Response{Header: header, ContentLength: 16}}).strength(); got != c.want {
+		if got := strength(&web.Response{Response: &http.Response{Header: header}}, 16); got != c.want {
 			t.Errorf("%+v has the strength %d", c, got)
 		}
 	}
@@ -77,8 +80,8 @@ func TestEqualValidatorsFromDifferentPlacesAreNotJoined(t *testing.T) {
 				cutOld(i, w, r)
 			})
 			n.serve(otherHost, whole)
-			n.tuning.threshold = 4 * threshold
-			n.tuning.lookup = func(string) []netip.Addr {
+			n.Timing.Unsplit = 4 * threshold
+			n.lookup = func(string) []netip.Addr {
 				return []netip.Addr{netip.MustParseAddr(rackHost), netip.MustParseAddr(otherHost)}
 			}
 		},
@@ -92,7 +95,7 @@ func TestEqualValidatorsFromDifferentPlacesAreNotJoined(t *testing.T) {
 				simulate(t, func(_ *testing.T, n *network) {
 					setUp(n)
 					address := head
-					if n.tuning.lookup != nil {
+					if n.lookup != nil {
 						address = "http://head"
 					}
 					n.gets(address+pin, current)

@@ -3,7 +3,7 @@ package lease
 import (
 	"cmp"
 
-	"github.com/ibboot/ibboot/internal/fetch/download"
+	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/handoff"
 	"github.com/ibboot/ibboot/internal/lease/dhcp"
 	"github.com/ibboot/ibboot/internal/script/env"
@@ -45,10 +45,10 @@ func describeReply(r *dhcp.Reply) env.Reply {
 }
 
 // Route returns what a download needs to know of the network.
-func (h *Held) Route() download.Route {
+func (h *Held) Route() fetch.Route {
 	lease := h.Lease()
 	_, server := lease.Boot()
-	return download.Route{
+	return fetch.Route{
 		Interface: h.request.Interface, Address: lease.Addr.Addr(), HostName: lease.HostName, BootServer: server,
 		DNS: lease.DNS, Search: lease.Search, NTP: lease.NTP, Syslog: lease.Syslog,
 	}

@@ -53,7 +53,7 @@ func (h *host) formatOf(file *payload.File, isBootFile bool) (format, error) {
 func (h *host) start(ctx context.Context, entry payload.Entry, node env.Node, isBootFile bool) error {
 	f, err := h.formatOf(entry.Kernel, isBootFile)
 	if err != nil {
-		return err
+		return h.abortIfUntrusted(err)
 	}
 	const maxDepth = 8
 	if h.depth == maxDepth {
@@ -67,7 +67,7 @@ func (h *host) start(ctx context.Context, entry payload.Entry, node env.Node, is
 
 func (h *host) CanBoot(file *payload.File) error {
 	_, err := h.formatOf(file, false)
-	return err
+	return h.abortIfUntrusted(err)
 }
 
 func (h *host) Boot(ctx context.Context, entry payload.Entry, node env.Node) error {
@@ -75,7 +75,13 @@ func (h *host) Boot(ctx context.Context, entry payload.Entry, node env.Node) err
 }
 
 func (h *host) runKernel(ctx context.Context, _ env.Env, entry payload.Entry) error {
+	if err := h.CheckSnapshot(ctx); err != nil {
+		return env.Abort(err)
+	}
 	err := h.Load(ctx, entry)
+	if err == nil {
+		h.Leave(ctx)
+	}
 	if errs.Has[*kexec.NotKernelError](err) || errs.Has[*kexec.RefusedError](err) {
 		return withURL(entry.Kernel, err)
 	}

@@ -12,7 +12,6 @@ import (
 
 	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/fetch"
-	"github.com/ibboot/ibboot/internal/fetch/download"
 	"github.com/ibboot/ibboot/internal/fetch/trust"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/report"
@@ -25,7 +24,7 @@ type Config struct {
 	// if that is fixed.
 	Node      env.Node
 	Network   Network
-	Downloads *download.Downloader
+	Downloads *fetch.Downloader
 	// Load takes the entry that the config ends in. Its files stay the config's.
 	Load     func(context.Context, payload.Entry) error
 	Terminal Terminal // nil if there is none
@@ -62,7 +61,21 @@ type Terminal interface {
 // Run follows the network's boot file, and returns nil once Load has succeeded.
 // A config that asks for something else gives env.ErrLocalBoot or an
 // *env.StopError.
+//
+// The config starts again if its files change on the server meanwhile.
 func Run(ctx context.Context, cfg Config) error {
+	for {
+		err := cfg.Downloads.SuspectCopies(runOnce(ctx, cfg))
+		if !errs.Has[*fetch.RestartError](err) {
+			return err
+		}
+		if err := cfg.Downloads.Restart(ctx, err); err != nil {
+			return err
+		}
+	}
+}
+
+func runOnce(ctx context.Context, cfg Config) error {
 	h := &host{Config: cfg, Downloader: cfg.Downloads, pacer: env.NewPacer(cfg.Pacing)}
 	if cfg.MayAskAsUEFI && !h.node().UEFI() {
 		return h.runEitherPlatform(ctx)
@@ -73,7 +86,7 @@ func Run(ctx context.Context, cfg Config) error {
 // A host implements env.Host.
 type host struct {
 	Config
-	*download.Downloader
+	*fetch.Downloader
 	pacer         *env.Pacer
 	inGivenScript bool // one that an iPXE binary was given is running
 	inOwnScript   bool // one that is built into an iPXE binary is running
@@ -105,7 +118,7 @@ func (h *host) close(file *payload.File) {
 }
 
 func (h *host) Fetch(ctx context.Context, r env.Request) (*payload.File, error) {
-	file, err := h.Get(ctx, r.URL, r.Request, r.Timeout)
+	file, err := h.Get(ctx, r.URL, r.Request)
 	return file, h.abortIfUntrusted(err)
 }
 
@@ -116,12 +129,16 @@ func (h *host) Verify(ctx context.Context, file, signature *payload.File, signer
 	if err != nil && h.Locked {
 		return env.Abort(err)
 	}
-	return err
+	return h.abortIfUntrusted(err)
 }
 
-// abortIfUntrusted keeps a config in an image with keys from catching a failed
-// signature or pin. Spoiling one file must not steer it into its fallback.
+// abortIfUntrusted keeps a config from catching an error that is no fault of its
+// entry, which must not steer it into its fallback. That is a file that has
+// changed or may be a bad copy, and in an image with keys a failed signature or pin.
 func (h *host) abortIfUntrusted(err error) error {
+	if err = h.SuspectCopies(err); errs.Has[*fetch.RestartError](err) {
+		return env.Abort(err)
+	}
 	if !h.Locked || err == nil || env.Aborted(err) {
 		return err
 	}

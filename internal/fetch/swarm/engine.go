@@ -7,37 +7,70 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
-	"time"
 
 	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/retry"
 )
 
 // maxPieces bounds what a faulty engine can make this process allocate.
 const maxPieces = 1 << 20
 
-// An Engine is a running ibboot-swarm.
-type Engine struct {
+// An Engine fills and seeds one file.
+type Engine interface {
+	// Started waits for the first report.
+	Started(ctx context.Context) (Report, error)
+	// Wait returns nil when the file is whole.
+	Wait(ctx context.Context) error
+	// Good returns the ranges that match the swarm's hashes, in order. If the
+	// engine cannot have written anything, started is false.
+	Good() (ranges []Range, started bool)
+	// Release lets the engine go once no other node needs it, which closes gone.
+	Release() (gone <-chan struct{}, err error)
+	// Stop kills the engine, and returns when it has gone.
+	Stop() error
+}
+
+// A Starter has an Engine fill a draft. It calls arrived with the size of each
+// piece that is new.
+type Starter func(job Job, draft *payload.Draft, arrived func(n int)) (Engine, error)
+
+// Executable returns the Starter of the ibboot-swarm at path.
+func Executable(path string) Starter {
+	return func(job Job, draft *payload.Draft, arrived func(n int)) (Engine, error) {
+		e, err := start(path, job, draft, arrived)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil, fmt.Errorf("%w (an image has it if built with mkibboot -swarm)", err)
+		} else if err != nil {
+			return nil, err
+		}
+		return e, nil
+	}
+}
+
+// A process is a running ibboot-swarm.
+type process struct {
 	process *os.Process
 	input   *os.File
 	size    int64
 	arrived func(n int)
 
-	whole  chan struct{} // closed at the report that the file is done
-	exited chan struct{}
-	cause  error // why it exited
+	started chan struct{} // closed at the first report
+	whole   chan struct{} // closed at the report that the file is done
+	exited  chan struct{}
+	cause   error // why it exited
 
-	mu        sync.Mutex
-	pieceSize int64
-	good      []bool
+	mu    sync.Mutex
+	first Report
+	good  []bool
 }
 
-// Start has program fill a draft. It calls arrived with the size of each piece
-// that is new.
-func Start(program string, job Job, draft *payload.Draft, arrived func(n int)) (_ *Engine, err error) {
+func start(program string, job Job, draft *payload.Draft, arrived func(n int)) (_ *process, err error) {
 	var theirs, ours []*os.File
 	defer func() {
 		if err != nil {
@@ -64,18 +97,21 @@ func Start(program string, job Job, draft *payload.Draft, arrived func(n int)) (
 	theirs = append(theirs, writer, reader)
 	// The library takes settings from the environment, so it is given none. In a
 	// group of its own, it leaves an operator's Ctrl-C to this process.
-	process, err := os.StartProcess(program, []string{Program, Command},
+	child, err := os.StartProcess(program, []string{Program, Command},
 		&os.ProcAttr{Env: []string{}, Files: theirs, Sys: &syscall.SysProcAttr{Setpgid: true}})
 	if err != nil {
 		return nil, err
 	}
-	e := &Engine{process: process, input: ours[0], size: job.Size, arrived: arrived, whole: make(chan struct{}), exited: make(chan struct{})}
+	e := &process{
+		process: child, input: ours[0], size: job.Size, arrived: arrived,
+		started: make(chan struct{}), whole: make(chan struct{}), exited: make(chan struct{}),
+	}
 	go e.run(job, ours[1], ours[2])
 	return e, nil
 }
 
 // run talks to the process until it has exited.
-func (e *Engine) run(job Job, reports, stderr *os.File) {
+func (e *process) run(job Job, reports, stderr *os.File) {
 	defer close(e.exited)
 	var complaint string
 	var readErr error
@@ -93,8 +129,8 @@ func (e *Engine) run(job Job, reports, stderr *os.File) {
 	state, waitErr := e.process.Wait()
 	reading.Wait()
 	switch {
-	case errors.Is(misread, ErrOtherFile):
-		e.cause = misread
+	case errors.Is(misread, ErrOtherFile) || errors.Is(misread, ErrNoProof):
+		e.cause = retry.Permanent(misread)
 	case misread != nil:
 		e.cause = fmt.Errorf("%s is not of this ibboot's version, or is faulty: %w", Program, misread)
 	case complaint != "":
@@ -106,7 +142,7 @@ func (e *Engine) run(job Job, reports, stderr *os.File) {
 }
 
 // follow takes in reports until they end.
-func (e *Engine) follow(reports io.Reader) error {
+func (e *process) follow(reports io.Reader) error {
 	for decoder, done := json.NewDecoder(reports), false; ; {
 		var r Report
 		if err := decoder.Decode(&r); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
@@ -116,6 +152,9 @@ func (e *Engine) follow(reports io.Reader) error {
 		}
 		if r.OtherFile {
 			return ErrOtherFile
+		}
+		if r.NoProof {
+			return ErrNoProof
 		}
 		if done {
 			return errors.New("it reported more after the end")
@@ -129,7 +168,7 @@ func (e *Engine) follow(reports io.Reader) error {
 	}
 }
 
-func (e *Engine) record(r Report) error {
+func (e *process) record(r Report) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	first := e.good == nil
@@ -137,69 +176,75 @@ func (e *Engine) record(r Report) error {
 		if r.PieceSize <= e.size/maxPieces || r.PieceSize > e.size {
 			return fmt.Errorf("it reported pieces of %d bytes", r.PieceSize)
 		}
-		e.pieceSize, e.good = r.PieceSize, make([]bool, (e.size-1)/r.PieceSize+1)
+		e.first, e.good = r, make([]bool, (e.size-1)/r.PieceSize+1)
 	}
 	for _, i := range r.Pieces {
 		if i < 0 || i >= len(e.good) {
 			return fmt.Errorf("it reported piece %d of %d", i, len(e.good))
 		}
 		if !e.good[i] && !first {
-			e.arrived(int(min(e.pieceSize, e.size-int64(i)*e.pieceSize)))
+			e.arrived(int(min(e.first.PieceSize, e.size-int64(i)*e.first.PieceSize)))
 		}
 		e.good[i] = true
+	}
+	if first {
+		close(e.started)
 	}
 	return nil
 }
 
-// ErrBusy is what Wait returns when the time is up.
-var ErrBusy = errors.New("the engine is still at work")
+func (e *process) Started(ctx context.Context) (Report, error) {
+	if err := e.await(ctx, e.started); err != nil {
+		return Report{}, err
+	}
+	return e.first, nil
+}
 
-// Wait returns nil when the engine reports that it is done.
-func (e *Engine) Wait(ctx context.Context, limit time.Duration) error {
+func (e *process) Wait(ctx context.Context) error { return e.await(ctx, e.whole) }
+
+func (e *process) await(ctx context.Context, event <-chan struct{}) error {
 	select {
-	case <-e.whole:
+	case <-event:
 		return nil
-	case <-e.exited:
-		return e.cause
 	case <-ctx.Done():
 		return context.Cause(ctx)
-	case <-time.After(limit):
-		return ErrBusy
+	case <-e.exited:
+	}
+	select {
+	case <-event: // it came just before the exit
+		return nil
+	default:
+		return e.cause
 	}
 }
 
-// Good returns the ranges that the engine has vouched for, in order. If it
-// cannot have written anything, started is false.
-func (e *Engine) Good() (ranges []Range, started bool) {
+func (e *process) Good() (ranges []Range, started bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	all := Report{PieceSize: e.first.PieceSize}
 	for i, good := range e.good {
-		start := int64(i) * e.pieceSize
-		end := min(start+e.pieceSize, e.size)
-		switch {
-		case good && i > 0 && e.good[i-1]:
-			ranges[len(ranges)-1].End = end
-		case good:
-			ranges = append(ranges, Range{start, end})
+		if good {
+			all.Pieces = append(all.Pieces, i)
 		}
 	}
-	return ranges, e.good != nil
+	return all.ranges(e.size), e.good != nil
 }
 
-// Leave lets the engine seed for as long as others need it, within Linger, and
-// then stops it.
-func (e *Engine) Leave(ctx context.Context) error {
-	err := e.closeInput()
-	select {
-	case <-e.exited:
-	case <-ctx.Done():
-	case <-time.After(Linger + Linger/4):
+// ranges returns what r's pieces cover of a file, in order.
+func (r Report) ranges(size int64) (ranges []Range) {
+	for _, i := range slices.Compact(slices.Sorted(slices.Values(r.Pieces))) {
+		start := int64(i) * r.PieceSize
+		if len(ranges) == 0 || ranges[len(ranges)-1].End != start {
+			ranges = append(ranges, Range{Start: start})
+		}
+		ranges[len(ranges)-1].End = min(start+r.PieceSize, size)
 	}
-	return errors.Join(err, e.Stop())
+	return ranges
 }
 
-// Stop kills the engine, and returns when it has gone.
-func (e *Engine) Stop() error {
+func (e *process) Release() (<-chan struct{}, error) { return e.exited, e.closeInput() }
+
+func (e *process) Stop() error {
 	if err := errors.Join(e.kill(), e.closeInput()); err != nil {
 		return err
 	}
@@ -207,14 +252,14 @@ func (e *Engine) Stop() error {
 	return nil
 }
 
-func (e *Engine) closeInput() error {
+func (e *process) closeInput() error {
 	if err := e.input.Close(); !errors.Is(err, os.ErrClosed) {
 		return err
 	}
 	return nil
 }
 
-func (e *Engine) kill() error {
+func (e *process) kill() error {
 	if err := e.process.Kill(); !errors.Is(err, os.ErrProcessDone) {
 		return err
 	}

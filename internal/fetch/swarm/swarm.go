@@ -1,5 +1,6 @@
-// Package swarm runs ibboot-swarm, the BitTorrent engine, for one file. It is
-// another program because it is larger than the rest of an image.
+// Package swarm is the source that fills a file from other nodes. It runs
+// ibboot-swarm, the BitTorrent engine, which is another program because it is
+// larger than the rest of an image.
 //
 // The engine reads a Job from its standard input, and writes Reports to its
 // standard output, all as JSON. It fills the file's memory through descriptor 3,
@@ -17,6 +18,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ibboot/ibboot/internal/fetch/assembly"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
@@ -38,6 +40,8 @@ const (
 	Memory = 64 << 20
 	// Linger is the longest that a node puts off its boot for others.
 	Linger = 3 * time.Second
+	// lingerNotice is when the node says that it does.
+	lingerNotice = Linger / 6
 )
 
 // ErrOtherFile ends all tries at a file, since other samples might miss the difference.
@@ -79,7 +83,7 @@ type Job struct {
 }
 
 // A Range is the bytes from Start up to End.
-type Range struct{ Start, End int64 }
+type Range = assembly.Range
 
 // A Report tells of the engine's progress.
 type Report struct {

@@ -31,7 +31,7 @@ func FuzzParseServer(f *testing.F) {
 func FuzzReports(f *testing.F) {
 	f.Add(`{"PieceSize":300,"Pieces":[0]}{"Pieces":[3,1]}{"Done":true}`)
 	f.Fuzz(func(t *testing.T, reports string) {
-		e := &Engine{size: 1000, arrived: func(int) {}, whole: make(chan struct{})}
+		e := &process{size: 1000, arrived: func(int) {}, started: make(chan struct{}), whole: make(chan struct{})}
 		err := e.follow(strings.NewReader(reports))
 		ranges, _ := e.Good()
 		end := int64(-1)

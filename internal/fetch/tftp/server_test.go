@@ -15,6 +15,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/ibboot/ibboot/internal/report"
 )
 
 func must(t testing.TB, err error) {
@@ -50,9 +52,9 @@ type server struct {
 func (s server) get(t *testing.T, patience time.Duration) (got []byte, log string, err error) {
 	var out bytes.Buffer
 	err = Get(t.Context(), Request{
-		Server: s.start(t), Name: "file", Patience: patience,
+		Server: s.start(t), Name: "file", Timeout: patience,
 		Begin: func(int64) (io.Writer, error) { out.Reset(); return &out, nil },
-		Logf:  func(format string, args ...any) { log += fmt.Sprintf(format+"\n", args...) },
+		Log:   report.Lines(func(line string) { log += line + "\n" }),
 	})
 	return out.Bytes(), log, err
 }

@@ -108,15 +108,15 @@ func (s *session) timeout() error {
 	}
 	silence := time.Since(s.heard)
 	switch {
-	case silence < s.Patience && !s.sock.connected:
+	case silence < s.Timeout && !s.sock.connected:
 		return s.request()
 	case !s.sock.connected:
 		return errSilent
-	case s.blocks == 0 && s.got.block > defaultBlock && silence >= s.Patience/3:
+	case s.blocks == 0 && s.got.block > defaultBlock && silence >= s.Timeout/3:
 		return unsuited{vanished(s.got.block)}
-	case s.blocks == 0 && s.ask.block > 0 && silence >= s.Patience/3:
+	case s.blocks == 0 && s.ask.block > 0 && silence >= s.Timeout/3:
 		return unsuited{errors.New("the server grants options, and then sends nothing")}
-	case silence >= s.Patience:
+	case silence >= s.Timeout:
 		return fmt.Errorf("the transfer stalled for %v", silence.Round(time.Second))
 	}
 	if silence < 2*firstAckWait { // a long silence is one event, not many
@@ -179,7 +179,11 @@ func (s *session) begin() error {
 	if err != nil {
 		return err
 	}
-	s.out, s.heard = bufio.NewWriterSize(w, writeBuffer), time.Now()
+	buffer := writeBuffer
+	if s.FirstBlock {
+		buffer = 1
+	}
+	s.out, s.heard = bufio.NewWriterSize(w, buffer), time.Now()
 	return nil
 }
 

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ibboot/ibboot/internal/errs"
+	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/retry"
 )
 
@@ -93,15 +94,17 @@ type Request struct {
 	// Begin is called whenever the file starts from its first byte, with the
 	// announced size or -1. Its error, or the writer's, ends the transfer.
 	Begin func(size int64) (io.Writer, error)
+	// FirstBlock is for a writer that will stop after one block. No more is then sent.
+	FirstBlock bool
 	// Control, if set, prepares each socket, as in net.Dialer.
 	Control func(network, address string, c syscall.RawConn) error
-	// Patience is how long the server may be silent.
-	Patience time.Duration
+	// Timeout is how long the server may be silent.
+	Timeout time.Duration
 	// Limits, if set, holds what earlier requests to the server have learnt, and
 	// is given what this one learns.
 	Limits *Limits
 	Seed   retry.Seed
-	Logf   func(format string, args ...any)
+	Log    report.Logger // may be nil
 
 	address unix.Sockaddr // of Server
 }
@@ -116,6 +119,9 @@ func Get(ctx context.Context, r Request) error {
 		return err
 	}
 	r.address, r.Limits = address, cmp.Or(r.Limits, &Limits{})
+	if r.Log == nil {
+		r.Log = report.Lines(nil)
+	}
 	block := min(max(mtu-familyOf(r.Server).headers-headerSize, defaultBlock), maxBlock)
 
 	limits := *r.Limits
@@ -123,7 +129,7 @@ func Get(ctx context.Context, r Request) error {
 	if errors.Is(err, errSilent) && !limits.noOptions && r.answersPlainly(ctx) {
 		// Either the server has just come up, or it drops requests with options.
 		if err = r.try(ctx, limits.apply(block)); errors.Is(err, errSilent) {
-			r.logf("TFTP: %v ignores requests with options; asking without them, which is slow", r.Server.Addr())
+			r.Log.Printf("TFTP: %v ignores requests with options; asking without them, which is slow", r.Server.Addr())
 			r.Limits.noOptions = true
 			return r.try(ctx, options{})
 		}
@@ -133,9 +139,9 @@ func Get(ctx context.Context, r Request) error {
 		ask := limits.apply(block)
 		next := fmt.Sprintf("asking for blocks of %d bytes, %d at a time", max(ask.block, defaultBlock), max(ask.window, 1))
 		if errs.Has[vanished](err) {
-			r.logf("warning: TFTP: small packets pass between this node and %v but %v, with an MTU of %d in use; %s; %s", r.Server.Addr(), err, mtu, next, MTUAdvice)
+			r.Log.Warnf("TFTP: small packets pass between this node and %v but %v, with an MTU of %d in use; %s; %s", r.Server.Addr(), err, mtu, next, MTUAdvice)
 		} else {
-			r.logf("TFTP: %v; %s", err, next)
+			r.Log.Printf("TFTP: %v; %s", err, next)
 		}
 		// An error that no lesser request cures says nothing about the server.
 		if err = r.try(ctx, ask); !errs.Has[unsuited](err) && !errors.Is(err, errSilent) {
@@ -145,15 +151,9 @@ func Get(ctx context.Context, r Request) error {
 	return err
 }
 
-func (r Request) logf(format string, args ...any) {
-	if r.Logf != nil {
-		r.Logf(format, args...)
-	}
-}
-
 // answersPlainly reports whether the server answers a request without options.
 func (r Request) answersPlainly(ctx context.Context) bool {
-	r.Patience /= 5
+	r.Timeout /= 5
 	r.Begin = func(int64) (io.Writer, error) { return nil, errProbed }
 	err := r.try(ctx, options{})
 	return errors.Is(err, errProbed) || errs.Has[*ServerError](err)
@@ -167,6 +167,9 @@ func (r Request) try(ctx context.Context, ask options) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, sock.close()) }()
+	if r.FirstBlock {
+		ask.window = min(ask.window, 1)
+	}
 	if ask.window > 1 {
 		if ask.window, err = sock.fitWindow(ask); err != nil {
 			return err

@@ -196,7 +196,7 @@ func TestFaultsAreNamed(t *testing.T) {
 func TestCancelling(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	s := server{answer: func(map[string]int) []byte { cancel(); return []byte{} }}
-	if err := Get(ctx, Request{Server: s.start(t), Name: "file", Patience: time.Hour}); !errors.Is(err, context.Canceled) {
+	if err := Get(ctx, Request{Server: s.start(t), Name: "file", Timeout: time.Hour}); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -275,7 +275,7 @@ func TestWhatAServerCannotDoIsLearntOnce(t *testing.T) {
 				return refusal
 			}}
 			r := Request{
-				Server: s.start(t), Name: "file", Patience: time.Second, Limits: &Limits{},
+				Server: s.start(t), Name: "file", Timeout: time.Second, Limits: &Limits{},
 				Begin: func(int64) (io.Writer, error) { return io.Discard, nil },
 			}
 			must(t, Get(t.Context(), r))
@@ -289,7 +289,7 @@ func TestWhatAServerCannotDoIsLearntOnce(t *testing.T) {
 
 func TestOneFilesErrorTeachesNothing(t *testing.T) {
 	s, limits := server{answer: func(map[string]int) []byte { return errorPacket(codeOther, "is a directory") }}, Limits{}
-	if err := Get(t.Context(), Request{Server: s.start(t), Name: "file", Patience: time.Minute, Limits: &limits}); err == nil || limits != (Limits{}) {
+	if err := Get(t.Context(), Request{Server: s.start(t), Name: "file", Timeout: time.Minute, Limits: &limits}); err == nil || limits != (Limits{}) {
 		t.Errorf("learnt %+v from %v", limits, err)
 	}
 }

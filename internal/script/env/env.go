@@ -77,8 +77,6 @@ type Host interface {
 type Request struct {
 	URL *url.URL
 	fetch.Request
-	// Timeout is the longest that the config allows without progress, or zero.
-	Timeout time.Duration
 }
 
 // A DHCPRequest is a script's dhcp or ifconf command, for one link.

@@ -96,7 +96,7 @@ func (m *machine) acquire(name word, c call) (*image, error) {
 }
 
 func (m *machine) download(location word, c call) (*image, error) {
-	r := env.Request{Timeout: c.timeout}
+	r := env.Request{Request: fetch.Request{Timeout: c.timeout}}
 	if i := strings.Index(location.Text, "##params"); i >= 0 && location.Origins[i] != env.Label {
 		if err := m.claimParams(location.From(i), &r); err != nil {
 			return nil, err

@@ -19,6 +19,7 @@ import (
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/fetch/trust"
 	"github.com/ibboot/ibboot/internal/image"
+	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/lab/netns"
 )
 
@@ -59,16 +60,16 @@ func newRoom(t *testing.T) *room {
 	r.head.Cable(netns.Interface, r.node, netns.Interface)
 	r.head.AddAddr(netns.Interface, netns.HeadAddr+"/24", netns.HeadAddr6+"/64", "fe80::1/64")
 	r.node.AddAddr(netns.Interface, "192.0.2.2/24", "2001:db8::2/64", "fe80::2/64")
-	r.Interface.Name, r.Logf = netns.Interface, r.logf
+	r.Interface.Name, r.Client.Log = netns.Interface, report.Lines(r.note)
 	t.Cleanup(func() { must(t, r.Close()) })
 	return r
 }
 
-func (r *room) logf(format string, args ...any) {
+func (r *room) note(line string) {
 	r.logging.Lock()
 	defer r.logging.Unlock()
-	r.lines = append(r.lines, fmt.Sprintf(format, args...))
-	r.T.Logf(format, args...)
+	r.lines = append(r.lines, line)
+	r.T.Log(line)
 }
 
 func (r *room) log() string {
@@ -165,11 +166,11 @@ func TestNginxRestartsDuringADownload(t *testing.T) {
 	ended := make(chan struct{})
 	moved, moving := context.WithCancel(t.Context())
 	defer moving()
-	r.Logf = func(format string, args ...any) {
-		if r.logf(format, args...); strings.Contains(r.log(), "s left") {
+	r.Client.Log = report.Lines(func(line string) {
+		if r.note(line); strings.Contains(line, "s left") {
 			moving()
 		}
-	}
+	})
 	var got []byte
 	var err error
 	go func() {
@@ -214,7 +215,7 @@ func TestTheManualsCacheSparesTheBootServer(t *testing.T) {
 	file, script := r.put("images/initrd", 2*threshold), r.put("script", 100)
 	origin := r.head.Nginx(r.dir)
 
-	manual, err := os.ReadFile("../../../docs/performance.md")
+	manual, err := os.ReadFile("../../../docs/downloads.md")
 	must(t, err)
 	_, config, _ := strings.Cut(string(manual), "```nginx\n")
 	config, _, _ = strings.Cut(config, "```")
@@ -243,7 +244,7 @@ func TestTheManualsCacheSparesTheBootServer(t *testing.T) {
 		must(t, err)
 		sent += n
 	}
-	if sent != len(file) {
+	if sent != len(file)+3<<10 { // it confirms each of the mirror's three copies with a KiB
 		t.Errorf("the boot server sent %d bytes for a file of %d", sent, len(file))
 	}
 }

@@ -1,4 +1,4 @@
-package fetch
+package web
 
 import (
 	"cmp"
@@ -20,7 +20,7 @@ import (
 // authenticate sends a request as user, who may be nil, by Basic or by Digest
 // (RFC 7616). As in iPXE, a password crosses plain HTTP only once the server has
 // turned the request away. What a server asked for is remembered for the next.
-func (c *Client) authenticate(request *http.Request, user *url.Userinfo, send func(*http.Request) (*response, error)) (*response, error) {
+func (c *Client) authenticate(request *http.Request, user *url.Userinfo, send func(*http.Request) (*Response, error)) (*Response, error) {
 	if user == nil || request.Header.Get("Authorization") != "" {
 		return send(request)
 	}
@@ -47,14 +47,14 @@ func (c *Client) authenticate(request *http.Request, user *url.Userinfo, send fu
 		}
 		next, err := chooseChallenge(r.Header.Values("WWW-Authenticate"))
 		if err != nil {
-			return nil, errors.Join(fmt.Errorf("%w: %w", r.statusError(), err), r.skip())
+			return nil, errors.Join(fmt.Errorf("%w: %w", r.Err(), err), r.Skip())
 		}
 		// A fresh challenge that was answered in vain means a wrong password.
 		stale := round == 1 && strings.EqualFold(next.params["stale"], "true")
 		if next == answering || round > 0 && !stale {
 			return r, nil
 		}
-		if err := r.skip(); err != nil {
+		if err := r.Skip(); err != nil {
 			return nil, err
 		}
 		answering = next

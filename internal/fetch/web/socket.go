@@ -1,4 +1,4 @@
-package fetch
+package web
 
 import (
 	"errors"
@@ -14,6 +14,7 @@ import (
 
 	"github.com/ibboot/ibboot/internal/fetch/tftp"
 	"github.com/ibboot/ibboot/internal/linux/rawfd"
+	"github.com/ibboot/ibboot/internal/retry"
 )
 
 // smallerSegments are the TCP segment sizes to fall back on. They fit the least
@@ -114,14 +115,14 @@ func (c *Client) checkMTU(s *socket, state tcpState, overdue bool) error {
 		if segment >= state.segment || s.segment != 0 && segment >= s.segment {
 			continue
 		}
-		c.learn(path, func(known *lessons) {
+		c.servers.Update(path, func(known *serverState) {
 			if known.segment == 0 || segment < known.segment {
 				known.segment = segment
-				c.logf("warning: %v; trying TCP segments of %d bytes; %s", err, segment, tftp.MTUAdvice)
+				c.Logger().Warnf("%v; trying TCP segments of %d bytes; %s", err, segment, tftp.MTUAdvice)
 			}
 		})
 		c.transport().CloseIdleConnections()
-		return again{errors.New("large packets do not arrive")}
+		return retry.AtOnce(errors.New("large packets do not arrive"))
 	}
 	return advise(err, tftp.MTUAdvice)
 }

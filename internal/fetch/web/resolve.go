@@ -1,4 +1,4 @@
-package fetch
+package web
 
 import (
 	"context"
@@ -9,11 +9,13 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"time"
+
+	"github.com/ibboot/ibboot/internal/fetch/timing"
+	"github.com/ibboot/ibboot/internal/retry"
 )
 
 const (
-	nameServerWait = 3 * time.Second
+	dnsPort = 53
 
 	unknownHostAdvice = "check the name's spelling, and the name servers and domain that DHCP gives (options 6, 15 and 119); or put an address in the URL"
 	nameServerAdvice  = "check that DHCP names a name server (option 6) that is in reach of this network; or put an address in the URL"
@@ -24,7 +26,7 @@ const (
 // without ports, such as "ip4:1", the address is only a host.
 func (c *Client) Dial(ctx context.Context, network, address string) (net.Conn, error) {
 	if host, port, err := net.SplitHostPort(address); err == nil {
-		servers, err := c.addresses(ctx, host, port)
+		servers, err := c.Addresses(ctx, host, port)
 		if err != nil {
 			return nil, err
 		}
@@ -39,15 +41,15 @@ func (c *Client) Lookup(ctx context.Context, host string) ([]netip.Addr, error) 
 		return []netip.Addr{addr.Unmap()}, nil
 	}
 	if host == "" {
-		return nil, permanentf("the URL names no host")
+		return nil, retry.Permanentf("the URL names no host")
 	}
-	if lookup := c.tuned().lookup; lookup != nil {
-		return lookup(host), nil
+	if c.Network != nil {
+		return c.Network.Lookup(host), nil
 	}
 	if len(c.DNS) == 0 {
 		addrs, err := lookup(ctx, net.DefaultResolver, host)
 		if unknownName(err) {
-			return nil, advise(permanentf("the name %q is not known", host), unknownHostAdvice)
+			return nil, advise(retry.Permanentf("the name %q is not known", host), unknownHostAdvice)
 		}
 		if err != nil {
 			return nil, advise(err, nameServerAdvice)
@@ -59,7 +61,7 @@ func (c *Client) Lookup(ctx context.Context, host string) ([]netip.Addr, error) 
 			return addrs, err
 		}
 	}
-	return nil, advise(permanentf("the name %q is not known to the name servers %v", host, c.DNS), unknownHostAdvice)
+	return nil, advise(retry.Permanentf("the name %q is not known to the name servers %v", host, c.DNS), unknownHostAdvice)
 }
 
 // fullNames lists what host may stand for, each ending in a dot so that this
@@ -81,9 +83,9 @@ func (c *Client) fullNames(host string) []string {
 func (c *Client) askServers(ctx context.Context, name string) ([]netip.Addr, error) {
 	for _, server := range c.DNS {
 		resolver := &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
-			return (&net.Dialer{Control: c.Interface.Bind}).DialContext(ctx, network, netip.AddrPortFrom(server, c.tuned().dnsPort).String())
+			return (&net.Dialer{Control: c.Interface.Bind}).DialContext(ctx, network, netip.AddrPortFrom(server, dnsPort).String())
 		}}
-		ctx, cancel := context.WithTimeout(ctx, nameServerWait)
+		ctx, cancel := context.WithTimeout(ctx, timing.NameServer)
 		addrs, err := lookup(ctx, resolver, name)
 		cancel()
 		if err == nil || unknownName(err) {
@@ -106,10 +108,11 @@ func unknownName(err error) bool {
 	return ok && failure.IsNotFound
 }
 
-func (c *Client) addresses(ctx context.Context, host, port string) ([]netip.AddrPort, error) {
+// Addresses returns where a host's port is.
+func (c *Client) Addresses(ctx context.Context, host, port string) ([]netip.AddrPort, error) {
 	number, err := strconv.ParseUint(port, 10, 16)
 	if err != nil || number == 0 {
-		return nil, permanentf("the port %q is not from 1 to 65535", port)
+		return nil, retry.Permanentf("the port %q is not from 1 to 65535", port)
 	}
 	addrs, err := c.Lookup(ctx, host)
 	var servers []netip.AddrPort
@@ -119,8 +122,8 @@ func (c *Client) addresses(ctx context.Context, host, port string) ([]netip.Addr
 	return servers, err
 }
 
-// withAddress names the server in place of the system call that failed.
-func withAddress(server netip.AddrPort, err error) error {
+// WithAddress names the server in place of the system call that failed.
+func WithAddress(server netip.AddrPort, err error) error {
 	if call, ok := errors.AsType[*os.SyscallError](err); ok {
 		return fmt.Errorf("%v: %w", server, call.Err)
 	}

@@ -1,4 +1,4 @@
-package fetch
+package web
 
 import (
 	"context"
@@ -7,19 +7,20 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ibboot/ibboot/internal/fetch/timing"
 	"github.com/ibboot/ibboot/internal/retry"
 )
 
 // keepAlive makes the kernel probe a silent server. That shows within a minute
 // that the server has gone, and at once that its large packets get lost.
-var keepAlive = net.KeepAliveConfig{Enable: true, Idle: 2 * time.Second, Interval: 2 * time.Second, Count: 30}
+var keepAlive = net.KeepAliveConfig{Enable: true, Idle: timing.KeepAlive, Interval: timing.KeepAlive, Count: timing.KeepAliveProbes}
 
-var errSpoilt = errors.New("the server does not acknowledge the request")
+var errUnacknowledged = errors.New("the server does not acknowledge the request")
 
-// timeouts say how long a server may be silent.
-type timeouts struct {
-	answer time.Duration // after it has accepted a request, and before it answers
-	stall  time.Duration // at any other time
+// Timeouts say how long a server may be silent.
+type Timeouts struct {
+	Answer time.Duration // after it has accepted a request, and before it answers
+	Stall  time.Duration // at any other time
 }
 
 // A silence is the wait that a request is in, if any.
@@ -73,26 +74,25 @@ func (s *silence) current() wait {
 // watchSilence returns an error when a request's wait should end, and otherwise
 // lasts as long as ctx. A server that has accepted a request is not asked again
 // soon: Warewulf, for one, gives the second request a half-written file.
-func (c *Client) watchSilence(ctx context.Context, name string, s *silence, limits timeouts) error {
-	tick := c.tuned().stall / 10
-	nextNotice := 5 * tick
-	for sleep := min(tick, limits.answer); retry.Sleep(ctx, sleep) == nil; {
-		w, limit := s.current(), limits.stall
+func (c *Client) watchSilence(ctx context.Context, name string, s *silence, limits Timeouts) error {
+	tick, nextNotice := min(timing.SilenceCheck, limits.Stall), timing.FirstNotice
+	for sleep := min(tick, limits.Answer); retry.Sleep(ctx, sleep) == nil; {
+		w, limit := s.current(), limits.Stall
 		if sleep = tick; w.since.IsZero() {
 			continue
 		}
 		if w.forAnswer {
-			limit = limits.answer
+			limit = limits.Answer
 		}
 		waited := time.Since(w.since)
-		if waited > 3*tick {
+		if waited > timing.Diagnose {
 			// An error here means that the connection has closed; its reader says why.
 			if state, err := w.on.state(); err == nil {
 				if state.unacked > 0 && w.reused {
-					return errSpoilt
+					return errUnacknowledged
 				}
 				if state.unacked > 0 { // so the request has not been accepted
-					w.forAnswer, limit = false, min(limit, limits.stall)
+					w.forAnswer, limit = false, min(limit, limits.Stall)
 				}
 				if err := c.checkMTU(w.on, state, waited >= limit); err != nil {
 					return err
@@ -100,13 +100,13 @@ func (c *Client) watchSilence(ctx context.Context, name string, s *silence, limi
 			}
 		}
 		switch {
-		case waited >= limit && w.forAnswer && limit > limits.stall:
-			return advise(stallError(limit), "look in the server's log; if it needs longer to build its answer, raise ibboot.answer-timeout")
+		case waited >= limit && w.forAnswer && limit > limits.Stall:
+			return advise(StallError(limit), "look in the server's log; if it needs longer to build its answer, raise ibboot.answer-timeout")
 		case waited >= limit:
-			return stallError(limit)
-		case waited >= nextNotice && w.forAnswer && limit > limits.stall:
-			c.logf("%s: waiting for the server, which has accepted the request and may be building the answer (%v of %v)", name, waited.Round(time.Second), limit)
-			nextNotice += 30 * tick
+			return StallError(limit)
+		case waited >= nextNotice && w.forAnswer && limit > limits.Stall:
+			c.Logger().Printf("%s: waiting for the server, which has accepted the request and may be building the answer (%v of %v)", name, waited.Round(time.Second), limit)
+			nextNotice += timing.NextNotice
 		}
 		sleep = min(tick, limit-waited)
 	}

@@ -1,4 +1,4 @@
-package fetch
+package web
 
 import (
 	"context"
@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ibboot/ibboot/internal/errs"
+	"github.com/ibboot/ibboot/internal/retry"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
@@ -34,9 +35,9 @@ type exchangeKey struct{}
 
 // roundTrip sends a request. It fails, and so does a later read of the body, if
 // the server is silent for too long.
-func (c *Client) roundTrip(via *http.Transport, request *http.Request, limits timeouts) (*response, error) {
+func (c *Client) roundTrip(via *http.Transport, request *http.Request, limits Timeouts) (*Response, error) {
 	if c.Proxy != nil && c.Proxy.Scheme != "http" {
-		return nil, advise(permanentf("the proxy %s is not an http: URL", Redact(c.Proxy)), "correct ibboot.proxy")
+		return nil, advise(retry.Permanentf("the proxy %s is not an http: URL", Redact(c.Proxy)), "correct ibboot.proxy")
 	}
 	if request.URL.Scheme == "https" {
 		if err := c.awaitEntropy(request.Context(), unix.Getrandom); err != nil {
@@ -46,20 +47,20 @@ func (c *Client) roundTrip(via *http.Transport, request *http.Request, limits ti
 	ctx, cancel := context.WithCancelCause(request.Context())
 	x := &exchange{}
 	go func() { cancel(c.watchSilence(ctx, Redact(request.URL), &x.silence, limits)) }()
-	answer, err := via.RoundTrip(request.WithContext(x.trace(ctx))) //nolint:bodyclose // response.Close closes it
+	answer, err := via.RoundTrip(request.WithContext(x.trace(ctx))) //nolint:bodyclose // Response.Close closes it
 	x.silence.end()
 	if err == nil {
-		r := &response{Response: answer, server: x.socket.server, exchange: x, cancel: cancel}
+		r := &Response{Response: answer, Server: x.socket.server, exchange: x, cancel: cancel}
 		// A server that has timed the connection out, or has misread what came
 		// before on it, says so in place of an answer.
 		if x.reused && (r.StatusCode == http.StatusRequestTimeout || r.StatusCode == http.StatusBadRequest) {
-			return nil, errors.Join(spoilt{r.statusError()}, r.Close())
+			return nil, errors.Join(staleConn{r.Err()}, r.Close())
 		}
 		return r, nil
 	}
 	defer cancel(nil)
-	if cause := context.Cause(ctx); errors.Is(cause, errSpoilt) {
-		return nil, spoilt{cause}
+	if cause := context.Cause(ctx); errors.Is(cause, errUnacknowledged) {
+		return nil, staleConn{cause}
 	} else if cause != nil {
 		return nil, cause
 	}
@@ -97,7 +98,7 @@ func (x *exchange) explain(err error) error {
 	message = strings.TrimPrefix(message, "HTTP/1.x transport connection broken: ")
 	switch op, _ := errors.AsType[*net.OpError](err); {
 	case !x.started:
-		return permanentf("the request has a character that HTTP does not allow: %.80s", message)
+		return retry.Permanentf("the request has a character that HTTP does not allow: %.80s", message)
 	case x.socket == nil && op != nil && op.Op == "proxyconnect":
 		return fmt.Errorf("proxy: %w", op.Err)
 	case x.socket == nil:
@@ -105,13 +106,13 @@ func (x *exchange) explain(err error) error {
 	case op != nil:
 		return cut(err)
 	case x.reused && strings.Contains(message, "malformed HTTP"): // the last answer left stray bytes
-		return spoilt{errors.New("the answer is not HTTP")}
-	case x.socket.ended.Load() || !x.answered.Load() || errors.Is(cut(err), errCut):
-		return errCut
+		return staleConn{errors.New("the answer is not HTTP")}
+	case x.socket.ended.Load() || !x.answered.Load() || errors.Is(cut(err), ErrCut):
+		return ErrCut
 	case errs.Has[textproto.ProtocolError](err): // it quotes the header, which may hold a secret
-		return permanentf("the answer is not HTTP: it has a malformed header")
+		return retry.Permanentf("the answer is not HTTP: it has a malformed header")
 	case strings.Contains(message, "Content-Length"):
-		return permanentf("the server gives the length as %.40s", message[max(strings.IndexAny(message, `["`), 0):])
+		return retry.Permanentf("the server gives the length as %.40s", message[max(strings.IndexAny(message, `["`), 0):])
 	}
-	return permanentf("the answer is not HTTP: %.80s", text.HideWords(message)) // it may echo the request
+	return retry.Permanentf("the answer is not HTTP: %.80s", text.HideWords(message)) // it may echo the request
 }

@@ -1,4 +1,4 @@
-package fetch
+package web
 
 import (
 	"context"
@@ -14,9 +14,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ibboot/ibboot/internal/fetch/timing"
 	"github.com/ibboot/ibboot/internal/fetch/trust"
 	"github.com/ibboot/ibboot/internal/linux/netif"
 	"github.com/ibboot/ibboot/internal/linux/rawfd"
+	"github.com/ibboot/ibboot/internal/retry"
 )
 
 const (
@@ -48,12 +50,21 @@ func (c *Client) transport() *http.Transport {
 	return c.kept
 }
 
+// A Pool holds the connections for the parallel ranges of one file.
+type Pool struct{ transport *http.Transport }
+
+// NewPool returns a Pool whose connections all go to one address.
+func (c *Client) NewPool(server netip.AddrPort) *Pool { return &Pool{c.newTransport(server)} }
+
+// Close ends the connections.
+func (p *Pool) Close() { p.transport.CloseIdleConnections() }
+
 // newTransport returns a transport for first requests, or else, given a server,
 // for the parallel ranges of one file. Those must all come from that address.
 func (c *Client) newTransport(parallelTo netip.AddrPort) *http.Transport {
 	idle, dial := maxIdle, c.dial
 	if parallelTo.IsValid() {
-		idle = c.tuned().connections
+		idle = c.Limits().Connections
 		dial = func(ctx context.Context, _, _ string) (net.Conn, error) { return c.connect(ctx, parallelTo, fixWindow) }
 	}
 	return &http.Transport{
@@ -63,14 +74,14 @@ func (c *Client) newTransport(parallelTo netip.AddrPort) *http.Transport {
 		ProxyConnectHeader: http.Header{"User-Agent": {userAgent}},
 		OnProxyConnectResponse: func(_ context.Context, _ *url.URL, _ *http.Request, r *http.Response) error {
 			if r.StatusCode != http.StatusOK {
-				return fmt.Errorf("proxy: %w", (&response{Response: r}).statusError())
+				return fmt.Errorf("proxy: %w", (&Response{Response: r}).Err())
 			}
 			return nil
 		},
 
 		TLSClientConfig: &tls.Config{RootCAs: c.Trust.Roots(), Time: c.now},
 		// net/http lets a handshake outlive the request that timed out on it.
-		TLSHandshakeTimeout: c.tuned().stall << maxDoublings,
+		TLSHandshakeTimeout: c.Limits().Stall << timing.StallDoublings,
 
 		DisableCompression:     true,
 		MaxIdleConns:           idle,
@@ -84,16 +95,16 @@ func (c *Client) newTransport(parallelTo netip.AddrPort) *http.Transport {
 func (c *Client) dial(ctx context.Context, _, address string) (net.Conn, error) {
 	host, port, err := net.SplitHostPort(address)
 	if err != nil {
-		return nil, permanent{err}
+		return nil, retry.Permanent(err)
 	}
-	servers, err := c.addresses(ctx, host, port)
-	if i := slices.Index(servers, c.recall(address).address); i > 0 {
+	servers, err := c.Addresses(ctx, host, port)
+	if i := slices.Index(servers, c.servers.Get(address).address); i > 0 {
 		servers[0], servers[i] = servers[i], servers[0]
 	}
 	for _, server := range servers {
 		conn, failure := c.connect(ctx, server, func(syscall.RawConn) error { return nil })
 		if failure == nil {
-			c.learn(address, func(known *lessons) { known.address = server })
+			c.servers.Update(address, func(known *serverState) { known.address = server })
 			return conn, nil
 		}
 		err = errors.Join(err, failure)
@@ -103,24 +114,24 @@ func (c *Client) dial(ctx context.Context, _, address string) (net.Conn, error) 
 
 // connect opens a connection, whose socket prepare may set options on first.
 func (c *Client) connect(ctx context.Context, server netip.AddrPort, prepare func(syscall.RawConn) error) (net.Conn, error) {
-	s := &socket{server: server, segment: c.recall(server.Addr().String()).segment}
-	dialer := net.Dialer{Timeout: c.tuned().stall, KeepAliveConfig: keepAlive}
+	s := &socket{server: server, segment: c.servers.Get(server.Addr().String()).segment}
+	dialer := net.Dialer{Timeout: c.Limits().Stall, KeepAliveConfig: keepAlive}
 	dialer.Control = func(network, address string, raw syscall.RawConn) error {
 		return errors.Join(c.Interface.Bind(network, address, raw), prepare(raw), limitSegment(raw, s.segment))
 	}
 	var err error
-	if connect := c.tuned().connect; connect != nil {
-		s.Conn, err = connect(ctx, server)
+	if c.Network != nil {
+		s.Conn, err = c.Network.Connect(ctx, server)
 	} else {
 		s.Conn, err = dialer.DialContext(ctx, "tcp", server.String())
 	}
 	switch timeout, ok := errors.AsType[net.Error](err); {
 	case ok && timeout.Timeout():
-		return nil, unreachable{fmt.Errorf("%v: no answer in %v", server, dialer.Timeout)}
+		return nil, UnreachableError{fmt.Errorf("%v: no answer in %v", server, dialer.Timeout)}
 	case errors.Is(err, unix.EHOSTUNREACH) || errors.Is(err, unix.ENETUNREACH):
-		return nil, unreachable{withAddress(server, err)}
+		return nil, UnreachableError{WithAddress(server, err)}
 	case err != nil:
-		return nil, withAddress(server, err)
+		return nil, WithAddress(server, err)
 	}
 	// A proxy's tunnel and the TLS handshake are timed from here.
 	ctx.Value(exchangeKey{}).(*exchange).silence.beginHandshake(s)

@@ -1,12 +1,15 @@
-package fetch
+package web
 
 import (
 	"crypto/md5"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"strings"
 	"testing"
+	"time"
 )
 
 // The examples are those of RFC 7616, section 3.9.1, and RFC 2617, section 3.5.
@@ -23,7 +26,9 @@ func TestDigestMatchesTheRFCs(t *testing.T) {
 			"6629fae49393a05397450978507c4ef1"},
 	} {
 		chosen, err := chooseChallenge([]string{c.header})
-		must(t, err)
+		if err != nil {
+			t.Fatal(err)
+		}
 		if got := chosen.digest("Mufasa", c.password, "GET", "/dir/index.html", c.clientNonce); !strings.HasSuffix(got, `response="`+c.want+`"`) {
 			t.Errorf("%s is answered with %s", c.header, got)
 		}
@@ -32,10 +37,10 @@ func TestDigestMatchesTheRFCs(t *testing.T) {
 
 // guarded echoes the form of user "u" with password "pw", under MD5-sess and a
 // nonce that is good for two requests.
-func guarded(t *testing.T) handler {
+func guarded(t *testing.T) http.HandlerFunc {
 	sum := func(parts ...string) string { return fmt.Sprintf("%x", md5.Sum([]byte(strings.Join(parts, ":")))) }
 	served := 0
-	return func(_ int, w http.ResponseWriter, r *http.Request) {
+	return func(w http.ResponseWriter, r *http.Request) {
 		nonce, p := fmt.Sprint("n", served/2), parseChallenges(r.Header.Get("Authorization") + ",none")[0].params
 		if _, _, isBasic := r.BasicAuth(); isBasic {
 			t.Error("the password was sent in the clear")
@@ -55,13 +60,17 @@ func guarded(t *testing.T) handler {
 }
 
 func getAs(t *testing.T, c *Client, user, address string) (string, error) {
-	f, err := c.Get(t.Context(), parse(t, strings.Replace(address, "//", "//"+user+"@", 1)), Request{Form: []Param{{"a", "b"}}})
+	u, err := url.Parse(strings.Replace(address, "//", "//"+user+"@", 1))
+	must(t, err)
+	r, err := c.Follow(t.Context(), Request{URL: u, Method: http.MethodPost, Form: []Param{{"a", "b"}}, Timeouts: Timeouts{time.Minute, time.Minute}})
 	if err != nil {
 		return "", err
 	}
-	content, err := io.ReadAll(f.Reader())
-	must(t, f.Close())
-	return string(content), err
+	if r.StatusCode != http.StatusOK {
+		return "", errors.Join(r.Err(), r.Close())
+	}
+	content, err := io.ReadAll(r)
+	return string(content), errors.Join(err, r.Close())
 }
 
 func TestDigestOutlivesItsNonce(t *testing.T) {
@@ -71,31 +80,31 @@ func TestDigestOutlivesItsNonce(t *testing.T) {
 			t.Fatalf("got %q, %v", got, err)
 		}
 	}
-	if n := len(s.requests.all()); n != 6 {
+	if n := s.requests.Load(); n != 6 {
 		t.Errorf("four files and two nonces took %d requests", n)
 	}
 }
 
 func TestAWrongPasswordIsTriedOnce(t *testing.T) {
 	s := serve(t, guarded(t))
-	if _, err := getAs(t, new(Client), "u:wrong", s.URL); err == nil || !strings.Contains(err.Error(), "401") || len(s.requests.all()) != 2 {
-		t.Errorf("got %v after %d requests", err, len(s.requests.all()))
+	if _, err := getAs(t, new(Client), "u:wrong", s.URL); err == nil || !strings.Contains(err.Error(), "401") || s.requests.Load() != 2 {
+		t.Errorf("got %v after %d requests", err, s.requests.Load())
 	}
 }
 
 func TestAnUnknownDigestIsNamed(t *testing.T) {
-	s := serve(t, func(_ int, w http.ResponseWriter, _ *http.Request) {
+	s := serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("WWW-Authenticate", `Digest realm="r", nonce="n", qop="auth-int"`)
 		w.WriteHeader(http.StatusUnauthorized)
 	})
-	if _, err := getAs(t, new(Client), "u:pw", s.URL); err == nil || !strings.Contains(err.Error(), "kind of Digest") || len(s.requests.all()) != 1 {
-		t.Errorf("got %v after %d requests", err, len(s.requests.all()))
+	if _, err := getAs(t, new(Client), "u:pw", s.URL); err == nil || !strings.Contains(err.Error(), "kind of Digest") || s.requests.Load() != 1 {
+		t.Errorf("got %v after %d requests", err, s.requests.Load())
 	}
 }
 
 func TestBasicServesEveryOtherRefusal(t *testing.T) {
 	for _, status := range []int{401, 403, 404} {
-		s, c := serve(t, func(_ int, w http.ResponseWriter, r *http.Request) {
+		s, c := serve(t, func(w http.ResponseWriter, r *http.Request) {
 			if _, password, _ := r.BasicAuth(); password != "pw" {
 				w.WriteHeader(status)
 			}
@@ -104,7 +113,7 @@ func TestBasicServesEveryOtherRefusal(t *testing.T) {
 			_, err := getAs(t, c, "u:pw", s.URL)
 			must(t, err)
 		}
-		if n := len(s.requests.all()); n != 3 {
+		if n := s.requests.Load(); n != 3 {
 			t.Errorf("%d: two files took %d requests", status, n)
 		}
 	}

@@ -1,0 +1,39 @@
+// Package provisioner holds what ibboot knows about particular provisioning
+// systems. Everything else follows general rules.
+package provisioner
+
+import (
+	"net"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+)
+
+// warewulfRoutes are the directories in which Warewulf takes the rest of the
+// path for a node's address.
+var warewulfRoutes = []string{
+	"provision", "ipxe", "grub", "efiboot", "kernel", "kmods", "container", "image", "initramfs",
+	"system", "runtime", "overlay-system", "overlay-runtime",
+}
+
+// IsNodeURL reports whether u has the form in which Warewulf gives a node its
+// files. Such a URL may be asked for any number of times, although it holds a key.
+func IsNodeURL(u *url.URL) bool {
+	if _, err := net.ParseMAC(path.Base(u.Path)); err != nil || !strings.HasPrefix(u.Scheme, "http") {
+		return false
+	}
+	query := u.Query()
+	return slices.Contains(warewulfRoutes, route(u)) || query.Has("stage") || query.Has("assetkey")
+}
+
+// SuffixMayEnrol reports whether asking for u with a suffix could enrol a node.
+// Warewulf gives an address that it does not know, such as MAC.minisig, to the
+// next node that waits to be discovered. Files on a web server have such names
+// too. The answer for u tells them: by an ETag, which Warewulf never sends, or
+// by a date on a script, which it generates.
+func SuffixMayEnrol(u *url.URL, hasETag, hasDate bool) bool {
+	return IsNodeURL(u) && !hasETag && (!hasDate || route(u) != "ipxe")
+}
+
+func route(u *url.URL) string { return path.Base(path.Dir(u.Path)) }
