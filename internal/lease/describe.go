@@ -37,7 +37,7 @@ func (h *Held) Describe() env.Link {
 }
 
 func describeReply(r *dhcp.Reply) env.Reply {
-	reply := env.Reply{NextServer: r.NextServer, BootFile: r.File, Options: map[uint8][]byte{}}
+	reply := env.Reply{NextServer: r.NextServer, BootFile: r.File, ServerName: r.ServerName, Options: map[uint8][]byte{}}
 	for code, value := range r.Options {
 		reply.Options[uint8(code)] = value
 	}

@@ -30,7 +30,7 @@ func (h *host) formats() map[sniff.Kind]format {
 		sniff.IPXEScript: {run: ipxe.Run},
 		sniff.IPXE:       {run: h.runIPXEBinary},
 		sniff.PXELINUX:   {run: runPXELINUX},
-		sniff.Text:       {run: runConfig, bootFileOnly: true},
+		sniff.Text:       {run: h.runConfig, bootFileOnly: true},
 		sniff.GRUB:       {run: h.runGRUB},
 		sniff.Shim:       {run: h.runShim},
 		sniff.IPXEShim:   {run: h.runIPXEShim},

@@ -1,9 +1,11 @@
 package script
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/url"
+	"path"
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/fetch"
@@ -15,17 +17,17 @@ import (
 	"github.com/ibboot/ibboot/internal/script/pxelinux"
 )
 
-// This file follows shim and GRUB to their config. grub_search.go says where
+// This file follows shim and GRUB to their config. grub_search.go says where else
 // that may be.
 
 var errNoGRUBConfig = report.NewFault(report.NotAKernel, "no GRUB config", fetch.NotFoundAdvice, "or set ibboot.url to the config")
 
 // runConfig runs a config that is named directly, which is GRUB's or pxelinux's.
-func runConfig(ctx context.Context, e env.Env, entry payload.Entry) error {
+func (h *host) runConfig(ctx context.Context, e env.Env, entry payload.Entry) error {
 	if source, err := env.ReadConfig(fetch.Redact(entry.Kernel.URL), entry.Kernel); err != nil {
 		return err
 	} else if grub.IsConfig(source) {
-		return grub.RunConfig(ctx, e, entry)
+		return grub.RunConfig(ctx, e, entry.Kernel, h.GRUB)
 	}
 	return pxelinux.RunConfig(ctx, e, entry)
 }
@@ -51,39 +53,53 @@ func (h *host) runShim(ctx context.Context, e env.Env, entry payload.Entry) erro
 	return h.runGRUB(ctx, e, entry)
 }
 
-// runGRUB finds the config that a GRUB binary would, and runs it.
+// runGRUB does what a GRUB binary would. Where that finds no config, the node may yet
+// have one that is meant for it.
 func (h *host) runGRUB(ctx context.Context, e env.Env, entry payload.Entry) error {
 	binary := entry.Kernel
 	if binary.URL == nil {
 		return unsupportedLoader(binary)
 	}
 	e.Node = h.forLoader(e.Node, binary)
-	loader := grubLoader{url: binary.URL}
-	loader.GRUBBuild, loader.known = sniff.ReadGRUB(binary, binary.Size())
-	if loader.ownConfig() != "" {
-		return h.runOwnConfig(ctx, e, loader, binary)
+	build, readable := sniff.ReadGRUB(binary, binary.Size())
+	loader := grub.Loader{GRUBBuild: build, URL: binary.URL, Dialect: cmp.Or(h.GRUB, grub.DialectOf(build))}
+	// Cobbler files an InfiniBand node under a name that GRUB never asks for.
+	loader.InsteadOfShared = func() (bool, error) {
+		err := runPXELINUXInstead(ctx, e, binary.URL, pxelinux.RunByGUID)
+		return !pxelinux.FoundNone(err), err
 	}
-
-	var tried []string
-	for _, c := range loader.configs(e.Node) {
-		file, err := h.Fetch(ctx, env.Request{URL: c.url, Request: fetch.Request{Config: true}})
+	if binary.ScriptOnly { // it came without a signature
+		loader.Unsigned = unsignedScript(binary)
+	}
+	if answersOnlyBeside(binary.URL) && strings.HasPrefix(build.Prefix, "/") {
+		loader.Prefix = ""
+	}
+	var tried []*url.URL
+	if readable {
+		e.Logf("%s is %v; its dialect is %v", fetch.Redact(binary.URL), sniff.GRUB, loader.Dialect)
+		err := grub.RunLoader(ctx, e, loader)
+		none, foundNone := err.(*grub.NoConfigError) //nolint:errorlint // one from a GRUB that this one has started is a fault
+		if !foundNone {
+			return err
+		}
+		tried = none.Tried
+	}
+	for _, u := range guesses(binary.URL, readable, tried, e.Node) {
+		file, err := h.Fetch(ctx, env.Request{URL: u, Request: fetch.Request{Config: true}})
 		if e.Absent(err) {
-			tried = append(tried, fetch.Redact(c.url))
+			tried = append(tried, u)
 			continue
 		} else if err != nil {
-			// A server that is failing must not send the node on to the config for
-			// all nodes, which may well install it afresh.
 			return env.SearchError("a GRUB config", err)
 		}
 		defer h.close(file)
-		if !c.perNode {
-			// Cobbler files an InfiniBand node under a name that GRUB never asks for.
-			if err := runPXELINUXInstead(ctx, e, binary.URL, pxelinux.RunByGUID); !pxelinux.FoundNone(err) {
+		if path.Base(u.Path) == grub.ConfigName {
+			if done, err := loader.InsteadOfShared(); done {
 				return err
 			}
 		}
-		e.Logf("GRUB config %s", fetch.Redact(c.url))
-		return grub.Run(ctx, e, grub.Start{Config: file, Prefix: c.prefix, LoaderDir: env.FolderOf(binary.URL)})
+		e.Logf("GRUB config %s", fetch.Redact(u))
+		return grub.Run(ctx, e, grub.Start{Config: file, LoaderDir: env.FolderOf(binary.URL), Dialect: loader.Dialect})
 	}
 	// Cobbler, Foreman and Ironic write a pxelinux config too.
 	if err := runPXELINUXInstead(ctx, e, binary.URL, pxelinux.RunIn); !pxelinux.FoundNone(err) {
@@ -102,29 +118,15 @@ func runPXELINUXInstead(ctx context.Context, e env.Env, loader *url.URL, search 
 	return search(ctx, e, &url.URL{Scheme: "tftp", Host: loader.Host, Path: "/"})
 }
 
-// runOwnConfig runs the config that is built into a GRUB binary.
-func (h *host) runOwnConfig(ctx context.Context, e env.Env, loader grubLoader, binary *payload.File) error {
-	if binary.ScriptOnly { // it came without a signature
-		return unsignedScript(binary)
-	}
-	file, err := payload.FromBytes("GRUB's own config", []byte(loader.ownConfig()))
-	if err != nil {
-		return err
-	}
-	defer h.close(file)
-	file.URL = binary.URL
-	e.Logf("%s is %v; running the config that is built into it", fetch.Redact(binary.URL), sniff.GRUB)
-	return grub.Run(ctx, e, grub.Start{Config: file, Prefix: prefixOf(loader.prefixFolder()), LoaderDir: env.FolderOf(binary.URL)})
-}
-
 // listURLs leaves out each folder that is the same as the one before.
-func listURLs(urls []string) string {
+func listURLs(urls []*url.URL) string {
 	var names []string
 	for i, u := range urls {
-		if cut := strings.LastIndexByte(u, '/') + 1; i > 0 && strings.HasPrefix(urls[i-1], u[:cut]+configName) {
-			u = u[cut:]
+		name := fetch.Redact(u)
+		if cut := strings.LastIndexByte(name, '/') + 1; i > 0 && strings.HasPrefix(fetch.Redact(urls[i-1]), name[:cut]+grub.ConfigName) {
+			name = name[cut:]
 		}
-		names = append(names, u)
+		names = append(names, name)
 	}
 	return strings.Join(names, ", ")
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/internal/script/grub"
 )
 
 // Config is what one attempt gives to the site's config.
@@ -41,6 +42,8 @@ type Config struct {
 	OthersFirst bool
 	// SkipDenied lets a search for a config go on past "access denied".
 	SkipDenied bool
+	// GRUB, unless it is zero, overrides what a binary says of its dialect.
+	GRUB grub.Dialect
 }
 
 // A Network is the link that boots.

@@ -71,15 +71,15 @@ func Nearest(word string, choices []string) string {
 	word = strings.ToLower(word[:min(len(word), longest)])
 	best, fewest := "", 0
 	for i, choice := range choices {
-		if d := distance(word, strings.ToLower(choice)); i == 0 || d < fewest {
+		if d := Distance(word, strings.ToLower(choice)); i == 0 || d < fewest {
 			best, fewest = choice, d
 		}
 	}
 	return best
 }
 
-// distance is Levenshtein's, on bytes.
-func distance(a, b string) int {
+// Distance counts the edits from one text to another, as Levenshtein does, on bytes.
+func Distance(a, b string) int {
 	row := make([]int, len(b)+1)
 	for j := range row {
 		row[j] = j

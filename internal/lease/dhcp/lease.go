@@ -14,6 +14,7 @@ type Reply struct {
 	Server     netip.Addr // who said it
 	NextServer string     // where File is: an address, or now and then a name
 	File       string     // settings such as ${mac} are still unexpanded
+	ServerName string     // the sname field
 	// Options holds every option by number, in DHCPv6's numbering if that is
 	// the protocol.
 	Options map[int][]byte

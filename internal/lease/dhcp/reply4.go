@@ -100,7 +100,7 @@ var textOptions = []uint8{12, 14, 15, 17, 18, 40, 47, 56, 60, 62, 64, 66, 67, 10
 
 func reply4(m *dhcpv4.DHCPv4, from netip.Addr) Reply {
 	server := firstAddr(m.Options[dhcpv4.OptionServerIdentifier.Code()])
-	r := Reply{Server: cmp.Or(server, from), File: m.BootFileName, Options: map[int][]byte{}}
+	r := Reply{Server: cmp.Or(server, from), File: m.BootFileName, ServerName: m.ServerHostName, Options: map[int][]byte{}}
 	for code, value := range m.Options {
 		if slices.Contains(textOptions, code) {
 			value = []byte(cString(value))

@@ -6,7 +6,6 @@ import (
 	"hash/crc32"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/ulikunitz/xz/lzma"
@@ -27,92 +26,6 @@ func IsUEFI(r io.ReaderAt) bool {
 	h := readHead(io.NewSectionReader(r, 0, headSize), headSize)
 	_, ok := parsePE(h)
 	return ok && biosLoader(h) == Unknown
-}
-
-// A GRUBBuild is what grub-mkimage has put into a GRUB binary.
-type GRUBBuild struct {
-	Prefix string
-	// Early is the config that runs before any is looked for.
-	Early string
-	// Standalone is the config that grub-mkstandalone has put on the memory disk.
-	Standalone string
-	// OwnFolderFirst marks Red Hat's builds, which look for their config beside
-	// themselves before they look in the prefix.
-	OwnFolderFirst bool
-}
-
-// ReadGRUB returns what a GRUB binary holds, and whether that could be read.
-func ReadGRUB(r io.ReaderAt, size int64) (GRUBBuild, bool) {
-	image := readLoader(r, size)
-	if biosLoader(image) == GRUB {
-		image = unpackGRUB(image)
-	}
-	// The code that looks for the table holds its magic number too. The table's
-	// header gives its own length next, in a word of 32 or of 64 bits.
-	for _, layout := range []struct {
-		start          string
-		sizeAt, length int64
-	}{{"mimg\x0c\x00\x00\x00", 8, 12}, {"mimg\x00\x00\x00\x00\x18\x00\x00\x00\x00\x00\x00\x00", 16, 24}} {
-		at := bytes.Index(image, []byte(layout.start))
-		if at < 0 {
-			continue
-		}
-		table := image[at:]
-		if end := table.number(layout.sizeAt, 4); layout.length <= end && end <= int64(len(table)) {
-			build, ok := readGRUBRecords(table[layout.length:end])
-			build.OwnFolderFirst = ok && image[:at].contains("fw_path\x00")
-			return build, ok
-		}
-	}
-	return GRUBBuild{}, false
-}
-
-// readGRUBRecords reads records of a type, a size that includes these two, and data.
-func readGRUBRecords(records head) (build GRUBBuild, ok bool) {
-	const header, memdisk, early, prefix = 8, 1, 2, 3
-	for len(records) > 0 {
-		size := records.number(4, 4)
-		if size < header || size > int64(len(records)) {
-			return GRUBBuild{}, false
-		}
-		switch records.number(0, 4) {
-		case memdisk:
-			build.Standalone = tarMember(records[header:size], "boot/grub/grub.cfg")
-		case early:
-			build.Early = records.name(header, int(size-header))
-		case prefix:
-			build.Prefix = records.name(header, int(size-header))
-		}
-		records = records[size:]
-	}
-	return build, true
-}
-
-// tarMember returns the text of a file in a tar archive, or "".
-func tarMember(archive head, name string) string {
-	const block, nameSize, sizeAt, sizeDigits, magicAt = 512, 100, 124, 11, 257
-	for archive.has(magicAt, "ustar") {
-		size, err := strconv.ParseUint(archive.name(sizeAt, sizeDigits), 8, 31)
-		if err != nil || block+int(size) > len(archive) {
-			break
-		}
-		if strings.TrimLeft(archive.name(0, nameSize), "./") == name {
-			return archive.name(block, int(size))
-		}
-		archive = archive.from(block + (int64(size)+block-1)/block*block)
-	}
-	return ""
-}
-
-// unpackGRUB unpacks an image for BIOS. That is two stubs, a decompressor whose
-// header gives the sizes, and the packed data.
-func unpackGRUB(image head) head {
-	const stubs, packedSizeAt, sizeAt = 1536, 8, 12
-	packed, size := image.number(stubs+packedSizeAt, 4), image.number(stubs+sizeAt, 4)
-	if packed > int64(len(image)) {
-		return nil
-	}
-	return unpackLZMA(image[int64(len(image))-packed:], lzma.Properties{LC: 3, PB: 2}, size)
 }
 
 // unpackLZMA unpacks a bare LZMA stream, or returns nothing. A negative size

@@ -1,15 +1,13 @@
 package sniff
 
 import (
-	"archive/tar"
 	"bytes"
 	"encoding/binary"
-	"errors"
+	"fmt"
 	"hash/crc32"
 	"slices"
 	"strings"
 	"testing"
-	"testing/fstest"
 
 	"github.com/ulikunitz/xz/lzma"
 
@@ -60,25 +58,34 @@ func biosIPXE(t testing.TB, script string) []byte {
 func readGRUB(b []byte) (GRUBBuild, bool) { return ReadGRUB(bytes.NewReader(b), int64(len(b))) }
 func readIPXE(b []byte) string            { return ReadIPXEScript(bytes.NewReader(b), int64(len(b))) }
 
+// summary spells all that a build holds, but for its code.
+func summary(b GRUBBuild) string {
+	var memdisk head
+	if b.Memdisk != nil {
+		memdisk = readLoader(b.Memdisk, b.Memdisk.Size())
+	}
+	return fmt.Sprintf("%q %q %q %v", b.Prefix, b.Early, memdisk.name(0, 10), b.Mentions("fw_path"))
+}
+
 func TestReadGRUB(t *testing.T) {
-	redHat := sample.GRUB("/EFI/redhat", "")
-	copy(redHat[2048:], "fw_path\x00")
 	for name, test := range map[string]struct {
 		binary []byte
-		want   GRUBBuild
+		want   string
 	}{
-		"UEFI":         {sample.GRUB("/grub", "normal\n"), GRUBBuild{Prefix: "/grub", Early: "normal\n"}},
-		"empty prefix": {sample.GRUB("", ""), GRUBBuild{}},
-		"Red Hat":      {redHat, GRUBBuild{Prefix: "/EFI/redhat", OwnFolderFirst: true}},
-		"BIOS":         {biosGRUB(t, "(pxe)/boot/grub"), GRUBBuild{Prefix: "(pxe)/boot/grub"}},
+		"UEFI":                {sample.GRUB("/grub", "normal\n"), `"/grub" "normal\n" "" false`},
+		"empty prefix":        {sample.GRUB("", ""), `"" "" "" false`},
+		"a name in the code":  {sample.GRUBWith("fw_path", "/EFI", "", nil), `"/EFI" "" "" true`},
+		"a name elsewhere":    {sample.GRUBWith("", "/", "echo $fw_path", []byte("fw_path")), `"/" "echo $fw_path" "fw_path" false`},
+		"a large memory disk": {sample.GRUBWith("", "/", "", make([]byte, MaxLoader)), `"/" "" "" false`},
+		"BIOS":                {biosGRUB(t, "(pxe)/boot/grub"), `"(pxe)/boot/grub" "" "" false`},
 	} {
-		if got, ok := readGRUB(test.binary); !ok || got != test.want {
-			t.Errorf("%s: got %+v, %v", name, got, ok)
+		if got, ok := readGRUB(test.binary); !ok || summary(got) != test.want {
+			t.Errorf("%s: got %s, %v", name, summary(got), ok)
 		}
 		// Half a prefix would lead to another folder.
-		for cut := 1; cut < 60; cut++ {
-			if got, ok := readGRUB(test.binary[:len(test.binary)-cut]); ok && got != test.want {
-				t.Errorf("%s less %d bytes: got %+v", name, cut, got)
+		for cut := 1; cut < 60 && len(test.binary) < MaxLoader; cut++ {
+			if got, ok := readGRUB(test.binary[:len(test.binary)-cut]); ok && summary(got) != test.want {
+				t.Errorf("%s less %d bytes: got %s", name, cut, summary(got))
 			}
 		}
 	}
@@ -115,29 +122,12 @@ func TestIsUEFI(t *testing.T) {
 	}
 }
 
-func FuzzTarMember(f *testing.F) {
-	var archive bytes.Buffer
-	w := tar.NewWriter(&archive)
-	if err := errors.Join(w.AddFS(fstest.MapFS{"a/b": {Data: make([]byte, 513)}, "config": {Data: []byte("boot")}}), w.Close()); err != nil {
-		f.Fatal(err)
-	}
-	if got := tarMember(archive.Bytes(), "config"); got != "boot" {
-		f.Errorf("got %q", got)
-	}
-	f.Add(archive.Bytes())
-	f.Fuzz(func(t *testing.T, b []byte) {
-		if got := tarMember(b, "config"); !bytes.Contains(b, []byte(got)) {
-			t.Errorf("got %q", got)
-		}
-	})
-}
-
 func FuzzBuiltIn(f *testing.F) {
 	for _, seed := range [][]byte{sample.GRUB("/grub", "normal"), sample.IPXE(builtInScript), biosGRUB(f, "/grub"), biosIPXE(f, builtInScript)} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, b []byte) {
-		if build, ok := readGRUB(b); !ok && build != (GRUBBuild{}) || strings.Contains(build.Prefix+build.Early+build.Standalone, "\x00") {
+		if build, ok := readGRUB(b); !ok && summary(build) != summary(GRUBBuild{}) || strings.Contains(build.Prefix+build.Early+build.SBAT, "\x00") {
 			t.Errorf("GRUB: got %+v, %v", build, ok)
 		}
 		if script := readIPXE(b); script != "" && !strings.HasPrefix(script, "#!") || strings.Contains(script, "\x00") {

@@ -130,6 +130,7 @@ type Reply struct {
 	// NextServer is an address, or in a plan any host.
 	NextServer string
 	BootFile   string
+	ServerName string // the sname field
 	// Options are DHCPv4's, by number.
 	Options map[uint8][]byte
 }

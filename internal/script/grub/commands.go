@@ -3,6 +3,7 @@ package grub
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,6 +20,11 @@ type command struct {
 	// that follows an argument.
 	allowsDash, optionsFirst bool
 	takesBlock               bool
+	// needs is the trait of the dialects that have the command, unless all do.
+	needs trait
+	// inert means that it changes nothing that a later config could see, and
+	// readsConfig that it only runs another.
+	inert, readsConfig bool
 }
 
 var commands = map[string]command{}
@@ -32,7 +38,7 @@ func init() {
 		"load_env":  {run: (*machine).loadEnv, options: "f:file= s:skip-sig"},
 		"tr":        {run: (*machine).tr, options: "s:set= U:upcase D:downcase"},
 		"smbios":    {run: (*machine).smbios, options: smbiosOptions},
-		"test [":    {run: (*machine).test},
+		"test [":    {run: (*machine).test, inert: true},
 		"regexp":    {run: (*machine).regexp, options: "s:set="},
 		"cat":       {run: (*machine).cat, options: ":dos"},
 		"cpuid":     {run: (*machine).cpuid},
@@ -40,43 +46,51 @@ func init() {
 		"return":    {run: (*machine).returnStatus},
 		"shift":     {run: (*machine).shift},
 		"setparams": {run: (*machine).setParams},
-		"echo":      {run: (*machine).echo, options: "n:n e:e", allowsDash: true, optionsFirst: true},
+		"echo":      {run: (*machine).echo, options: "n:n e:e", allowsDash: true, optionsFirst: true, inert: true},
 		"read":      {run: (*machine).read, options: "s:silent"},
-		"sleep":     {run: (*machine).sleep, options: "v:verbose i:interruptible"},
+		"sleep":     {run: (*machine).sleep, options: "v:verbose i:interruptible", inert: true},
 		"boot":      {run: (*machine).bootCommand},
 
 		"break continue":             {run: (*machine).breakLoop},
-		"configfile source . normal": {run: (*machine).include},
+		"increment decrement":        {run: (*machine).count, needs: counters},
+		"configfile source .":        {run: (*machine).include, readsConfig: true},
+		"normal":                     {run: (*machine).normal, readsConfig: true},
 		"linux linuxefi linux16":     {run: (*machine).linux},
 		"initrd initrdefi initrd16":  {run: (*machine).initrd},
 		"net_get_dhcp_option":        {run: (*machine).dhcpOption},
-		"chainloader exit":           {run: (*machine).leave},
-		"reboot halt":                {run: (*machine).leave},
+		"chainloader pxechainloader": {run: (*machine).chainload},
+		"exit reboot reset halt":     {run: (*machine).leave},
+
+		"syslinux_configfile syslinux_source": {run: (*machine).syslinux, options: syslinuxOptions},
 		"menuentry submenu": {
 			run: (*machine).addEntry, options: ":class= :users= :hotkey= :id= :unrestricted", allowsDash: true, takesBlock: true,
 		},
 
 		// There are no disks to search.
-		"search search.file search.fs_label search.fs_uuid blscfg bls_import cryptomount": {run: (*machine).searchDisks},
+		"search search.file search.fs_label search.fs_uuid blscfg bls_import uki cryptomount": {run: (*machine).searchDisks, inert: true},
 		// These concern the screen, GRUB's modules and disks, or a lease that ibboot has already.
 		"true insmod rmmod clear terminal_input terminal_output terminfo serial play keymap ls lsmod connectefi drivemap " +
 			"save_env password password_pbkdf2 net_bootp net_bootp6 net_dhcp net_ipv6_autoconf net_ls_addr net_ls_cards " +
-			"net_ls_dns net_ls_routes date help gettext videoinfo lsmmap lspci lsefi lsefimmap lsefisystab lsacpi lsfonts list_env": {run: func(*machine, call) error { return nil }},
+			"net_ls_dns net_ls_routes date help gettext videoinfo lsmmap lspci lsefi lsefimmap lsefisystab lsacpi lsfonts list_env " +
+			"version net_efi_bootp net_efi_bootp6 net_efi_ls_addr net_efi_ls_cards net_efi_ls_routes": {run: func(*machine, call) error { return nil }, inert: true},
 		// Configs ask these whether there is a screen, a key held down or a setup program.
 		"false loadfont background_image background_color keystatus hwmatch cmostest fwsetup probe": {
-			run: func(*machine, call) error { return errFalse },
+			run: func(*machine, call) error { return errFalse }, inert: true,
 		},
-		// These must fail, whereas an unknown command counts as a success.
+		"devicetree": ignored("the kernel gets the device tree that ibboot was started with"),
+		"net_add_addr net_del_addr net_add_route net_del_route net_add_dns net_del_dns net_set_vlan net_efi_add_addr": ignored(
+			"ibboot's options set up the network"),
+
 		"verify_detached trust distrust hashsum md5sum sha1sum sha256sum sha512sum": unsupported("ibboot checks files in its own way (docs/security.md)"),
-		"multiboot multiboot2 module module2 xen_hypervisor xen_module kfreebsd knetbsd kopenbsd ntldr freedos pxechainloader": unsupported(
+		"multiboot multiboot2 module module2 xen_hypervisor xen_module kfreebsd knetbsd kopenbsd ntldr freedos": unsupported(
 			"ibboot starts only Linux"),
-		"file cmp testload crc hexdump rdmsr wrmsr setpci inb inw inl read_byte read_word read_dword": unsupported(
-			"ibboot does not look into files or hardware for a config"),
-		"devicetree":   unsupported("the kernel gets the device tree that ibboot was started with"),
+		"file cmp testload crc hexdump rdmsr wrmsr setpci inb inw inl read_byte read_word read_dword efi-load-env net_nslookup": unsupported(
+			"ibboot does not look into files, hardware or DNS for a config"),
+		"legacy_source legacy_configfile extract_entries_source extract_entries_configfile extract_legacy_entries_source " +
+			"extract_legacy_entries_configfile extract_syslinux_entries_source extract_syslinux_entries_configfile": unsupported(
+			"ibboot reads configs with source, configfile and syslinux_configfile"),
 		"loopback":     unsupported("ibboot does not open disk images"),
 		"authenticate": unsupported("ibboot asks for no passwords"),
-		"net_add_addr net_del_addr net_add_route net_del_route net_add_dns net_del_dns net_set_vlan net_nslookup": unsupported(
-			"ibboot's options set up the network"),
 	} {
 		for name := range strings.FieldsSeq(names) {
 			commands[name] = cmd
@@ -84,8 +98,24 @@ func init() {
 	}
 }
 
+// ignored is a command that succeeds in GRUB, and has no bearing on which entry boots.
+func ignored(why string) command {
+	return command{run: func(m *machine, c call) error {
+		m.printf("warning: %v", m.at.wrap(fmt.Errorf("%s does nothing: %s", c.name, why)))
+		return nil
+	}}
+}
+
+// unsupported is a command whose outcome ibboot cannot know. It ends the run, since a
+// failure would send the config where GRUB may not go: to an else, or to the fallback.
+// One that is about a local disk fails as all such do.
 func unsupported(why string) command {
-	return command{run: func(*machine, call) error { return fmt.Errorf("%w: %s", errors.ErrUnsupported, why) }}
+	return command{run: func(m *machine, c call) error {
+		if slices.ContainsFunc(c.args, m.isOnDisk) {
+			return m.searchDisks(c)
+		}
+		return env.Abortf("%w: %s", errors.ErrUnsupported, why)
+	}}
 }
 
 // The escapes of echo -e that shape lines. A log has no use for the others.
@@ -113,7 +143,7 @@ func (m *machine) echo(c call) error {
 
 func (m *machine) read(c call) error {
 	question := m.partLine
-	m.partLine = ""
+	m.partLine, m.probes = "", nil
 	line, err := "", keyboard.ErrTimeout
 	if m.keyboard.Attended() {
 		done := m.waitForPerson(errAtRead)
@@ -160,7 +190,14 @@ func (m *machine) noteDisk() {
 	if !m.wantsDisk {
 		m.printf("%v", m.at.wrap(errors.New("ibboot reads no local disk")))
 	}
-	m.wantsDisk = true
+	m.wantsDisk, m.soughtDisk = true, true
+}
+
+// isOnDisk reports whether a path is on a local disk. One on $root counts if the entry
+// has searched for a disk, since that is how it would have set $root.
+func (m *machine) isOnDisk(path word) bool {
+	device, _, err := m.cutDevice(path)
+	return err == nil && (isDisk(device) || m.wantsDisk && (device == "" || device == m.get("root").Text))
 }
 
 // gaveUpOnDisk reports whether a missing disk is all that has gone wrong. Red Hat's
@@ -171,13 +208,8 @@ func (m *machine) gaveUpOnDisk() bool {
 
 // leave ends the run with something other than a kernel.
 func (m *machine) leave(c call) error {
-	if c.name == "chainloader" && len(c.args) > 0 && !m.wantsDisk {
-		if _, err := m.resolve(c.args[0]); err == nil && !strings.HasPrefix(c.args[0].Text, "+") {
-			m.printf("warning: %v", m.at.wrap(errors.New("ibboot does not chainload a server's file; for a kernel or a unified kernel image, write linux")))
-		}
-	}
 	switch {
-	case c.name == "chainloader" || m.gaveUpOnDisk():
+	case m.gaveUpOnDisk():
 		m.end(fmt.Errorf("%s: %w", c.name, env.ErrLocalDisk))
 	case c.name == "exit":
 		m.giveUp(fmt.Errorf("exit: %w", env.ErrLocalBoot))

@@ -3,14 +3,10 @@ package grub
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/script/env"
-	"github.com/ibboot/ibboot/internal/text"
 )
 
 func truth(ok bool) error {
@@ -73,36 +69,45 @@ func (m *machine) primary(args []word) (value bool, words int) {
 	case "-n", "-z":
 		return (args[1].Text == "") == (operator == "-z"), 2
 	case "-e", "-d", "-f":
-		// GRUB cannot list a server, so it finds only the device itself.
-		device, path, err := m.cutDevice(args[1])
-		if err == nil {
-			_, err = m.server(device)
-		}
-		if errors.Is(err, errOnDisk) {
-			m.noteDisk()
-		}
-		return err == nil && operator != "-f" && strings.Trim(path.Text, "/") == "", 2
+		exists, isDir := m.stat(args[1])
+		return exists && (operator == "-e" || isDir == (operator == "-d")), 2
 	case "-s":
 		return m.hasContent(args[1]), 2
 	}
 	return false, 0
 }
 
+// stat finds a file on the memory disk. GRUB cannot list a server, so of that it
+// finds only the device itself.
+func (m *machine) stat(name word) (exists, isDir bool) {
+	device, path, err := m.cutDevice(name)
+	if err != nil {
+		return false, false
+	}
+	u, err := m.server(device)
+	switch {
+	case errors.Is(err, errOnDisk):
+		m.noteDisk()
+	case err == nil && u.Scheme == memdiskDevice:
+		u.Path = path.Text
+		f, err := m.findOnMemdisk(u)
+		if !m.Absent(err) {
+			m.settle(err)
+		}
+		return err == nil, f.IsDir
+	}
+	return err == nil && strings.Trim(path.Text, "/") == "", true
+}
+
 func (m *machine) hasContent(path word) bool {
 	if m.result != nil {
 		return false
 	}
-	f, u, err := m.open(path, fetch.Request{BootFile: true})
-	if err != nil {
-		if u != nil && !m.Absent(err) {
-			m.settle(loadError{err})
-		}
-		return false
+	p := m.probe(path)
+	if p.err != nil && p.asked && !m.Absent(p.err) {
+		m.settle(loadError{p.err})
 	}
-	m.Pacer.Fruitless()
-	size := f.Size()
-	m.settle(f.Close())
-	return size > 0
+	return p.size > 0
 }
 
 // cat is used for its status, since -f cannot find a file on a server.
@@ -110,12 +115,37 @@ func (m *machine) cat(c call) error {
 	if len(c.args) != 1 {
 		return errNoFile
 	}
-	f, _, err := m.open(c.args[0], fetch.Request{BootFile: true})
-	if err != nil {
-		return err
+	return m.probe(c.args[0]).err
+}
+
+// A probe is the answer to whether a file is there.
+type probe struct {
+	size int64
+	err  error
+	// asked means that the name was one that a server could be asked for.
+	asked bool
+}
+
+// probe downloads a file to learn its size. A clear answer stands until the config
+// next waits, so a function that tests a file each time it is called is not a loop.
+func (m *machine) probe(path word) probe {
+	if m.probes == nil || m.probedAt != m.Pacer.Waits() {
+		m.probes, m.probedAt = map[string]probe{}, m.Pacer.Waits()
 	}
-	m.Pacer.Fruitless()
-	return f.Close()
+	if u, err := m.resolve(path); err == nil && m.probes[u.String()].asked {
+		return m.probes[u.String()]
+	}
+	f, u, err := m.open(path, fetch.Request{BootFile: true})
+	p := probe{err: err, asked: u != nil}
+	if err == nil {
+		m.Pacer.Fruitless()
+		p.size = f.Size()
+		p.err = f.Close()
+	}
+	if p.asked && (p.err == nil || m.Absent(p.err)) && len(m.probes) < env.MaxFiles {
+		m.probes[u.String()] = p
+	}
+	return p
 }
 
 func compare(a, operator, b string) (value, known bool) {
@@ -163,81 +193,3 @@ func signed(s string) int32 {
 
 // cpuid is asked whether the processor has 64 bits, or PAE. Every node's has.
 func (m *machine) cpuid(call) error { return truth(m.Node.Arch == "amd64") }
-
-// A match takes time in proportion to both of these.
-const maxPattern, maxSubject = 1 << 10, 4 << 10
-
-func (m *machine) regexp(c call) error {
-	if len(c.args) != 2 {
-		return errors.New("it takes a pattern and a text")
-	}
-	pattern, subject := c.args[0].Text, c.args[1]
-	if len(pattern) > maxPattern || len(subject.Text) > maxSubject {
-		return env.Abortf("the pattern or the text is longer than the limit of %d and %d bytes", maxPattern, maxSubject)
-	}
-	m.Pacer.Work((stepCost + len(pattern)) * (stepCost + len(subject.Text)))
-	re, err := compileExtended(pattern)
-	if err != nil {
-		m.settle(fmt.Errorf("regexp: %w", err))
-		return errFalse
-	}
-	match := re.FindStringSubmatchIndex(subject.Text)
-	if match == nil {
-		return errFalse
-	}
-	for _, name := range c.options["set"] {
-		group := uint64(1)
-		if before, _, found := strings.Cut(name.Text, ":"); found {
-			var rest string
-			if group, rest, _ = cutNumber(before, 10); rest != "" {
-				return fmt.Errorf("%s is not NAME or NUMBER:NAME", text.Brief(name.Text))
-			}
-			name = name.From(len(before) + 1)
-		}
-		if group >= uint64(len(match)/2) || match[2*group] < 0 {
-			err = m.unsetNamed(name)
-		} else {
-			err = m.setNamed(name, subject.Slice(match[2*group], match[2*group+1]))
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// compileExtended compiles a POSIX extended expression with GNU's escapes. Go's
-// syntax differs in what a backslash means.
-func compileExtended(pattern string) (*regexp.Regexp, error) {
-	out := []byte("(?s)")
-	for i := 0; i < len(pattern); i++ {
-		switch c := pattern[i]; {
-		case c == '[':
-			class := bracket.FindString(pattern[i:])
-			out = append(out, strings.ReplaceAll(cmp.Or(class, "["), `\`, `\\`)...)
-			i += max(len(class)-1, 0)
-		case c != '\\' || i == len(pattern)-1:
-			out = append(out, c)
-		default:
-			i++
-			switch c = pattern[i]; {
-			case c == '<' || c == '>':
-				out = append(out, `\b`...)
-			case isDigit(c) && c != '0':
-				return nil, fmt.Errorf(`%w: a back-reference such as \1`, errors.ErrUnsupported)
-			case slices.Contains([]byte("wWsSbB"), c):
-				out = append(out, '\\', c)
-			default:
-				out = append(out, regexp.QuoteMeta(pattern[i:i+1])...)
-			}
-		}
-	}
-	re, err := regexp.Compile(string(out))
-	if err == nil {
-		re.Longest()
-	}
-	return re, err
-}
-
-// bracket matches a set of characters, such as [^]a-z[:digit:]].
-var bracket = regexp.MustCompile(`^\[\^?\]?(\[:[a-z]+:\]|[^\]])*\]`)

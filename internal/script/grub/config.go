@@ -1,6 +1,7 @@
 package grub
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
@@ -15,7 +16,9 @@ import (
 
 func (m *machine) readConfig(f *payload.File, u *url.URL) (s script, err error) {
 	s.file, s.line = "the config", 1
-	if u != nil {
+	if u != nil && u.Scheme == memdiskDevice {
+		s.file = fetch.Redact(m.loader.URL) + "'s (memdisk)" + u.Path
+	} else if u != nil {
 		s.file = fetch.Redact(u)
 	}
 	if s.source, err = env.ReadConfig(s.file, f); err != nil {
@@ -36,14 +39,35 @@ func (m *machine) countRead(files, bytes int) error {
 	return nil
 }
 
-func (m *machine) fetchConfig(path word) (_ script, err error) {
+func (m *machine) fetchConfig(path word) (_ script, u *url.URL, err error) {
 	f, u, err := m.open(path, fetch.Request{Config: true})
 	if err != nil {
-		return script{}, err
+		return script{}, u, err
 	}
 	defer func() { err = errors.Join(err, f.Close()) }()
 	m.Pacer.Fruitless()
-	return m.readConfig(f, u)
+	s, err := m.readConfig(f, u)
+	return s, u, err
+}
+
+// fetchCommands is fetchConfig for a file that is to be run. It keeps track of a
+// binary's way to its first config on a server.
+func (m *machine) fetchCommands(path word) (script, error) {
+	s, u, err := m.fetchConfig(path)
+	switch {
+	case m.served || u == nil || u.Scheme == memdiskDevice:
+	case m.Absent(err) && len(m.missing) < env.MaxFiles:
+		m.missing = append(m.missing, u)
+	case err == nil:
+		if m.served = true; isShared(u) && m.loader.InsteadOfShared != nil && m.follow == nil {
+			if done, result := m.loader.InsteadOfShared(); done {
+				m.result = cmp.Or(result, errLoaded)
+				return script{}, errFalse
+			}
+		}
+		m.printf("GRUB config %s", s.file)
+	}
+	return s, err
 }
 
 // runConfig runs a config's commands. The path is the one that it was read by.
@@ -57,6 +81,8 @@ func (m *machine) runConfig(s script, path word) {
 	if !strings.HasPrefix(path.Text, "(") {
 		path = concat(concat(own("("), m.get("root")), concat(own(")"), path))
 	}
+	defer func(outer bool) { m.inBuiltIn = outer }(m.inBuiltIn)
+	m.inBuiltIn = strings.HasPrefix(path.Text, "("+memdiskDevice+")")
 	defer m.restore("config_file")()
 	defer m.restore("config_directory")()
 	m.setExported("config_file", path)
@@ -64,18 +90,15 @@ func (m *machine) runConfig(s script, path word) {
 	m.runScript(s)
 }
 
-// include is configfile, source and normal. As in GRUB, it succeeds even if the
-// file is missing: configs try one name after another in this way.
+// include is configfile and source. As in GRUB, it succeeds even if the file is
+// missing: configs try one name after another in this way.
 func (m *machine) include(c call) error {
-	if c.name == "normal" && len(c.args) == 0 {
-		c.args = []word{concat(m.get("prefix"), own("/grub.cfg"))}
-	}
 	if len(c.args) != 1 {
 		return errors.New("it takes one file's name")
 	}
-	s, err := m.fetchConfig(c.args[0])
+	s, err := m.fetchCommands(c.args[0])
 	switch {
-	case errors.Is(err, errOnDisk):
+	case errors.Is(err, errOnDisk) || m.result != nil:
 	case err != nil:
 		err = loadError{fmt.Errorf("%s: %w", c.name, err)}
 		if m.settle(err); c.name != "configfile" && !m.Absent(err) {
@@ -88,8 +111,6 @@ func (m *machine) include(c call) error {
 			m.runConfig(s, c.args[0])
 			m.showMenu(menuMode{nested: true})
 		})
-	case c.name == "normal": // it ends at GRUB's prompt, and so never returns
-		m.runToEnd(s, c.args[0])
 	default:
 		m.runConfig(s, c.args[0])
 	}
@@ -102,9 +123,10 @@ func (m *machine) runToEnd(s script, path word) {
 	m.showMenu(menuMode{})
 	ends := &env.Error{File: s.file, Err: errors.New("the config ends with no menuentry and no boot command")}
 	switch {
+	case m.kernel.Kernel == nil && m.endForWantOfConfig():
 	case m.gaveUpOnDisk():
 		m.end(&env.Error{File: s.file, Err: fmt.Errorf("the config looks for a local disk, so %w", env.ErrLocalDisk)})
-	case m.kernel.Kernel != nil && m.kernel.initrdErr == nil && !errors.Is(m.whyNothing(ends), errSyntax):
+	case m.kernel.Kernel != nil && m.kernel.broken == nil && !errors.Is(m.whyNothing(ends), errSyntax):
 		m.end(m.kernel.at.wrap(errors.New("the config ends without booting this kernel; add a boot command")))
 	default:
 		m.end(m.whyNothing(ends))
@@ -117,7 +139,7 @@ func (m *machine) loadEnv(c call) error {
 	if !c.has("file") {
 		path = concat(m.get("prefix"), own("/grubenv"))
 	}
-	s, err := m.fetchConfig(path)
+	s, _, err := m.fetchConfig(path)
 	if err != nil {
 		return err
 	}

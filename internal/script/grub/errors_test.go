@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/ibboot/ibboot/internal/fetch"
+	"github.com/ibboot/ibboot/internal/payload/sniff/sample"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/script/grub/grubtest"
@@ -112,12 +113,60 @@ func TestNothingWrongIsBooted(t *testing.T) {
 
 func TestFallbackCatchesWhatCannotBoot(t *testing.T) {
 	const spare = "menuentry 'Spare one' --id spare { linux /k1; }\n"
-	for _, fallback := range []string{"1", "spare", "'Spare one'", "'9 nothing 1'"} {
-		for _, lines := range []string{"linux /k0", "linux /k0; boot", "linux /k2; initrd /absent"} {
-			r := newRig("fallback=" + fallback + "\n" + inEntry(lines) + spare)
-			r.Refuse = "k0"
-			wantResult(t, r, "k1 | BOOT_IMAGE=/k1")
+	for _, fallback := range []string{"1", "spare", "'Spare one'", "'9 1'"} {
+		for _, lines := range []string{"linux /k0", "linux /k0; boot", "linux /absent"} {
+			for _, dialect := range []string{"auto", "rhel8", "rhel9"} {
+				r := newRig("fallback=" + fallback + "\n" + inEntry(lines) + spare)
+				r.Refuse, r.Dialect = "k0", grubtest.Dialect(dialect)
+				wantResult(t, r, "k1 | BOOT_IMAGE=/k1")
+			}
 		}
+	}
+}
+
+// GRUB never comes to the fallback after these, and that may be an installer.
+func TestNoFallbackThatGRUBWouldNotTake(t *testing.T) {
+	const spare = "menuentry Spare --unrestricted { linux /k1; }\n"
+	for lines, want := range map[string]string{
+		"linux /k0; initrd /absent":                  "initrd",
+		"linux /k0; linux /absent":                   "linux",
+		"multiboot /xen.gz":                          "starts only Linux",
+		"loopback l /iso; linux (l)/vmlinuz":         "disk images",
+		"chainloader /memtest.efi":                   "a UEFI program",
+		"pxechainloader /pxelinux.0":                 "the kernel is refused",
+		`if ! regexp '(a)\1' aa; then linux /k1; fi`: "back-reference",
+		"if ! regexp 'a+*' aa; then linux /k1; fi":   "unsupported",
+		"if ! cmp /i0 /i0; then linux /k1; fi":       "does not look into files",
+	} {
+		r := newRig("fallback=1\n" + inEntry(lines) + spare)
+		r.Files["memtest.efi"], r.Files["pxelinux.0"], r.Refuse = string(sample.EFI(sample.AMD64, ".text", "")), "\xea PXELINUX ", "pxelinux.0"
+		wantError(t, r, want)
+	}
+	wantError(t, newRig("fallback=1; superusers=root\n"+inEntry("linux /k0")+spare), "password")
+	wantResult(t, newRig("fallback=Spare\n"+inEntry("linux /absent")+spare), grubtest.Nothing)
+}
+
+func TestChainloader(t *testing.T) {
+	const search = "search --file --set=root /k0\n"
+	for config, want := range map[string]string{
+		inEntry(`chainloader /k0 a=1 "b=2 3" 'c="'`):  `k0 | a=1 b=2 3 c="`,
+		inEntry("chainloader --force (http)/k0"):      "k0 | ",
+		inEntry("chainloader /k0; initrd /i0"):        "k0 | ",
+		"pxechainloader (pxe)/pxelinux.0; boot":       "pxelinux.0 | ",
+		"chainloader /k0":                             grubtest.Nothing,
+		inEntry("chainloader /absent"):                grubtest.Nothing,
+		inEntry("chainloader /i0"):                    grubtest.Nothing,
+		inEntry("chainloader (hd0,gpt1)/k0"):          grubtest.LocalBoot,
+		inEntry(search + "chainloader /k0"):           grubtest.LocalBoot,
+		inEntry(search + "chainloader ($root)/k0"):    grubtest.LocalBoot,
+		inEntry(search + "chainloader ($esp)/k0"):     grubtest.LocalBoot,
+		inEntry(search + "chainloader (http)/k0"):     "k0 | ",
+		search + inEntry("chainloader /k0"):           "k0 | ",
+		search + inEntry("chainloader /EFI/shim.efi"): grubtest.LocalBoot,
+	} {
+		r := newRig(config)
+		r.Files["pxelinux.0"] = "\xea PXELINUX "
+		t.Run(config, func(t *testing.T) { wantResult(t, r, want) })
 	}
 }
 
@@ -203,7 +252,7 @@ func TestTheStatusOfAMissingFile(t *testing.T) {
 }
 
 func TestProbesAreNotTakenForASuccess(t *testing.T) {
-	for probe, want := range map[string]string{"cat /i0": "yes", "cat /absent": "no", "file --is-arm64-linux /k0": "no", "cmp /i0 /i1": "no"} {
+	for probe, want := range map[string]string{"cat /i0": "yes", "cat /absent": "no", "file --is-arm64-linux (hd0)/k0": "no"} {
 		wantResult(t, passing("if "+probe+"; then a=yes; else a=no; fi", "$a"), booted+want)
 	}
 }
@@ -211,7 +260,7 @@ func TestProbesAreNotTakenForASuccess(t *testing.T) {
 // A plan's verdict counts the lines that start with "warning".
 func TestWarnings(t *testing.T) {
 	for config, want := range map[string]bool{
-		"intird /i0": true, "fi": true, "chainloader /uki.efi": true, "chainloader (hd0)+1": false, "configfile /absent": false, "date": false,
+		"intird /i0": true, "fi": true, "devicetree /dtb": true, "chainloader (hd0)+1": false, "configfile /absent": false, "date": false,
 	} {
 		r := newRig(config)
 		if err := r.Run(t.Context()); strings.HasPrefix(r.Log.String(), "warning: ") != want {
@@ -235,6 +284,8 @@ func TestLimits(t *testing.T) {
 		"more than the limit of 256 configs":     strings.Repeat("source /empty\n", 300),
 		"more files than the limit of 256":       "linux /k0; initrd" + strings.Repeat(" /i0", 300),
 		"the limit of 1024 and 4096 bytes":       big + "regexp x $a",
+		"more than the limit of 4096 parts":      "regexp '" + strings.Repeat("(a?){1000}", 100) + "' a",
+		"the pattern has more than the limit":    "regexp '((a?b?c?){30}){30}' a",
 		"configs are nested deeper":              "a=x$a; source (http)/grub/grub.cfg?$a",
 		"a config may have":                      strings.Repeat("#", env.MaxConfig+1),
 		"the script keeps looping":               "while true; do true; done",

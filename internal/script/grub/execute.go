@@ -43,6 +43,7 @@ func (m *machine) runScript(s script) (last status) {
 func (m *machine) noteMistake(mistake *syntaxError) {
 	m.at = place{mistake.located.File, mistake.located.Line}
 	m.note(mistake.located)
+	m.watchDropped(mistake.skipped)
 	if mistake.inBlock {
 		m.brokenBlock = cmp.Or(m.brokenBlock, mistake.located)
 	}
@@ -71,7 +72,9 @@ func (m *machine) runList(list []statement) (last status) {
 		}
 		switch s := s.(type) {
 		case *function:
-			m.functions[s.name] = s
+			if m.mayRun("function") {
+				m.functions[s.name] = s
+			}
 			continue
 		case *simpleCommand:
 			last = m.runCommand(s)
@@ -118,21 +121,32 @@ func (m *machine) leaveLoop() {
 func (m *machine) runFor(loop *forLoop) (last status) {
 	m.at = loop.place
 	values, err := m.expand(loop.words)
-	if err != nil {
+	if err != nil || !m.mayRun("for") {
 		return m.settle(err)
 	}
 	m.flow.loops++
 	defer m.leaveLoop()
 	for i, again := 0, true; i < len(values) && again; i++ {
 		m.set(loop.name, values[i])
+		m.nextRound()
 		last, again = m.runRound(loop.body)
 	}
 	return last
 }
 
+// nextRound lets a request for a config be made again without a pause, unless it is
+// in a loop that may never end.
+func (m *machine) nextRound() {
+	if m.whiles == 0 {
+		m.rounds++
+	}
+}
+
 func (m *machine) runWhile(loop *whileLoop) status {
 	m.flow.loops++
+	m.whiles++
 	defer m.leaveLoop()
+	defer func() { m.whiles-- }()
 	for {
 		before := m.version + m.Pacer.Waits()
 		if result := m.runList(loop.condition); m.leaving() || (result == success) == loop.until {
@@ -167,7 +181,13 @@ func (m *machine) runCommand(s *simpleCommand) status {
 			return m.settle(errors.New("a ! has no command after it"))
 		}
 	}
+	if !m.mayRun(args[0].Text) {
+		return isFalse
+	}
 	result, known := m.dispatch(call{name: args[0].Text, args: args[1:], block: s.block, leavesNext: s.leavesNext}, args[0])
+	if !known || args[0].Text == "set" || args[0].Text == "export" {
+		m.watchDefault(args)
+	}
 	switch {
 	case !known: // GRUB counts these as a success, even after a !
 		err := m.assignOrRefuse(args[0])
@@ -186,6 +206,7 @@ func (m *machine) runCommand(s *simpleCommand) status {
 // dispatch runs one of GRUB's commands, or else a function.
 func (m *machine) dispatch(c call, name word) (_ status, known bool) {
 	cmd, isCommand := commands[c.name]
+	isCommand = isCommand && (cmd.needs == 0 || m.dialect.has(cmd.needs))
 	f, isFunction := m.functions[c.name]
 	if !isCommand && !isFunction {
 		return success, false
@@ -200,7 +221,7 @@ func (m *machine) dispatch(c call, name word) (_ status, known bool) {
 		return m.callFunction(f, c.args), true
 	}
 	at := m.at
-	err := c.parseOptions(cmd)
+	err := c.parseOptions(cmd, m.dialect)
 	if err == nil {
 		err = cmd.run(m, c)
 	}
@@ -240,6 +261,7 @@ func (m *machine) nested(f *frame, run func() status) status {
 func (m *machine) callFunction(f *function, args []word) status {
 	loops := m.flow.loops
 	m.flow.loops = 0
+	m.nextRound()
 	defer func() { m.flow.loops, m.flow.returning = loops, false }()
 	return m.nested(&frame{args}, func() status { return m.runList(f.body) })
 }

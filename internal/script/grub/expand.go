@@ -2,6 +2,7 @@ package grub
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/ibboot/ibboot/internal/script/env"
@@ -24,6 +25,9 @@ type expansion struct {
 	// text and origins hold the argument that has been started, which may be empty.
 	text, origins []byte
 	started       bool
+	// escapes are the offsets in text that a backslash came before, if the dialect
+	// may keep one.
+	escapes []int
 }
 
 func (e *expansion) add(w word) {
@@ -47,10 +51,26 @@ func (e *expansion) addValues(values []word, quoted, locked bool) {
 
 func (e *expansion) endArgument() {
 	if e.started {
+		e.keepHexEscapes()
 		e.args = append(e.args, word{Text: string(e.text), Origins: string(e.origins)})
 		e.text, e.origins, e.started = e.text[:0], e.origins[:0], false
 	}
 }
+
+// keepHexEscapes puts back the backslash of each \xHH.
+func (e *expansion) keepHexEscapes() {
+	next := len(e.text)
+	for _, at := range slices.Backward(e.escapes) {
+		if startsHex(string(e.text[at:min(at+3, next)])) {
+			e.text, e.origins = slices.Insert(e.text, at, '\\'), slices.Insert(e.origins, at, env.Own)
+		}
+		next = at
+	}
+	e.escapes = e.escapes[:0]
+}
+
+// startsHex reports whether s starts with an x and two hexadecimal digits.
+func startsHex(s string) bool { return len(s) >= 3 && s[0] == 'x' && env.IsEscape("%"+s[1:3]) }
 
 // split adds an unquoted value, and carries on the count of its variable's fields.
 // As in GRUB, only a second field ends an argument, so blanks and empty values at
@@ -84,6 +104,9 @@ func (m *machine) expand(words [][]part) ([]word, error) {
 			if p.variable {
 				e.addValues(m.values(p), p.quoted, m.Locked)
 			} else {
+				if p.escaped && m.dialect.has(hexEscapes) {
+					e.escapes = append(e.escapes, len(e.text))
+				}
 				e.add(own(p.text))
 				e.size += len(p.text)
 			}
@@ -106,6 +129,9 @@ func (m *machine) values(p part) []word {
 	case name == "?":
 		return []word{own(strconv.Itoa(int(m.status)))}
 	case isName(name):
+		if m.slip != nil && m.slip.variable == name && name != "default" { // it is a variable in its own right
+			m.slip = nil
+		}
 		return []word{m.get(name)}
 	case m.frame == nil:
 		return nil

@@ -2,7 +2,8 @@
 // the language, and where it differs.
 //
 // The lexer and the parser turn a line into statements, and a machine runs them.
-// An entry's commands run only once the menu has chosen it.
+// An entry's commands run only once the menu has chosen it. dialect.go holds the
+// differences between vendors' builds.
 package grub
 
 import (
@@ -18,31 +19,49 @@ import (
 
 // A Start is a config, and what GRUB knows when it has found it.
 type Start struct {
-	// Config stays the caller's to close.
+	// Config stays the caller's to close. Its folder is $prefix.
 	Config *payload.File
-	// Prefix is $prefix, such as "(tftp,192.0.2.1)/grub". Its device is $root.
-	// Empty means the config's folder.
-	Prefix string
-	// LoaderDir is the boot loader's folder, for $cmdpath and $fw_path, or nil.
+	// LoaderDir is the boot loader's folder, for $cmdpath or $fw_path, or nil.
 	LoaderDir *url.URL
+	Dialect   Dialect
 }
 
 // Run runs a config, and returns nil once a kernel is loaded. Any other end is an
 // *env.Error. It wraps env.ErrLocalBoot if the config asks for the next boot device.
 func Run(ctx context.Context, e env.Env, s Start) error {
-	m := &machine{
-		Env: e, ctx: ctx, first: s.Config.URL, loaderDir: s.LoaderDir,
-		scope: &scope{variables: map[string]variable{}}, functions: map[string]*function{}, unanswered: map[string]failedRequest{},
+	return run(ctx, e, s.Dialect, func(m *machine) {
+		m.describe(s.Config.URL, s.LoaderDir)
+		config, err := m.readConfig(s.Config, m.first)
+		if err != nil {
+			m.result = err
+			return
+		}
+		path := own("(tftp)/grub.cfg")
+		if m.first != nil {
+			path = m.path(m.first)
+		}
+		m.setPrefix(folderOf(path))
+		m.at, m.served = config.place, true
+		m.runToEnd(config, path)
+	})
+}
+
+// RunConfig runs a config as if GRUB had come from its folder.
+func RunConfig(ctx context.Context, e env.Env, config *payload.File, d Dialect) error {
+	s := Start{Config: config, Dialect: d}
+	if config.URL != nil {
+		s.LoaderDir = env.FolderOf(config.URL)
 	}
-	m.keyboard = keyboard.New(&m.Env, m.printf)
-	m.keyboard.ConfigReportsWaits = true
-	config, err := m.readConfig(s.Config, m.first)
-	if err != nil {
-		return err
+	return Run(ctx, e, s)
+}
+
+// run gives start a new machine, and returns how that has ended.
+func run(ctx context.Context, e env.Env, d Dialect, start func(*machine)) error {
+	m := newMachine(ctx, e, d)
+	if !d.known() {
+		defer m.startRival(start)()
 	}
-	m.at = config.place
-	m.describeNode()
-	m.runToEnd(config, m.describeStart(s))
+	start(m)
 	m.flush()
 	m.unload()
 	if errors.Is(m.result, errLoaded) {
@@ -51,39 +70,53 @@ func Run(ctx context.Context, e env.Env, s Start) error {
 	return m.result
 }
 
-// RunConfig runs the config in entry.Kernel as if GRUB had come from its folder.
-func RunConfig(ctx context.Context, e env.Env, entry payload.Entry) error {
-	s := Start{Config: entry.Kernel}
-	if u := entry.Kernel.URL; u != nil {
-		s.LoaderDir = env.FolderOf(u)
+func newMachine(ctx context.Context, e env.Env, d Dialect) *machine {
+	m := &machine{
+		Env: e, ctx: ctx, dialect: d, scope: &scope{variables: map[string]variable{}},
+		functions: map[string]*function{}, unanswered: map[string]failedRequest{},
 	}
-	return Run(ctx, e, s)
+	m.keyboard = keyboard.New(&m.Env, m.printf)
+	m.keyboard.ConfigReportsWaits = true
+	return m
 }
 
-// describeStart sets the variables that say where GRUB is, and returns the config's path.
-func (m *machine) describeStart(s Start) (config word) {
-	config = own("(tftp)/grub.cfg")
-	if m.first != nil {
-		if m.first.Scheme == "file" {
-			m.hostRoot = serverRoot(m.first.Path)
-		}
-		config = m.path(m.first)
+// describe sets the variables that say which node this is, and where GRUB came from.
+func (m *machine) describe(first, loaderDir *url.URL) {
+	if m.first, m.loaderDir = first, loaderDir; first != nil && first.Scheme == "file" {
+		m.hostRoot = serverRoot(first.Path)
 	}
-	prefix := env.Mark(s.Prefix, env.Given)
-	if s.Prefix == "" {
-		prefix = folderOf(config)
+	if m.describeNode(); loaderDir == nil {
+		return
 	}
+	dir := m.loaderPath()
+	if !m.dialect.has(fwPath) {
+		m.setExported("cmdpath", dir)
+	}
+	if m.dialect.has(fwPath) || !m.dialect.known() {
+		m.setExported("fw_path", dir)
+	}
+	if m.dialect.has(fwPath) && strings.HasPrefix(loaderDir.Scheme, "http") {
+		folder := strings.TrimSuffix(loaderDir.EscapedPath(), "/")
+		m.setExported("http_path", env.Mark(folder, env.Given))
+		m.set("http_url", env.Mark(loaderDir.Scheme+"://"+loaderDir.Host+folder, env.Given))
+	}
+}
+
+// loaderPath spells the loader's folder. By TFTP it starts with a slash only if the
+// boot file's name does, since that makes another path on some servers.
+func (m *machine) loaderPath() word {
+	dir := m.path(m.loaderDir).Text
+	if m.loaderDir.Scheme == "tftp" && !strings.HasPrefix(m.loaderDir.Path, "//") {
+		dir = strings.Replace(dir, ")/", ")", 1)
+	}
+	return env.Mark(strings.TrimRight(dir, `/\`), env.Given)
+}
+
+func (m *machine) setPrefix(prefix word) {
 	m.setExported("prefix", prefix)
 	if end := strings.IndexByte(prefix.Text, ')'); end > 0 {
 		m.setExported("root", prefix.Slice(1, end))
 	}
-	if s.LoaderDir != nil {
-		dir := m.path(s.LoaderDir)
-		dir = dir.Slice(0, len(strings.TrimSuffix(dir.Text, "/")))
-		m.setExported("cmdpath", dir)
-		m.setExported("fw_path", dir)
-	}
-	return config
 }
 
 func folderOf(path word) word {

@@ -32,8 +32,14 @@ func wantError(t *testing.T, r *grubtest.Rig, parts ...string) {
 
 // The lab checks the same results against the real GRUB.
 func TestCases(t *testing.T) {
-	for _, c := range grubtest.Cases {
-		t.Run(c.Name, func(t *testing.T) { wantResult(t, grubtest.NewRig(c.Files()), c.Want) })
+	for _, dialect := range []string{"upstream", "debian13", "rhel9.4", "rhel9"} {
+		for _, c := range grubtest.Cases {
+			t.Run(dialect+"/"+c.Name, func(t *testing.T) {
+				r := grubtest.NewRig(c.Files())
+				r.Dialect = grubtest.Dialect(dialect)
+				wantResult(t, r, c.WantOf(r.Dialect))
+			})
+		}
 	}
 }
 

@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/script/env"
 )
@@ -19,8 +21,11 @@ type kernel struct {
 	at place // of the linux command
 	// stray means that the command stood outside any entry, after a broken block.
 	stray bool
-	// initrdErr is the failure of the latest initrd command.
-	initrdErr *env.Error
+	// chained means that chainloader has loaded it, so it takes no initrd.
+	chained bool
+	// broken is a failure after which GRUB would start the kernel all the same: that of
+	// the latest initrd command, or of a second linux.
+	broken *env.Error
 }
 
 var (
@@ -41,7 +46,6 @@ func (m *machine) linux(c call) error {
 	if len(c.args) == 0 {
 		return errNoFile
 	}
-	m.unload()
 	if path.Base(c.args[0].Text) == "chain.c32" { // Ironic sends a node to its disk in this way
 		m.end(fmt.Errorf("chain.c32: %w", env.ErrLocalDisk))
 		return errFalse
@@ -50,41 +54,94 @@ func (m *machine) linux(c call) error {
 	if err != nil {
 		return err
 	}
+	return m.load(c, cmdline, m.Host.CanBoot)
+}
+
+func (k kernel) isLoaded() bool { return k.Kernel != nil || k.broken != nil }
+
+// load replaces the kernel with the file that a call names first, unless check refuses that.
+func (m *machine) load(c call, cmdline string, check func(*payload.File) error) error {
+	replaces := m.kernel.isLoaded()
+	m.unload()
 	m.wantsDisk = false
 	file, _, err := m.open(c.args[0], fetch.Request{})
-	if err != nil {
-		return loadError{err}
+	if err == nil {
+		m.kernel = kernel{Entry: payload.Entry{Kernel: file, Cmdline: cmdline}, at: m.at, stray: m.afterBrokenBlock()}
+		err = check(file)
 	}
-	m.kernel = kernel{Entry: payload.Entry{Kernel: file, Cmdline: cmdline}, at: m.at, stray: m.afterBrokenBlock()}
-	if err := m.Host.CanBoot(file); err != nil {
-		m.unload()
-		return loadError{err}
+	if err == nil {
+		return nil
 	}
-	return nil
+	if m.unload(); replaces {
+		m.kernel = kernel{at: m.at, broken: m.at.wrap(fmt.Errorf("%s: %w", c.name, err))}
+	}
+	return loadError{err}
 }
+
+// chainload loads a server's kernel, unified kernel image or boot loader. The kernel
+// gets the arguments as they are, with no BOOT_IMAGE and no quotes.
+func (m *machine) chainload(c call) error {
+	for len(c.args) > 0 && slices.Contains([]string{"--force", "--bpb"}, keyword(c.args[0])) {
+		c.args = c.args[1:]
+	}
+	if len(c.args) == 0 {
+		return errNoFile
+	}
+	toDisk := fmt.Errorf("%s: %w", c.name, env.ErrLocalDisk)
+	if _, path, _ := m.cutDevice(c.args[0]); sectors.MatchString(path.Text) || m.isOnDisk(c.args[0]) {
+		m.end(toDisk)
+		return nil
+	}
+	cmdline, err := m.CommandLine(env.Join(c.args[1:]))
+	if err != nil {
+		return err
+	}
+	err = m.load(c, cmdline, func(f *payload.File) error {
+		info := sniff.Inspect(f, f.Size())
+		if info.Kind.IsText() {
+			return fmt.Errorf("the file is %v, which GRUB cannot start", info)
+		}
+		if err := m.Host.CanBoot(f); err != nil { // GRUB would start it, and never come to the fallback
+			return env.Abort(err)
+		}
+		return nil
+	})
+	if m.kernel.chained = err == nil; m.soughtDisk && errors.Is(err, fetch.ErrNotFound) { // the search was to set $root
+		m.end(toDisk)
+	}
+	return err
+}
+
+// sectors matches a list of a disk's sectors, such as +1.
+var sectors = regexp.MustCompile(`^\d*\+\d`)
 
 // commandLine builds the kernel's command line from its path and its arguments.
 func (m *machine) commandLine(args []word) (string, error) {
 	file, _ := cutDigest(args[0])
-	line := []string{"BOOT_IMAGE=" + quote(m.imageName(file))}
+	line := []string{"BOOT_IMAGE=" + m.quote(m.imageName(file))}
 	for _, w := range args[1:] {
 		arg, err := m.Argument(w)
 		if err != nil {
 			return "", err
 		}
-		line = append(line, quote(arg))
+		line = append(line, m.quote(arg))
 	}
 	return strings.Join(line, " "), nil
 }
 
-var escapeQuotes = strings.NewReplacer(`\`, `\\`, `'`, `\'`, `"`, `\"`)
-
 // quote spells an argument as GRUB does, though Linux knows of no backslashes.
-func quote(arg string) string {
-	if arg = escapeQuotes.Replace(arg); strings.Contains(arg, " ") {
-		return `"` + arg + `"`
+func (m *machine) quote(arg string) string {
+	var out strings.Builder
+	for i := range len(arg) {
+		if c := arg[i]; c == '"' || c == '\'' || c == '\\' && (!m.dialect.has(hexEscapes) || !startsHex(arg[i+1:])) {
+			out.WriteByte('\\')
+		}
+		out.WriteByte(arg[i])
 	}
-	return arg
+	if strings.Contains(arg, " ") {
+		return `"` + out.String() + `"`
+	}
+	return out.String()
 }
 
 // imageName keeps the outside parts of a path within BOOT_IMAGE. They are escaped
@@ -106,13 +163,13 @@ func (m *machine) imageName(file word) string {
 // initrd replaces the kernel's initrds.
 func (m *machine) initrd(c call) error {
 	switch {
-	case m.kernel.Kernel == nil:
+	case m.kernel.Kernel == nil || m.kernel.chained:
 		return errNoKernel
 	case len(c.args) > env.MaxFiles:
 		return env.Abortf("there are more files than the limit of %d", env.MaxFiles)
 	}
 	err := m.kernel.CloseExcept(payload.Entry{Kernel: m.kernel.Kernel})
-	m.kernel.Initrds, m.kernel.initrdErr = nil, nil
+	m.kernel.Initrds, m.kernel.broken = nil, nil
 	if len(c.args) == 0 {
 		err = errors.Join(err, errNoFile)
 	}
@@ -120,7 +177,7 @@ func (m *machine) initrd(c call) error {
 		err = m.addInitrd(c.args[i])
 	}
 	if err != nil {
-		m.kernel.initrdErr = m.at.wrap(fmt.Errorf("%s: %w", c.name, err))
+		m.kernel.broken = m.at.wrap(fmt.Errorf("%s: %w", c.name, err))
 		return loadError{err}
 	}
 	return nil
@@ -149,7 +206,7 @@ func (m *machine) addInitrd(name word) (err error) {
 func (m *machine) afterBrokenBlock() bool { return m.brokenBlock != nil && m.inEntries == 0 }
 
 func (m *machine) bootCommand(call) error {
-	if m.kernel.Kernel == nil {
+	if !m.kernel.isLoaded() {
 		return errNoKernel
 	}
 	m.kernel.stray = m.kernel.stray || m.afterBrokenBlock()
@@ -163,10 +220,10 @@ func (m *machine) boot() error {
 		m.end(m.brokenBlock)
 		return errFalse
 	}
-	// GRUB would start the kernel without its initrd, for it to panic.
-	if m.kernel.initrdErr != nil {
-		m.cause = m.kernel.initrdErr
-		m.printf("not starting a kernel whose initrd is missing")
+	// GRUB would start the kernel for it to panic, and never come to the fallback.
+	if m.kernel.broken != nil {
+		m.printf("not starting a kernel that has not been loaded in full")
+		m.end(m.kernel.broken)
 		return errFalse
 	}
 	if !m.Locked && slices.Contains([]string{"enforce", "1"}, m.get("check_signatures").Text) {
@@ -174,11 +231,13 @@ func (m *machine) boot() error {
 	}
 	m.wantsDisk = false
 	m.flush()
+	kind := sniff.Identify(m.kernel.Kernel, m.kernel.Kernel.Size())
+	isLoader := kind.IsLoader() || kind == sniff.IPXEScript
 	err := m.Pacer.Request(m.ctx, fmt.Sprint("boot", m.kernel.at), func() error { return m.Host.Boot(m.ctx, m.kernel.Entry, m.Node) })
 	switch {
 	case err == nil:
 		m.end(errLoaded)
-	case errors.Is(err, env.ErrLocalBoot):
+	case errors.Is(err, env.ErrLocalBoot), isLoader: // another loader does not come back to GRUB
 		m.end(err)
 	default:
 		m.at = m.kernel.at

@@ -15,6 +15,8 @@ type part struct {
 	variable bool
 	// quoted keeps a variable's value whole, and makes an argument of empty text.
 	quoted bool
+	// escaped means that the text is one character, which came after a backslash.
+	escaped bool
 }
 
 // A token is a word, an operator, or the end of a line or of the file.
@@ -115,7 +117,7 @@ func (l *lexer) word() (parts []part, err error) {
 			l.skip(1)
 			return nil, errors.New("the file ends in a backslash")
 		case rest[0] == '\\':
-			parts = append(parts, part{text: l.skip(2)[1:]})
+			parts = append(parts, part{text: l.skip(2)[1:], escaped: true})
 		case rest[0] == '\'' || rest[0] == '"' || strings.HasPrefix(rest, `$"`):
 			var quoteErr error
 			if parts, quoteErr = l.quoted(parts); quoteErr != nil {

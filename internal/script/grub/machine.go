@@ -24,6 +24,8 @@ const (
 	stepCost = 64
 	// printCost is for each line that is printed, as a serial console is slow.
 	printCost = 8 << 10
+	// memdiskCost is for each look at the memory disk, which may unpack a block.
+	memdiskCost = 256 << 10
 )
 
 // A status is the value of $?.
@@ -56,6 +58,17 @@ type machine struct {
 	first, loaderDir *url.URL
 	// hostRoot is the directory that stands for the server, if first is a local file.
 	hostRoot string
+	dialect  Dialect
+	// loader is zero if the run has started from a config.
+	loader Loader
+	// inBuiltIn means that the running config is part of the loader, and served that
+	// one from a server has been read. Until then, missing holds those that were not there.
+	inBuiltIn, served bool
+	missing           []*url.URL
+	// rival is set if the dialect is not known. follow is set in the rival's own
+	// machine, and takes the place of the keyboard and the timeout.
+	rival  *rival
+	follow func(defaultIndex int) (*entry, chooser)
 
 	*scope
 	functions map[string]*function
@@ -72,6 +85,12 @@ type machine struct {
 	files, bytes            int // in the configs read
 	// version counts the changes to variables and arguments.
 	version int
+	// whiles counts the while loops that are running, and rounds the calls and the
+	// rounds of for loops so far, outside those.
+	whiles, rounds int
+	// probes holds answers by URL, from when the Pacer had counted probedAt waits.
+	probes   map[string]probe
+	probedAt int
 	// unanswered holds, by host, each request for a config that got no clear answer.
 	unanswered map[string]failedRequest
 	partLine   string // what echo -n has left unfinished
@@ -82,6 +101,8 @@ type machine struct {
 	brokenBlock *env.Error
 	// wantsDisk means that the config or entry has looked for a local disk.
 	wantsDisk bool
+	// soughtDisk means that any config or entry has.
+	soughtDisk bool
 	// result, once set, ends every config.
 	result error
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -80,85 +79,6 @@ func (m *machine) addEntry(c call) error {
 	return nil
 }
 
-// cutEntry splits a path such as "2>Rescue" at its first >. In a name, >> is a >.
-func cutEntry(path string) (name, rest string) {
-	for i := 0; i < len(path); i++ {
-		if strings.HasPrefix(path[i:], ">>") {
-			i++
-		} else if path[i] == '>' {
-			path, rest = path[:i], path[i+1:]
-			break
-		}
-	}
-	return strings.ReplaceAll(path, ">>", ">"), rest
-}
-
-// find returns the index of the entry with a number, a title or an id, or -1. As
-// in GRUB, a name that starts with a digit is a number.
-func (m *machine) find(name string) (index int, byName bool) {
-	m.Pacer.Work(len(m.menu.entries))
-	n, _, isNumber := cutNumber(name, 0)
-	switch {
-	case !isNumber:
-		return slices.IndexFunc(m.menu.entries, func(e *entry) bool { return e.Text == name || e.id.Text == name }), true
-	case n < uint64(len(m.menu.entries)):
-		return int(n), false
-	}
-	return -1, false
-}
-
-// mistaken returns the mistake but for which a number or a name might mean
-// another entry than the one that find has returned.
-func (mn *menu) mistaken(index int, byName bool) *env.Error {
-	if index < 0 || !byName && index >= mn.beforeLost {
-		return mn.lost
-	}
-	return nil
-}
-
-// defaultEntry returns the index that $default names, or else the first.
-func (m *machine) defaultEntry() (index int, mistake *env.Error) {
-	path := m.get("default")
-	m.settle(m.RequireOwn("choose a menu entry", path))
-	name, _ := cutEntry(path.Text)
-	index, byName := m.find(name)
-	if index < 0 && name == "" {
-		index, byName = 0, false
-	}
-	if mistake = m.menu.mistaken(index, byName); index < 0 && mistake == nil {
-		m.printf("warning: the default, %s, is no entry of the menu at %s line %d, so its first is the default", text.Brief(name), m.at.file, m.at.line)
-	}
-	return max(index, 0), mistake
-}
-
-// nextFallback takes the next entry off $fallback, or returns nil.
-func (m *machine) nextFallback() *entry {
-	for m.result == nil {
-		list := m.get("fallback")
-		m.settle(m.RequireOwn("choose a menu entry", list))
-		name := strings.TrimLeft(list.Text, env.Blanks)
-		if name == "" {
-			break
-		}
-		rest := ""
-		// A title may hold spaces.
-		if index, byName := m.find(name); index < 0 || !byName {
-			end := strings.IndexAny(name+" ", env.Blanks)
-			name, rest = name[:end], name[end:]
-		}
-		m.set("fallback", list.From(len(list.Text)-len(rest)))
-		switch index, byName := m.find(name); {
-		case m.menu.mistaken(index, byName) != nil:
-			m.end(m.menu.lost)
-		case index >= 0 && m.step():
-			return m.menu.entries[index]
-		case m.step():
-			m.printf("warning: the fallback %s is no entry of the menu", text.Brief(name))
-		}
-	}
-	return nil
-}
-
 // A menuMode says how a menu was reached.
 type menuMode struct {
 	// nested lets Escape leave the menu.
@@ -174,6 +94,12 @@ func (m *machine) showMenu(mode menuMode) {
 	for len(m.menu.entries) > 0 && m.result == nil {
 		m.at = m.menu.entries[0].at
 		e, how := m.choose(mode)
+		if m.rival != nil && m.result == nil {
+			if err := m.rival.compare(e, how); err != nil {
+				m.end(err)
+				return
+			}
+		}
 		switch {
 		case e == nil:
 			return
@@ -183,8 +109,10 @@ func (m *machine) showMenu(mode menuMode) {
 				m.end(m.cause)
 			}
 		default:
-			m.runWithFallbacks(e)
-			if !mode.passThrough {
+			if failed := m.runWithFallbacks(e); !mode.passThrough && m.result == nil {
+				if !failed {
+					m.printf("this GRUB takes no fallback after an entry whose last command succeeds, and would wait at its menu")
+				}
 				m.end(m.cause)
 			}
 		}
@@ -194,18 +122,22 @@ func (m *machine) showMenu(mode menuMode) {
 	}
 }
 
-func (m *machine) runWithFallbacks(e *entry) {
+// runWithFallbacks reports whether GRUB would count the last entry as a failure.
+func (m *machine) runWithFallbacks(e *entry) (failed bool) {
 	for tried := map[*entry]bool{}; m.result == nil; {
-		m.runEntry(e, true)
+		if m.runEntry(e, true) == success && m.dialect.has(fallbackOnError) {
+			return false
+		}
 		tried[e] = true
 		if e = m.nextFallback(); e == nil {
-			return
+			break
 		}
 		m.printf("going on with the fallback")
 		if tried[e] {
 			m.settle(m.Pacer.Pause(m.ctx, "loops"))
 		}
 	}
+	return true
 }
 
 // A chooser is what has chosen an entry.
@@ -223,13 +155,22 @@ func (m *machine) choose(mode menuMode) (*entry, chooser) {
 	how := byTimeout
 	seconds, _, timesOut := cutNumber(m.get("timeout").Text, 0)
 	timesOut = timesOut && int32(seconds) >= 0
+	// A countdown uses the timeout up, so a menu in the entry does not see it.
+	if m.hidesMenu() {
+		defer m.unset("timeout_style")
+	}
+	if seconds != 0 || m.hidesMenu() {
+		defer m.unset("timeout")
+	}
 	var err error
 	switch {
 	case m.result != nil:
+	case m.follow != nil:
+		return m.follow(index)
 	case m.answers != "":
 		var name string
 		name, m.answers = cutEntry(m.answers)
-		if index, _ = m.find(name); index < 0 {
+		if index = m.menu.asWritten(name); index < 0 {
 			m.list()
 			err = report.AsBadOption(fmt.Errorf("the setting choose names %s, which is no entry of this menu", text.Brief(name)))
 		}
@@ -260,6 +201,11 @@ func (m *machine) choose(mode menuMode) (*entry, chooser) {
 	return m.menu.entries[index], how
 }
 
+func (m *machine) hidesMenu() bool {
+	style := m.get("timeout_style").Text
+	return style == "hidden" || style == "countdown"
+}
+
 func (m *machine) list() {
 	entries := m.menu.entries
 	for i, e := range entries[:min(len(entries), maxListed)] {
@@ -285,7 +231,7 @@ func (m *machine) ask(index int, timeout time.Duration, mode menuMode) (int, cho
 	for _, e := range m.menu.entries {
 		choices = append(choices, e.Choice)
 	}
-	if style := m.get("timeout_style").Text; timeout > 0 && (style == "hidden" || style == "countdown") {
+	if timeout > 0 && m.hidesMenu() {
 		m.printf("%s is taken in %v; Escape shows the menu", choices[index].Text, timeout)
 		shortcut := -1
 		err := m.keyboard.Sleep(m.ctx, timeout, false, func(k keyboard.Key) bool {
@@ -321,12 +267,14 @@ func (m *machine) ask(index int, timeout time.Duration, mode menuMode) (int, cho
 }
 
 // runEntry runs an entry, and boots what it has loaded. If it returns with the run
-// still going, m.cause says why.
-func (m *machine) runEntry(e *entry, timedOut bool) {
-	m.at, m.cause, m.wantsDisk = e.at, nil, false
+// still going, m.cause says why, and the status is that of its last command.
+func (m *machine) runEntry(e *entry, timedOut bool) (last status) {
+	m.at, m.cause, m.wantsDisk, m.slip, m.probes = e.at, nil, false, nil, nil
 	if m.printf("chose %s", e.Text); e.restricted && m.isSet("superusers") {
-		m.settle(errPassword)
-		return
+		if timedOut { // GRUB would wait for the password, and not go on to the fallback
+			m.end(errPassword)
+		}
+		return m.settle(errPassword)
 	}
 	chosen := env.Mark(strings.ReplaceAll(e.id.Text, ">", ">>"), e.id.Origin())
 	if m.isSet("chosen") {
@@ -336,13 +284,12 @@ func (m *machine) runEntry(e *entry, timedOut bool) {
 	_, rest := cutEntry(path.Text)
 	run := func() status {
 		m.setExported("chosen", chosen)
-		if rest == "" {
-			m.unset("default")
-		} else {
+		if rest != "" {
 			m.set("default", path.From(len(path.Text)-len(rest)))
+		} else if !m.dialect.has(sharedVariables) {
+			m.unset("default")
 		}
-		m.runBody(e)
-		return success
+		return m.runBody(e)
 	}
 
 	defer m.unset("timeout")
@@ -353,28 +300,40 @@ func (m *machine) runEntry(e *entry, timedOut bool) {
 			if timedOut {
 				m.set("timeout", own("0"))
 			}
-			m.nested(&frame{e.args}, run)
+			last = m.nested(&frame{e.args}, run)
 			m.nested(m.frame, func() status {
 				m.showMenu(menuMode{nested: true, passThrough: timedOut})
 				return success
 			})
 		})
 	} else {
-		m.nested(&frame{e.args}, run)
+		last = m.nested(&frame{e.args}, run)
 	}
 	if m.at = e.at; m.gaveUpOnDisk() {
 		m.end(fmt.Errorf("the entry looks for a local disk, so %w", env.ErrLocalDisk))
 	}
 	m.cause = cmp.Or(m.cause, e.at.wrap(fmt.Errorf("the entry %.80q boots nothing", e.Text)))
+	return last
 }
 
-func (m *machine) runBody(e *entry) {
+func (m *machine) runBody(e *entry) status {
 	m.inEntries++
 	m.setStatus(success)
-	m.runScript(e.body)
+	last := m.runScript(e.body)
 	m.inEntries--
-	if m.flow.returning = false; m.kernel.Kernel != nil && m.result == nil {
-		m.at = m.kernel.at
-		m.settle(m.boot())
+	m.flow.returning = false
+	// The builds that boot after a failure also take an empty last line for a success.
+	lastLine := e.body.source[strings.LastIndexByte(e.body.source, '\n')+1:]
+	if !m.dialect.has(bootOnSuccess) && strings.TrimSpace(lastLine) == "" {
+		last = success
 	}
+	switch {
+	case !m.kernel.isLoaded() || m.result != nil:
+	case last != success && m.dialect.has(bootOnSuccess):
+		m.cause = cmp.Or(m.cause, e.at.wrap(errors.New("the entry's last command has failed, so this GRUB does not start its kernel")))
+	default:
+		m.at = m.kernel.at
+		return m.settle(m.boot())
+	}
+	return last
 }

@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/script/env/envtest"
 	"github.com/ibboot/ibboot/internal/script/grub/grubtest"
@@ -126,6 +127,41 @@ func TestLoopsArePaced(t *testing.T) {
 			if lines := strings.Count(r.Log.String(), "\n"); ctx.Err() == nil || len(r.Requests) > 1000 || lines > 10_000 {
 				t.Errorf("%q: %d requests and %d lines in an hour; %v", config, len(r.Requests), lines, err)
 			}
+		})
+	}
+}
+
+func TestRequestsThatEndAreNoLoop(t *testing.T) {
+	const twenty = "for a in 1 2 3 4; do for b in 1 2 3 4 5; do "
+	for _, lines := range []string{
+		twenty + "[ -s /i0 ]; cat /absent; done; done",
+		twenty + "source /empty; configfile /absent; done; done",
+		"function f { [ -s /i0 ]; source /empty; }\n" + strings.Repeat("f\n", 20),
+		`while [ "$n" != ` + strings.Repeat("x", 20) + " ]; do n=x$n; [ -s /i0 ]; done",
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r, start := attended(lines+"\nlinux /k0 a; boot", ""), time.Now()
+			r.Files["empty"] = "\n"
+			if wantResult(t, r, booted+"a"); time.Since(start) != 0 {
+				t.Errorf("%q took %v", lines, time.Since(start))
+			}
+		})
+	}
+}
+
+func TestAConfigThatWaitsForAFileSeesIt(t *testing.T) {
+	for _, body := range []string{"true", "sleep 1", "a=1; a=2"} {
+		synctest.Test(t, func(t *testing.T) {
+			r := attended("until [ -s /ready ]; do "+body+"; done; linux /k0 a; boot", "")
+			host := r.Host.(*envtest.Host)
+			fetch := host.OnFetch
+			host.OnFetch = func(ctx context.Context, request env.Request) (*payload.File, error) {
+				if len(r.Requests) == 3 {
+					r.Files["ready"] = "yes"
+				}
+				return fetch(ctx, request)
+			}
+			wantResult(t, r, booted+"a")
 		})
 	}
 }

@@ -1,11 +1,13 @@
 package grub
 
 import (
+	"cmp"
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"net"
+	"net/url"
 	"strconv"
 	"strings"
 
@@ -14,7 +16,10 @@ import (
 	"github.com/ibboot/ibboot/internal/version"
 )
 
-const optHostName, optDomain, optRootPath, optExtensionsPath, optServerName = 12, 15, 17, 18, 66
+const (
+	optHostName, optDomain, optRootPath, optExtensionsPath = 12, 15, 17, 18
+	optVendorClass, optClientID, optServerName, optUUID    = 60, 61, 66, 97
+)
 
 var features = strings.Fields("chainloader_bpb ntldr platform_search_hint default_font_path all_video_module " +
 	"menuentry_id menuentry_options 200_final nativedisk_cmd timeout_style")
@@ -42,22 +47,37 @@ func (m *machine) reply() env.Reply {
 	return m.link().DHCP
 }
 
+// httpBoot returns the boot file's URL if the lease is one for UEFI's HTTP boot.
+func (m *machine) httpBoot() *url.URL {
+	if u, err := url.Parse(m.reply().BootFile); err == nil && u.Host != "" && m.Node.TextOption(optVendorClass) == "HTTPClient" {
+		return u
+	}
+	return nil
+}
+
 func (m *machine) properties() []property {
 	link, option := m.link(), m.Node.TextOption
 	ip := ""
 	if link.Address.Prefix.IsValid() {
 		ip = link.Address.Prefix.Addr().String()
 	}
+	bootFile := m.reply().BootFile
+	if u := m.httpBoot(); u != nil {
+		bootFile = u.RequestURI()
+	}
 	return []property{
 		{"mac", "", env.Given, link.MAC.String()},
 		{"ip", "ip", env.Given, ip},
 		{"next_server", "next-server", env.Given, m.reply().NextServer},
-		{"boot_file", "filename", env.Given, m.reply().BootFile},
-		{"dhcp_server_name", "", env.Given, option(optServerName)},
+		{"boot_file", "filename", env.Given, bootFile},
+		{"dhcp_server_name", "", env.Given, cmp.Or(option(optServerName), m.reply().ServerName)},
 		{"hostname", "hostname", env.Label, option(optHostName)},
 		{"domain", "domain", env.Label, option(optDomain)},
 		{"rootpath", "root-path", env.Given, option(optRootPath)},
 		{"extensionspath", "", env.Given, option(optExtensionsPath)},
+		{"vendor_class_identifier", "", env.Given, option(optVendorClass)},
+		{"clientid", "", env.Given, option(optClientID)},
+		{"clientuuid", "", env.Given, clientUUID(link)},
 
 		{"guid", "guid", env.Given, guid(link.GUID)},
 		{"node_guid", "node-guid", env.Given, guid(link.NodeGUID)},
@@ -106,13 +126,18 @@ func (m *machine) describeNode() {
 			continue
 		}
 		value := env.Mark(p.value, p.origin)
-		m.setExported("net_default_"+p.name, value)
+		isAddress := p.name == "mac" || p.name == "ip" // whose net_default_ names are those of an interface's
+		if !isAddress {
+			m.setExported("net_default_"+p.name, value)
+		}
 		for _, name := range interfaces {
-			m.setExported("net_"+name+"_"+p.name, value)
+			m.store("net_"+name+"_"+p.name, variable{word: value, exported: true, fixed: !isAddress})
 		}
 	}
 	server := m.get("net_default_next_server")
-	if server.Text == "" && m.first != nil {
+	if u := m.httpBoot(); u != nil {
+		server = env.Mark(u.Hostname(), env.Given)
+	} else if server.Text == "" && m.first != nil {
 		server = env.Mark(m.first.Hostname(), env.Given)
 	}
 	m.setExported("net_default_server", server)

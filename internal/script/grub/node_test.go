@@ -34,6 +34,17 @@ func TestVariablesOfTheFabric(t *testing.T) {
 	wantResult(t, r, booted+"g=00:02:c9:03:00:aa:00:11 p=0x8010 s=leaf7:12 l=5 h=n001 i=efinet0 arm64-efi n=258 x=0102")
 }
 
+func TestVariablesOfTheLease(t *testing.T) {
+	const vendorClass, clientID, uuid = 60, 61, 97
+	r := passing("net_pxe_clientuuid=changed; unset net_pxe_clientid; net_pxe_ip=192.0.2.7",
+		"u=$net_pxe_clientuuid c=$net_pxe_clientid v=$net_efinet0_vendor_class_identifier n=$net_pxe_dhcp_server_name "+
+			"f=$net_efinet0_boot_file s=$net_default_server i=$net_default_ip")
+	reply := &r.Node.Links[0].DHCP
+	reply.ServerName, reply.BootFile = "head", "http://192.0.2.2/efi/grub.efi"
+	reply.Options = map[uint8][]byte{vendorClass: []byte("HTTPClient"), clientID: []byte("n1"), uuid: {0, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}}
+	wantResult(t, r, booted+"u=00010203-0405-0607-0809-0a0b0c0d0e0f c=n1 v=HTTPClient n=head f=/efi/grub.efi s=192.0.2.2 i=192.0.2.7")
+}
+
 func TestSMBIOS(t *testing.T) {
 	const table = "\x01\x18\x00\x01\x01\x02\x00\x00" + "\x33\x22\x11\x00\x55\x44\x77\x66\x88\x99\xaa\xbb\xcc\xdd\xee\xff" + "Acme\x00Big: One\x00\x00" +
 		"\x03\x09\x00\x03\x00\x00\x00\x00\x01" + "rack 7\x00\x00" + "\x03\x09\x01\x03\x00\x00\x00\x00\x01" + "second\x00\x00"
@@ -80,7 +91,7 @@ func TestPaths(t *testing.T) {
 	} {
 		config := "linux " + c[1]
 		r := grubtest.NewRig(map[string]string{"grub/grub.cfg": config, "efi/grub.cfg": config, "srv/tftp/grub/grub.cfg": config, "srv/site.cfg": config})
-		err := r.RunFrom(t.Context(), c[0], func(f *payload.File) error { return grub.RunConfig(t.Context(), r.Env, payload.Entry{Kernel: f}) })
+		err := r.RunFrom(t.Context(), c[0], func(f *payload.File) error { return grub.RunConfig(t.Context(), r.Env, f, r.Dialect) })
 		if got := strings.Join(r.Requests, " "); got != c[2] {
 			t.Errorf("%s from %s is %q, want %q (%v)", c[1], c[0], got, c[2], err)
 		}
@@ -122,7 +133,7 @@ func TestOutsideValues(t *testing.T) {
 		{"=", `if [ -n "$h" -a b ]; then linux /k0 x; fi`, "x", "x"},
 		{"--set=v", `v=x; regexp "$h" a; linux /k0 $v`, "x", "x"},
 		{"n1", "timeout=0; default=$h; menuentry n1 { linux /k0 x; }", "x", refused},
-		{"n1", "timeout=0; fallback=$h; menuentry a { false; }; menuentry n1 { linux /k0 x; }", "x", refused},
+		{"1", "timeout=0; fallback=$h; menuentry a { false; }; menuentry n1 { linux /k0 x; }", "x", refused},
 		{"n1", "linux /k0 x; initrd newc:$h:/i0; linux /k0 x", "x", refused},
 	} {
 		for locked, want := range map[bool]string{false: c.open, true: c.locked} {

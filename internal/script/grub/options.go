@@ -77,7 +77,7 @@ func (cmd command) readOptions(arg string) (found []option) {
 }
 
 // parseOptions moves the options out of c's arguments, wherever they stand.
-func (c *call) parseOptions(cmd command) error {
+func (c *call) parseOptions(cmd command, d Dialect) error {
 	if cmd.options == "" {
 		return nil
 	}
@@ -109,6 +109,8 @@ func (c *call) parseOptions(cmd command) error {
 				value = w.From(equals + 1)
 			case len(rest) > 0 && (arg[1] != '-' || !strings.HasPrefix(keyword(rest[0]), "-")):
 				value, rest = rest[0], rest[1:]
+			case o.name == "users" && d.has(optionalUsers):
+				continue
 			default:
 				return fmt.Errorf("--%s needs a value", o.name)
 			}

@@ -42,6 +42,8 @@ func (m *machine) server(device string) (*url.URL, error) {
 	switch {
 	case m.hostRoot != "" && (device == hostDevice || scheme == "tftp" && host == ""):
 		return &url.URL{Scheme: "file", Path: m.hostRoot}, nil
+	case device == memdiskDevice && m.loader.Memdisk != nil:
+		return &url.URL{Scheme: memdiskDevice}, nil
 	case isDisk(scheme):
 		return nil, errOnDisk
 	case scheme != "tftp" && scheme != "http" && scheme != "https":
@@ -108,6 +110,10 @@ func (m *machine) resolve(name word) (*url.URL, error) {
 	if path, u.Fragment = cutDigest(path); path.Text == "" {
 		return nil, errors.New("the file's name is empty")
 	}
+	if u.Scheme == memdiskDevice {
+		u.Path = "/" + strings.TrimLeft(path.Text, "/")
+		return u, nil
+	}
 	if u.Scheme == "tftp" || u.Scheme == "file" {
 		// The server gets the name as it is, with or without a slash before it.
 		clean := path.Text
@@ -121,7 +127,7 @@ func (m *machine) resolve(name word) (*url.URL, error) {
 		return u, nil
 	}
 	if path.Text[0] != '/' {
-		// Only Red Hat's GRUB makes a valid request of this, in the loader's folder.
+		// Only Red Hat's GRUB and Debian 13's make a valid request of this, in the loader's folder.
 		folder := "/"
 		if dir := m.loaderDir; dir != nil && dir.Scheme == u.Scheme && name.Text[0] != '(' {
 			folder = strings.TrimSuffix(dir.EscapedPath(), "/") + "/"
@@ -154,6 +160,10 @@ func (m *machine) open(name word, r fetch.Request) (f *payload.File, u *url.URL,
 		}
 		return nil, nil, err
 	}
+	if u.Scheme == memdiskDevice {
+		f, err = m.openOnMemdisk(u, r)
+		return f, u, err
+	}
 	server := u.Scheme + u.Host
 	if earlier, ok := m.unanswered[server]; ok && earlier.url != u.String() {
 		m.printf("not going on to %s, since the server may yet have the config that it failed to give", fetch.Redact(u))
@@ -162,12 +172,17 @@ func (m *machine) open(name word, r fetch.Request) (f *payload.File, u *url.URL,
 	}
 	delete(m.unanswered, server)
 	m.flush()
-	err = m.Pacer.Request(m.ctx, fmt.Sprint(m.at, u, r.Config), func() (err error) {
+	request := fmt.Sprint(m.at, u)
+	if r.Config { // a for loop or a function may read one again and again, and yet end
+		request = fmt.Sprint(request, " in round ", m.rounds)
+	}
+	err = m.Pacer.Request(m.ctx, request, func() (err error) {
 		f, err = m.Host.Fetch(m.ctx, env.Request{URL: u, Request: r})
 		return err
 	})
 	if err != nil && (r.Config || r.BootFile) && !m.Absent(err) {
-		m.unanswered[server] = failedRequest{u.String(), m.at.wrap(env.SearchError("a GRUB config", err))}
+		err = env.SearchError("a GRUB config", err)
+		m.unanswered[server] = failedRequest{u.String(), m.at.wrap(err)}
 	}
 	return f, u, err
 }

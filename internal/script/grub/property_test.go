@@ -2,18 +2,22 @@ package grub_test
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"regexp"
 	"strings"
 	"testing"
 
+	"github.com/ibboot/ibboot/internal/payload/sniff/sample"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/script/grub"
 	"github.com/ibboot/ibboot/internal/script/grub/grubtest"
 )
 
 const seeds = 150
+
+var generated = flag.Uint64("generated", 4*seeds, "the number of configs that TestGeneratedConfigsAreNotRefused tries")
 
 // outcome is all that a run shows: its result, its error with the line, and its requests.
 func outcome(t *testing.T, files map[string]string) string {
@@ -32,7 +36,7 @@ func TestTheEditorChangesNothing(t *testing.T) {
 		"no last newline": func(s string) string { return strings.TrimSuffix(s, "\n") },
 	}
 	for seed := range uint64(seeds) {
-		files := grubtest.Generate(seed)
+		files := grubtest.Generate(seed, grub.Dialect{})
 		want := outcome(t, files)
 		for editor, save := range editors {
 			saved := map[string]string{}
@@ -45,6 +49,20 @@ func TestTheEditorChangesNothing(t *testing.T) {
 		}
 		if !grub.IsConfig(files[grubtest.Config]) {
 			t.Errorf("seed %d is not taken for a GRUB config", seed)
+		}
+	}
+}
+
+// The lab could not tell these ends, on which ibboot differs by design, from a
+// disagreement with GRUB.
+func TestGeneratedConfigsAreNotRefused(t *testing.T) {
+	for seed := range *generated {
+		dialect := grubtest.Dialect([]string{"upstream", "rhel9"}[seed%2])
+		r := grubtest.NewRig(grubtest.Generate(seed, dialect))
+		r.Dialect = dialect
+		err := r.Run(t.Context())
+		if errors.Is(err, env.ErrLoop) || strings.Contains(r.Log.String(), `"[["`) || strings.Contains(fmt.Sprint(err), "GRUB would start") {
+			t.Errorf("seed %d: %v", seed, err)
 		}
 	}
 }
@@ -80,6 +98,7 @@ func TestQuotingKeepsText(t *testing.T) {
 func checkRun(t *testing.T, config string) {
 	grub.IsConfig(config)
 	r := newRig(config)
+	r.Dialect = grub.Dialect{} // which runs it as two
 	r.Files["inner"] = "a=b\nmenuentry Inner { linux /k1; }\n"
 	err := r.Run(t.Context())
 	located, isLocated := errors.AsType[*env.Error](err)
@@ -94,7 +113,7 @@ func checkRun(t *testing.T, config string) {
 
 func TestDamagedConfigs(t *testing.T) {
 	for seed := range uint64(4 * seeds) {
-		rng, config := rand.New(rand.NewPCG(seed, 1)), grubtest.Generate(seed)[grubtest.Config]
+		rng, config := rand.New(rand.NewPCG(seed, 1)), grubtest.Generate(seed, grub.Dialect{})[grubtest.Config]
 		from := rng.IntN(len(config))
 		checkRun(t, config[:from]+config[min(from+rng.IntN(20), len(config)):])
 		checkRun(t, config[:from])
@@ -106,6 +125,24 @@ func FuzzRun(f *testing.F) {
 		f.Add(c.Config)
 	}
 	f.Fuzz(checkRun)
+}
+
+// The same text is an early config and a syslinux config.
+func FuzzOtherLanguages(f *testing.F) {
+	for _, c := range grubtest.LoaderCases {
+		f.Add(c.Early)
+	}
+	for _, c := range grubtest.Cases {
+		f.Add(c.More["images/default"])
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		r := newRig(inEntry("syslinux_configfile /old"))
+		r.Files["old"] = text
+		err := r.RunLoader(t.Context(), "grub.efi", string(sample.GRUB("/grub", text)))
+		if errors.Is(err, grubtest.ErrLeak) || (err == nil) != (r.Booted != "") {
+			t.Errorf("%v, and booted %q", err, r.Booted)
+		}
+	})
 }
 
 // BenchmarkEntries boots the last of many entries, by its id. The figures for an

@@ -3,8 +3,10 @@ package grub
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
+	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
@@ -17,6 +19,8 @@ type scope struct {
 	// status is $?, which GRUB does not export: it is empty until a command has run.
 	status    status
 	hasStatus bool
+	// slip is the last attempt to set $default, if that has failed.
+	slip *slip
 }
 
 func (s *scope) setStatus(last status) { s.status, s.hasStatus = last, true }
@@ -24,18 +28,27 @@ func (s *scope) setStatus(last status) { s.status, s.hasStatus = last, true }
 type variable struct {
 	word
 	exported bool
+	// fixed is for what the lease has said. GRUB ignores a new value for that.
+	fixed bool
 }
 
-// inNewScope runs with only the exported variables, and loses what that sets.
+// inNewScope runs with the variables that the dialect passes on, and loses what that sets.
 func (m *machine) inNewScope(run func()) {
 	outer := m.scope
 	m.scope = &scope{variables: map[string]variable{}, held: outer.held}
 	defer func() { m.scope = outer }()
 	m.Pacer.Work(len(outer.variables) * stepCost)
+	all := m.dialect.has(sharedVariables)
 	for name, v := range outer.variables {
-		if v.exported {
+		if v.exported || all {
 			m.store(name, v)
 		}
+	}
+	if all {
+		m.status, m.hasStatus = outer.status, outer.hasStatus
+	}
+	if all || m.isSet("default") {
+		m.slip = outer.slip
 	}
 	run()
 }
@@ -47,15 +60,18 @@ func (m *machine) hold(bytes int) {
 	}
 }
 
-// canonical resolves the second name that the boot server has.
-func canonical(name string) string {
-	if name == "pxe_default_server" {
+// canonical resolves a name that stands for another variable.
+func (m *machine) canonical(name string) string {
+	switch name {
+	case "pxe_default_server":
 		return "net_default_server"
+	case "net_default_ip", "net_default_mac":
+		return "net_" + m.get("net_default_interface").Text + strings.TrimPrefix(name, "net_default")
 	}
 	return name
 }
 
-func (m *machine) get(name string) word { return m.variables[canonical(name)].word }
+func (m *machine) get(name string) word { return m.variables[m.canonical(name)].word }
 
 func (m *machine) isSet(name string) bool {
 	_, ok := m.variables[name]
@@ -69,12 +85,12 @@ func (m *machine) store(name string, v variable) {
 }
 
 func (m *machine) set(name string, value word) {
-	name = canonical(name)
+	name = m.canonical(name)
 	if n := len(value.Text); name == "root" && n > 1 && value.Text[0] == '(' && value.Text[n-1] == ')' {
 		value = value.Slice(1, n-1)
 	}
-	if old, ok := m.variables[name]; !ok || old.word != value {
-		m.store(name, variable{value, old.exported})
+	if old, ok := m.variables[name]; !ok || old.word != value && !old.fixed {
+		m.store(name, variable{word: value, exported: old.exported})
 		m.version++
 	}
 }
@@ -86,7 +102,11 @@ func (m *machine) unset(name string) {
 	}
 }
 
-func (m *machine) export(name string) { m.store(name, variable{m.get(name), true}) }
+func (m *machine) export(name string) {
+	v := m.variables[name]
+	v.exported = true
+	m.store(name, v)
+}
 
 // setExported is for the variables that GRUB provides.
 func (m *machine) setExported(name string, value word) {
@@ -99,7 +119,7 @@ func (m *machine) restore(name string) func() {
 	old, wasSet := m.variables[name]
 	return func() {
 		if wasSet {
-			m.store(name, variable{old.word, m.variables[name].exported})
+			m.store(name, variable{word: old.word, exported: m.variables[name].exported})
 		} else {
 			m.unset(name)
 		}
@@ -119,8 +139,8 @@ func (m *machine) unsetNamed(name word) error {
 	if err := m.RequireOwn("name a variable to change", name); err != nil {
 		return err
 	}
-	switch name := canonical(name.Text); name {
-	case "root", "prefix", "net_default_server": // these stay exported
+	switch name := m.canonical(name.Text); {
+	case name == "root" || name == "prefix" || name == "net_default_server" || m.variables[name].fixed: // these stay exported
 		m.set(name, word{})
 	default:
 		m.unset(name)
@@ -136,6 +156,9 @@ func (m *machine) assign(w word) error {
 	}
 	if err := m.RequireOwn("name a variable to change", w.Slice(0, equals+1)); err != nil {
 		return err
+	}
+	if err := text.CheckVisible(w.Text[:equals]); err != nil {
+		m.printf("warning: %v", m.at.wrap(fmt.Errorf("the variable's name %w", err)))
 	}
 	m.set(w.Text[:equals], w.From(equals+1))
 	return nil
@@ -167,9 +190,24 @@ func (m *machine) exportCommand(c call) error {
 		if err := m.RequireOwn("name a variable to export", name); err != nil {
 			return err
 		}
-		m.export(canonical(name.Text))
+		m.export(m.canonical(name.Text))
 	}
 	return nil
+}
+
+// count is increment and decrement.
+func (m *machine) count(c call) error {
+	if len(c.args) != 1 {
+		return errNoName
+	}
+	old, step := m.get(c.args[0].Text), int64(1)
+	if _, _, ok := cutNumber(strings.TrimPrefix(old.Text, "-"), 0); !ok {
+		return fmt.Errorf("%s holds no number", text.Brief(c.args[0].Text))
+	}
+	if c.name == "decrement" {
+		step = -1
+	}
+	return m.setNamed(c.args[0], env.Mark(strconv.FormatInt(int64(signed(old.Text))+step, 10), old.Origin()))
 }
 
 // setOrPrint ends a command that has the option --set.

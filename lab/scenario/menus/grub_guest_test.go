@@ -3,37 +3,45 @@ package menus
 import (
 	"bufio"
 	"context"
+	"flag"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/ibboot/ibboot/internal/payload/sniff"
+	"github.com/ibboot/ibboot/internal/script/grub"
 	"github.com/ibboot/ibboot/internal/script/grub/grubtest"
 	"github.com/ibboot/ibboot/lab/fixture"
 )
 
+var moduleFlag = flag.String("grub-modules", "/usr/lib/grub/i386-pc", "the `FOLDER` of the GRUB for BIOS to judge by, with its kernel.img")
+
 const (
-	pausedGRUB  = "paused.0"
 	grubModules = "pxe tftp http biosdisk serial terminal read normal configfile boot linux chain minicmd reboot halt " +
-		"echo true sleep test regexp tr eval loadenv search cpuid"
-	// earlyConfig stops GRUB before it reads its config, for the snapshot.
-	earlyConfig = "serial\nterminal_input serial\nterminal_output serial\necho [ready]\nread\nnormal $prefix/grub.cfg\n"
+		"echo true sleep test regexp tr eval loadenv search cpuid memdisk tar syslinuxcfg"
+	onSerial = "serial\nterminal_input serial\nterminal_output serial\n"
+	// pause stops GRUB before it reads its config, for the snapshot.
+	pause = "echo [ready]\nread\n"
 	// silence is how long a guest may say nothing, on a host that is very busy.
-	silence = time.Minute
+	silence = 2 * time.Minute
 )
 
-// A grubGuest is a machine in which Debian's GRUB is about to read its config. Each
-// case starts from a snapshot of that, and ends on what GRUB prints, so it takes a
+// A grubGuest is a machine in which GRUB is about to read its config. Each case
+// starts from a snapshot of that, and ends on what GRUB prints, so it takes a
 // fraction of a second.
 type grubGuest struct {
-	root     string   // of the TFTP server
-	configs  []string // that the last case has put there
+	root    string   // of the TFTP server
+	configs []string // that the last case has put there
+	// resume are the keys that end the pause, and resumed is what GRUB then prints.
+	resume, resumed string
+	// left is what the firmware prints when GRUB exits.
+	left     string
 	keyboard io.Writer
 	console  stream
 	monitor  stream
@@ -64,24 +72,56 @@ func (s stream) until(t *testing.T, ends ...string) (end, all string) {
 	}
 }
 
-func buildGRUB(t *testing.T, path string, options ...string) {
-	_, err := fixture.Exec("", "grub-mkimage", slices.Concat([]string{"-O", "i386-pc-pxe", "-p", "/grub", "-o", path}, options, strings.Fields(grubModules))...)
+// buildGRUB returns a GRUB for BIOS.
+func buildGRUB(t *testing.T, prefix, early string, options ...string) string {
+	path, modules := filepath.Join(t.TempDir(), "grub.0"), strings.Fields(grubModules)
+	for _, name := range []string{"increment", "linux16"} { // which only some builds have
+		if _, err := os.Stat(filepath.Join(*moduleFlag, name+".mod")); err == nil {
+			modules = append(modules, name)
+		}
+	}
+	options = append(options, "-d", *moduleFlag, "-O", "i386-pc-pxe", "-p", prefix, "-c", fixture.TempFile(t, early), "-o", path)
+	_, err := fixture.Exec("", "grub-mkimage", append(options, modules...)...)
 	fixture.Check(t, err)
+	return fixture.ReadFile(t, path)
 }
 
-func startGRUB(t *testing.T) *grubGuest {
+func dialectOf(t *testing.T, binary string) grub.Dialect {
+	build, _ := sniff.ReadGRUB(strings.NewReader(binary), int64(len(binary)))
+	d := grub.DialectOf(build)
+	if d == (grub.Dialect{}) {
+		t.Fatal("the GRUB's dialect is not known")
+	}
+	return d
+}
+
+// newGRUBGuest returns a guest that has its kernels and initrds, and has not started.
+func newGRUBGuest(t *testing.T) *grubGuest {
 	g, stub := &grubGuest{root: t.TempDir()}, assembleStub(t)
-	buildGRUB(t, filepath.Join(g.root, pausedGRUB), "-c", fixture.TempFile(t, earlyConfig))
 	for _, name := range grubtest.Kernels {
 		writeKernel(t, g.root, name, stub)
 	}
 	for _, name := range grubtest.Initrds {
 		writeInitrd(t, g.root, name)
 	}
+	return g
+}
 
+// startGRUB boots a GRUB for BIOS from a path on the server, up to its early config.
+func startGRUB(t *testing.T, path, prefix, early string, options ...string) *grubGuest {
+	g := newGRUBGuest(t)
+	// GRUB echoes the line, which sets a case's output apart from the last one's.
+	g.resume, g.resumed, g.left = "[go]\r", "[go]", grubtest.LocalBoot
+	write(t, g.root, path, buildGRUB(t, prefix, onSerial+pause+early, options...))
 	// The guest may reach this process's loopback, in a namespace that has no more.
+	g.start(t, machine(t, g.root, path, assembleStub(t), "restrict=off"))
+	return g
+}
+
+// start runs QEMU until GRUB pauses, and takes the snapshot.
+func (g *grubGuest) start(t *testing.T, args []string) {
 	ctx, cancel := context.WithCancel(context.Background())
-	qemu := exec.CommandContext(ctx, "qemu-system-x86_64", append(machine(t, g.root, pausedGRUB, stub, "restrict=off"),
+	qemu := exec.CommandContext(ctx, "qemu-system-x86_64", append(args,
 		"-serial", "stdio", "-debugcon", "file:/dev/stdout", "-chardev", "socket,id=monitor,fd=3", "-mon", "monitor")...)
 	console, guestConsole, err := os.Pipe()
 	fixture.Check(t, err)
@@ -104,7 +144,6 @@ func startGRUB(t *testing.T) *grubGuest {
 	g.monitor.until(t, "(qemu) ")
 	g.console.until(t, "[ready]")
 	g.command(t, "savevm ready")
-	return g
 }
 
 func (g *grubGuest) command(t *testing.T, command string) {
@@ -137,13 +176,12 @@ func (g *grubGuest) publish(t *testing.T, configs map[string]string) {
 func (g *grubGuest) boot(t *testing.T, enters int) (result string, pressed int) {
 	const (
 		kernelStart, kernelEnd = "\x02", "\x03"
-		anyKey, menu           = "Press any key to continue", "Use the ^ and v keys"
+		anyKey, menu           = "Press any key to continue", "keys to select which"
 		failed, prompt         = "Failed to boot both", "grub> "
 	)
 	g.command(t, "loadvm ready")
-	// GRUB echoes the line, which sets this case's output apart from the last one's.
-	g.press(t, "[go]\r")
-	g.console.until(t, "[go]")
+	g.press(t, g.resume)
+	g.console.until(t, g.resumed)
 	var log string
 	defer func() {
 		if result == grubtest.Nothing {
@@ -151,7 +189,7 @@ func (g *grubGuest) boot(t *testing.T, enters int) (result string, pressed int) 
 		}
 	}()
 	for {
-		end, output := g.console.until(t, kernelStart, grubtest.LocalBoot, anyKey, menu, failed, prompt)
+		end, output := g.console.until(t, kernelStart, g.left, anyKey, menu, failed, prompt)
 		log += output
 		switch {
 		case end == kernelStart:
@@ -161,8 +199,8 @@ func (g *grubGuest) boot(t *testing.T, enters int) (result string, pressed int) 
 				result += match[1] + " "
 			}
 			return result + "| " + cmdline, pressed
-		case end == grubtest.LocalBoot:
-			return end, pressed
+		case end == g.left:
+			return grubtest.LocalBoot, pressed
 		case end == anyKey:
 			g.press(t, " ")
 		case end == menu && pressed < enters:

@@ -83,7 +83,7 @@ func bootPXELINUX(t *testing.T, root, stub string, enters int, wantBoot bool) st
 	case left > 0:
 		t.Errorf("PXELINUX did not wait for a key")
 	}
-	if cmdline, files, ok := strings.Cut(string(output), "\n"); ok {
+	if cmdline, files, ok := strings.Cut(string(output), "\x00"); ok {
 		_, cmdline, _ = strings.Cut(cmdline, " ") // BOOT_IMAGE=
 		return describe(files, cmdline)
 	}

@@ -3,12 +3,18 @@ package sample
 import "slices"
 
 // GRUB returns a GRUB for UEFI that has a prefix, and an early config unless
-// that is empty.
-func GRUB(prefix, early string) []byte {
+// that is empty. Nothing in it tells its vendor.
+func GRUB(prefix, early string) []byte { return GRUBWith("", prefix, early, nil) }
+
+// GRUBWith is GRUB with the text of its code, and a memory disk unless that is nil.
+func GRUBWith(code, prefix, early string, memdisk []byte) []byte {
 	record := func(kind uint32, data string) []byte {
 		return append(le.AppendUint32(le.AppendUint32(nil, kind), uint32(len(data)+9)), data+"\x00"...)
 	}
-	records := record(0, "\x7fELF")
+	records := record(0, "\x7fELF"+code)
+	if memdisk != nil {
+		records = append(records, record(1, string(memdisk))...)
+	}
 	if early != "" {
 		records = append(records, record(2, early)...)
 	}

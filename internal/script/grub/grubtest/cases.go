@@ -3,7 +3,7 @@ package grubtest
 import "slices"
 
 // Cases are the project's own configs.
-var Cases = slices.Concat(wordCases, flowCases, menuCases, fileCases, mistakeCases)
+var Cases = slices.Concat(wordCases, flowCases, menuCases, fileCases, mistakeCases, dialectCases, syslinuxCases)
 
 // reports returns a case whose lines leave their result in $r.
 func reports(name, lines, want string) Case {
@@ -31,7 +31,7 @@ menuentry 'Only' --class os {
 }`,
 		Want: `k1 i0 | BOOT_IMAGE=k1 ds=nocloud;s=http://192.0.2.1/ x;y "title=rack 7" a=1 b=2 map:{k:v}`,
 	},
-	passes("quotes and backslashes", "", `'it"s' "it's" a\\b "c\d" 'e\f' L=a\x20b "\$x\"\\"`, `it\"s it\'s a\\b c\\d e\\f L=ax20b $x\"\\`),
+	passes("quotes and backslashes", "", `'it"s' "it's" a\\b "c\d" 'e\f' "\$x\"\\"`, `it\"s it\'s a\\b c\\d e\\f $x\"\\`),
 	passes("empty arguments", "", `a $none b "$none" c '' d`, "a b  c  d"),
 	passes("blanks at a value's ends", `v=" 1 2 "`, `a${v}b "a${v}b"`, `a1 2b "a 1 2 b"`),
 	reports("blank arguments at the ends of $@", `function f { for a in x${@}y x${*}y; do r="$r $a"; done; }
@@ -126,15 +126,15 @@ var menuCases = []Case{
 	chooses("default by id", "timeout=0\ndefault=two", second),
 	chooses("an unknown default", "timeout=0\ndefault=local", first),
 	chooses("a default past the end", "timeout=0\ndefault=3", first),
-	chooses("set with a space", "timeout=0\nset default 1", first),
-	chooses("a submenu's first", "timeout=0\ndefault=2", "k2 | BOOT_IMAGE=/k2 more>A"),
-	chooses("a path to an entry", "timeout=0\ndefault='More>B>>C'\nkept=1\nlost=1\nexport kept", "images/k3 | BOOT_IMAGE=/images/k3 more>B>>C kept=1 lost="),
+	chooses("a submenu's first", "timeout=0\ndefault=more", "k2 | BOOT_IMAGE=/k2 more>A"),
+	chooses("a path to an entry", "timeout=0\ndefault='More>B>>C'\nkept=1\nlost=1\nexport kept", "images/k3 | BOOT_IMAGE=/images/k3 more>B>>C kept=1 lost=").
+		except("rhel9", "images/k3 | BOOT_IMAGE=/images/k3 more>B>>C kept=1 lost=1"),
 	chooses("a hidden menu", "timeout=1\ntimeout_style=hidden", first),
 	chooses("no timeout", "default=1", Waits),
 	chooses("a negative timeout", "timeout=-1", Waits),
 	chooses("an empty timeout", "timeout=", Waits),
-	chooses("fallback", "timeout=0\nfallback='1 3'\nmenuentry Absent { linux /absent; initrd /i0; }\nmenuentry Idle { true; }", second),
-	chooses("fallback from a submenu", "timeout=0\nfallback=1\nsubmenu S { menuentry Idle { true; } }", first),
+	chooses("fallback", "timeout=0\nfallback='1 3'\nmenuentry Absent { linux /absent; initrd /i0; }\nmenuentry Idle { false; }", second),
+	chooses("fallback from a submenu", "timeout=0\nfallback=1\nsubmenu S { menuentry Idle { true; } }", first).except("rhel9", Waits),
 	chooses("no fallback", "timeout=0\nmenuentry Absent { linux /absent; }", Nothing),
 	chooses("entries from a loop", "timeout=0\ndefault=b\nfor v in a b c; do if true; then menuentry $v { linux /k0 $1 $v; }; fi; done", "k0 | BOOT_IMAGE=/k0 b c"),
 	chooses("a later initrd replaces an earlier", "timeout=0\nmenuentry E { linux /k1; initrd /i0; initrd /i2 /i1; }", "k1 i2 i1 | BOOT_IMAGE=/k1"),
@@ -154,12 +154,12 @@ var fileCases = []Case{
 			"grub/sourced": "r=$r,sourced:$?",
 			"grub/next":    "r=$r,next:$?\nlinux /k0 $r $?\nboot",
 		},
-		Want: "k0 | BOOT_IMAGE=/k0 first:,sourced:1,next: 0",
+		Want:   "k0 | BOOT_IMAGE=/k0 first:,sourced:1,next: 0",
+		Except: map[string]string{"rhel9": "k0 | BOOT_IMAGE=/k0 first:,sourced:1,next:1 0"},
 	},
 	{
 		Name: "a config for this node, on another port",
 		Config: `role=compute
-hidden=yes
 export role
 configfile /grub/absent.cfg
 configfile ` + onHTTP + `/grub/${net_default_mac}`,
@@ -168,14 +168,14 @@ set default=single
 base="` + onHTTP + `"
 menuentry "Two stages" --id double { linux $base/k0; }
 menuentry "One stage" --id single {
-    linux $base/k1?node=1 role=$role hidden=$hidden id=${net_default_mac} $config_directory
+    linux $base/k1?node=1 role=$role id=${net_default_mac} $config_directory
     if [ $? = 0 ]; then
         initrd $base/i0 $base/i1
     else
         reboot
     fi
 }`},
-		Want: "k1 i0 i1 | BOOT_IMAGE=" + onHTTP + "/k1?node=1 role=compute hidden= id=" + MAC + " (tftp," + Server + ")/grub",
+		Want: "k1 i0 i1 | BOOT_IMAGE=" + onHTTP + "/k1?node=1 role=compute id=" + MAC + " (tftp," + Server + ")/grub",
 	},
 	{
 		Name:   "root on HTTP",
@@ -201,10 +201,11 @@ menuentry "One stage" --id single {
 		Config: "timeout=0\nconfigfile /menu\nlinux /k1\nboot",
 		More:   map[string]string{"menu": threeEntries},
 		Want:   Waits,
+		Except: map[string]string{"rhel9": first},
 	},
 	{
 		Name:   "configfile in an entry",
-		Config: "timeout=0\ndefault='0>1'\nexport timeout default\nmenuentry Outer { configfile /menu; }",
+		Config: "timeout=0\ndefault='Outer>1'\nexport timeout default\nmenuentry Outer { configfile /menu; }",
 		More:   map[string]string{"menu": threeEntries},
 		Want:   `k1 i0 i1 | BOOT_IMAGE=/k1 Outer>two "Second one" extra`,
 	},

@@ -5,14 +5,19 @@ import (
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/script/env/envtest"
+	"github.com/ibboot/ibboot/internal/script/grub"
 )
 
-// Generate returns random configs, by name, that mix quoting, conditions, loops
-// and menus. It leaves out what docs/grub.md lists as different in ibboot.
+// Generate returns random configs, by name, that mix quoting, conditions, loops and
+// menus, and all in which the dialects differ. It leaves out what docs/grub.md lists
+// as different in ibboot, such as a mistake that decides what boots.
 //
 // The commands note what they see in $trace, which each entry gives to its kernel.
-func Generate(seed uint64) map[string]string {
-	g := &generator{Dice: envtest.NewDice(seed), files: map[string]string{}}
+func Generate(seed uint64, d grub.Dialect) map[string]string {
+	g := &generator{Dice: envtest.NewDice(seed), files: map[string]string{}, users: "--users nobody"}
+	if name := d.String(); strings.HasPrefix(name, "rhel") && name != "rhel7" { // in any other this is such a mistake
+		g.users = "--users $none"
+	}
 	g.files[Config] = "export trace\n" + g.config(0)
 	return g.files
 }
@@ -21,6 +26,7 @@ type generator struct {
 	*envtest.Dice
 	files     map[string]string
 	functions []string
+	users     string
 	// inFunction allows return, and forbids what would define a function.
 	inFunction bool
 }
@@ -37,20 +43,22 @@ func (g *generator) some(least, most int, separator string, f func() string) str
 func (g *generator) variable() string { return g.Pick("a", "b", "c") }
 
 func (g *generator) reference() string {
-	name := g.Pick(g.variable(), g.variable(), g.variable(), "none", "1", "2", "#", "@", "*", "?")
+	name := g.Pick(g.variable(), g.variable(), g.variable(), g.Pick("none", "none", "cmdpath", "fw_path"), "1", "2", "#", "@", "*", "?")
 	return g.Pick("$"+name, "${"+name+"}")
 }
 
 func (g *generator) plain() string {
-	return g.Pick("x", "y", "0", "1", "10", "k=v", "a,b", "-", ".", ":", "x#", "é", "%", "x?", "x*", "[", "x(", ")", "!", "~")
+	// A comma keeps these from starting a word, where GRUB would match them against its disks.
+	// A letter would not, as it may become part of a variable's name.
+	return g.Pick("x", "y", "0", "1", "10", "k=v", "a,b", "-", ".", ":", "x#", "é", "%", ",?", ",*", "[", ",(", ")", "!", "~")
 }
 
 func (g *generator) word() string {
 	inDouble := func() string {
-		return g.Pick(g.plain(), g.reference(), " ", "  ", `\"`, `\\`, `\$`, `\x`, "'", ";", "{", "|", " #", "\\\n")
+		return g.Pick(g.plain(), g.reference(), " ", "  ", `\"`, `\\`, `\$`, `\x`, `\x2f`, "'", ";", "{", "|", " #", "\\\n")
 	}
-	inSingle := func() string { return g.Pick(g.plain(), " ", `"`, `\`, "$a", ";", "}", "&") }
-	return g.some(1, 3, "", func() string {
+	inSingle := func() string { return g.Pick(g.plain(), " ", `"`, `\`, `\x20`, "$a", ";", "}", "&") }
+	word := g.some(1, 3, "", func() string {
 		switch g.IntN(9) {
 		case 0, 1:
 			return g.reference()
@@ -59,10 +67,14 @@ func (g *generator) word() string {
 		case 4:
 			return "'" + g.some(0, 3, "", inSingle) + "'"
 		case 5:
-			return `\` + g.Pick(" ", ";", `"`, "'", `\`, "$", "{", "}", "n", "#", "&")
+			return `\` + g.Pick(" ", ";", `"`, "'", `\`, "$", "{", "}", "n", "#", "&", "x", "x2", "x20", "xAb")
 		}
 		return g.plain()
 	})
+	if word == "[[" { // GRUB reserves it, so it would break the block that it stands in
+		return `"[["`
+	}
+	return word
 }
 
 func (g *generator) words(least, most int) string {
@@ -126,7 +138,8 @@ func (g *generator) statement(depth int) string {
 	case n == 8:
 		return g.Pick("export ", "export ", "unset ") + g.variable()
 	case n == 9:
-		return g.Pick("shift", "setparams "+g.words(0, 2), "break", "continue", "continue 2", "nosuchcommand")
+		return g.Pick("shift", "setparams "+g.words(0, 2), "break", "continue", "continue 2", "nosuchcommand",
+			`k=9; `+g.Pick("increment", "decrement")+` k; trace="$trace$k"`)
 	case n == 10 && g.inFunction:
 		return "return " + g.Pick("", "0", "1")
 	case n == 10 || n == 11:
@@ -168,11 +181,15 @@ func (g *generator) config(depth int) string {
 // menu returns entries and the variables that choose among them. In so many cases
 // of a hundred, those include a timeout.
 func (g *generator) menu(depth, timeouts int) string {
-	var names []string
+	var titles, names []string
 	entries := g.some(1, 4, "", func() string {
-		title, id := g.Name(g.Pick("Entry ", "A>B", "é")), g.Name("id")
-		names = append(names, strings.ReplaceAll(title, ">", ">>"), id)
-		head := g.Pick("", "--class os ") + "'" + title + "'" + g.Pick(" --id "+id, " --id="+id, " --unrestricted", " x $a")
+		title, id := g.Name(g.Pick("Entry ", "Entry ", "A>B", "é", "1.", "0 x ")), g.Name("id")
+		if g.Chance(15) && len(titles) > 0 {
+			id = g.Pick("0", "1", g.Pick(titles...))
+		}
+		titles = append(titles, title)
+		names = append(names, strings.ReplaceAll(title, ">", ">>"), strings.ReplaceAll(id, ">", ">>"))
+		head := g.Pick("", "--class os ") + "'" + title + "'" + g.Pick(" --id '"+id+"'", " '--id="+id+"'", " "+g.Pick("", g.users)+" --unrestricted", " x $a")
 		entry := "menuentry " + head + " {" + g.Pick(" ", "\n") + g.body(depth) + "}"
 		if depth < 2 && g.Chance(20) {
 			entry = "submenu " + head + " {\n" + g.Maybe(50, g.statement(1)) + g.menu(depth+1, 15) + "}"
@@ -185,10 +202,10 @@ func (g *generator) menu(depth, timeouts int) string {
 	choice := g.some(1, 2, ">", func() string { return g.Pick("0", "1", "2", "7", g.Pick(names...), g.Pick(names...)) })
 	settings := g.Maybe(75, "set default='"+choice+"'") + g.Maybe(timeouts, "set timeout="+g.Pick("0", "0", "0", "0", "0", "0", "-1"))
 	settings += g.Maybe(30, "export "+g.Pick("default", "timeout", "default timeout"))
-	if depth == 0 { // GRUB crashes on a fallback past the end
-		entries += "menuentry Last { " + g.load() + "}\n"
-		settings += g.Maybe(25, "set fallback="+g.Pick("0", "1", "'0 1'"))
-		entries += "menuentry Spare { " + g.load() + "}\n"
+	// GRUB crashes on a fallback past the end, which a submenu may inherit.
+	entries += "menuentry Last { " + g.load() + "}\nmenuentry Spare --id spare { " + g.load() + "}\n"
+	if depth == 0 {
+		settings += g.Maybe(40, "set fallback="+g.Pick("0", "1", "'0 1'", "spare", "'0 spare'"))
 	}
 	return g.Pick(settings+entries, entries+settings)
 }
@@ -200,7 +217,11 @@ func (g *generator) body(depth int) string {
 		return body + "linux /absent\ninitrd /i0\n"
 	case n == 1:
 		return body + "exit\n"
-	case n == 2 && depth == 0:
+	case n == 3:
+		return body + g.Pick("true", "false", "linux /absent") + g.Pick("\n", "; ")
+	case n == 4:
+		return body + g.load() + "false" + g.Pick("\n", "; ")
+	case (n == 2 || n == 5) && depth == 0:
 		return body + "configfile " + g.file(g.statements(0)+"\n"+g.menu(depth+1, 85)) + "\n"
 	}
 	return body + g.load()

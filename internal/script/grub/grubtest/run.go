@@ -12,6 +12,7 @@ import (
 
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/payload/sniff/sample"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/script/env/envtest"
@@ -21,11 +22,15 @@ import (
 // A Rig runs configs for a node with nobody at its keyboard, from files in memory.
 type Rig struct {
 	env.Env
-	Files map[string]string
+	// Dialect is upstream's at first.
+	Dialect grub.Dialect
+	Files   map[string]string
 	// Errors take the place of files, by name.
 	Errors map[string]error
 	// Refuse is a kernel that cannot be loaded.
 	Refuse string
+	// Unsigned is as in grub.Loader.
+	Unsigned error
 
 	Requests []string
 	Log      strings.Builder
@@ -37,7 +42,7 @@ type Rig struct {
 
 // NewRig returns a Rig for a server with the given configs.
 func NewRig(files map[string]string) *Rig {
-	r := &Rig{Files: files}
+	r := &Rig{Files: files, Dialect: Dialect("upstream")}
 	link := env.Link{
 		MAC: net.HardwareAddr{0x00, 0x02, 0xc9, 0xaa, 0x00, 0x11}, Address: env.Address{Prefix: netip.MustParsePrefix(Address + "/24")},
 		DHCP: env.Reply{NextServer: Server, Options: map[uint8][]byte{}},
@@ -48,6 +53,15 @@ func NewRig(files map[string]string) *Rig {
 		Logf: func(format string, args ...any) { fmt.Fprintf(&r.Log, format+"\n", args...) },
 	}
 	return r
+}
+
+// Dialect returns the dialect of a name, which must be one.
+func Dialect(name string) grub.Dialect {
+	d, err := grub.ParseDialect(name)
+	if err != nil {
+		panic(err)
+	}
+	return d
 }
 
 func name(u *url.URL) string { return strings.TrimLeft(u.Path, "/") }
@@ -91,7 +105,17 @@ var ErrLeak = errors.New("a file was left open")
 // Run runs Config as GRUB would have found it.
 func (r *Rig) Run(ctx context.Context) error {
 	return r.RunFrom(ctx, "tftp://"+Server+"/"+Config, func(config *payload.File) error {
-		return grub.Run(ctx, r.Env, grub.Start{Config: config, Prefix: "(tftp," + Server + ")/grub"})
+		return grub.Run(ctx, r.Env, grub.Start{Config: config, LoaderDir: env.FolderOf(config.URL), Dialect: r.Dialect})
+	})
+}
+
+// RunLoader runs a GRUB binary that lies at a path on the server, in the dialect
+// that it shows.
+func (r *Rig) RunLoader(ctx context.Context, path, binary string) error {
+	r.Files[path] = binary
+	return r.RunFrom(ctx, "tftp://"+Server+"/"+path, func(f *payload.File) error {
+		build, _ := sniff.ReadGRUB(f, f.Size())
+		return grub.RunLoader(ctx, r.Env, grub.Loader{GRUBBuild: build, URL: f.URL, Dialect: grub.DialectOf(build), Unsigned: r.Unsigned})
 	})
 }
 
@@ -127,7 +151,7 @@ func (r *Rig) Result(err error) string {
 		return err.Error()
 	case errors.Is(err, env.ErrLocalBoot):
 		return LocalBoot
-	case strings.Contains(err.Error(), Waits):
+	case strings.Contains(err.Error(), Waits), strings.Contains(r.Log.String(), BackAtMenu):
 		return Waits
 	}
 	return Nothing

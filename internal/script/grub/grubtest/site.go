@@ -2,6 +2,14 @@
 // and a generator of more. The unit tests run them in ibboot, and the lab in both.
 package grubtest
 
+import (
+	"cmp"
+	"maps"
+	"strings"
+
+	"github.com/ibboot/ibboot/internal/script/grub"
+)
+
 // The node and its server, which also answers by HTTP on a port of its own.
 const (
 	MAC      = "00:02:c9:aa:00:11"
@@ -25,6 +33,10 @@ const (
 	LocalBoot = "local-boot"
 )
 
+// BackAtMenu is in the log if ibboot has ended the attempt where GRUB shows its menu
+// again, and waits.
+const BackAtMenu = "would wait at its menu"
+
 // A Case is a server's configs, and what a node does with them.
 type Case struct {
 	Name   string
@@ -33,6 +45,20 @@ type Case struct {
 	More map[string]string
 	// Want is "KERNEL INITRD... | COMMAND LINE", or one of the other results.
 	Want string
+	// Except holds the results that differ from Want, by dialect. "rhel9" stands for
+	// "rhel9.4" too, unless that is listed.
+	Except map[string]string
+}
+
+// WantOf returns the case's result in a dialect.
+func (c Case) WantOf(d grub.Dialect) string {
+	return cmp.Or(c.Except[d.String()], c.Except[strings.TrimSuffix(d.String(), ".4")], c.Want)
+}
+
+func (c Case) except(dialect, want string) Case {
+	c.Except = maps.Collect(maps.All(c.Except))
+	c.Except[dialect] = want
+	return c
 }
 
 // Files returns all of the case's configs.

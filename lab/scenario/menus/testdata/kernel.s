@@ -1,6 +1,7 @@
-# A stand-in for Linux. It writes its command line, a newline, the start of its
-# own body and its initrd to QEMU's debug console, and then ends QEMU, or halts if
-# QEMU has no device for that. PXELINUX starts it in real mode, and GRUB at its body.
+# A stand-in for Linux. It writes STX, its command line, a NUL, its mark, its initrd
+# and ETX to QEMU's debug console. PXELINUX, linux16 and Red Hat's GRUB for BIOS start it
+# in real mode, where it then ends QEMU if that has a device for it. Other builds of
+# GRUB start it at its body.
 # As a disk, it writes "local-boot".
 
 	.set CONSOLE, 0xe9
@@ -69,19 +70,24 @@ start:	cli
 	mov %ax, %ds
 
 	mov $CONSOLE, %dx
+	mov $2, %al
+	out %al, %dx
 1:	cmpb $0, (%esi)
 	je 2f
 	addr32 outsb
 	jmp 1b
-2:	mov $10, %al
-	out %al, %dx
-	mov $BODY, %esi
-	mov $256, %ecx
+2:	addr32 outsb
+	mov $BODY + (mark - body32), %esi
+	mov $64, %ecx
 	addr32 rep outsb
 	mov %ebx, %esi
 	mov %ebp, %ecx
 	addr32 rep outsb
+	mov $3, %al
+	out %al, %dx
 	out %al, $EXIT
+3:	hlt
+	jmp 3b
 
 gdt:	.quad 0, 0x00cf92000000ffff
 gdt_limit:
@@ -89,7 +95,6 @@ gdt_limit:
 gdt_base:
 	.long gdt - disk
 
-# Here the report stands between the bytes STX and ETX, as GRUB shares the console.
 	.org 1024
 	.code32
 body32:	cld
