@@ -20,6 +20,10 @@ func SplitKernelArgs(line string) (args []string) {
 func FromKernelArgs(args []string) []string {
 	var pairs []string
 	for _, arg := range args {
+		// iPXE and the UEFI shell pass the executable's own name, such as ibboot.efi.
+		if !strings.Contains(arg, "=") && strings.HasSuffix(strings.ToLower(arg), ".efi") {
+			continue
+		}
 		if n := len(kernelPrefix); len(arg) >= n && strings.EqualFold(arg[:n], kernelPrefix) {
 			pairs = append(pairs, arg[n:])
 		}

@@ -138,3 +138,10 @@ func FuzzKernelArguments(f *testing.F) {
 		}
 	})
 }
+
+func TestTheExecutablesNameIsNoOption(t *testing.T) {
+	got := FromKernelArgs(SplitKernelArgs("ibboot.efi IBBOOT.SIGNED.EFI ibboot.url=http://head/grub.efi"))
+	if len(got) != 1 || got[0] != "url=http://head/grub.efi" {
+		t.Errorf("the options are %q", got)
+	}
+}
