@@ -95,10 +95,11 @@ func TestSecureBoot(t *testing.T) {
 	guest.Boots(vm.FastBoot)
 }
 
-// The executable has its default arguments and no adapter.
+// The executable has its default arguments and no adapter. It is passed its own name
+// as load options, as by iPXE or the UEFI shell.
 func TestUEFIConsolesAndPanic(t *testing.T) {
 	executable := vm.Image(t, vm.Machine{Image: []string{"-shell", "-format", "uki", "-set", "timeout=1", "-set", "on-fail=shell"}})
-	machine := uefiMachine(t, []string{"-kernel", executable})
+	machine := uefiMachine(t, []string{"-kernel", executable, "-append", "ibboot.efi"})
 	machine.Ports, machine.Reboots = vm.NoAdapter, false
 	guest := startServer(t, vm.New(t).Start, machine)
 	guest.checkConsoles("no-adapter")

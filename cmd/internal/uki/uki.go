@@ -18,7 +18,8 @@ type Image struct {
 	Arch                 string // as GOARCH spells it
 	OSRelease            string // in the form of /etc/os-release
 	Release              string // the kernel's
-	// Cmdline, if not empty, cannot be overridden under Secure Boot.
+	// Cmdline, if not empty, is put in front of any load options. Under Secure Boot
+	// those are dropped.
 	Cmdline string
 }
 
@@ -78,13 +79,24 @@ func Build(image Image) ([]byte, error) {
 		{".osrel", []byte(image.OSRelease)}, {".cmdline", []byte(image.Cmdline)},
 		{".uname", []byte(image.Release)}, {".initrd", image.Initrd}, {".linux", image.Kernel},
 	}
-	return appendSections(image.Stub, slices.DeleteFunc(sections, func(s section) bool { return len(s.content) == 0 }))
+	return appendSections(image, slices.DeleteFunc(sections, func(s section) bool { return len(s.content) == 0 }))
 }
 
-func appendSections(stub []byte, sections []section) ([]byte, error) {
+func appendSections(image Image, sections []section) ([]byte, error) {
+	const page = 4096
+	stub := image.Stub
 	file, header, _, err := parse(stub)
 	if err != nil {
 		return nil, err
+	}
+	alignment := max(header.SectionAlignment, page)
+	if image.Cmdline != "" {
+		at := roundUp(int(header.SizeOfImage), alignment)
+		code, err := entrySection(image.Arch, image.Cmdline, int64(header.AddressOfEntryPoint)-int64(at))
+		if err != nil {
+			return nil, err
+		}
+		sections, header.AddressOfEntryPoint = slices.Insert(sections, 0, section{entryName, code}), uint32(at)
 	}
 	le := binary.LittleEndian
 	headersAt := int(le.Uint32(stub[signatureAt:])) + fileHeaderAt
@@ -108,13 +120,12 @@ func appendSections(stub []byte, sections []section) ([]byte, error) {
 	file.PointerToSymbolTable, file.NumberOfSymbols = 0, 0
 	header.DataDirectory[certificateTable], header.CheckSum = pe.DataDirectory{}, 0
 
-	const page = 4096
 	pad := func() { out = append(out, make([]byte, roundUp(len(out), header.FileAlignment)-len(out))...) }
 	pad()
 	var table []pe.SectionHeader32
 	address := int(header.SizeOfImage)
 	for _, s := range sections {
-		address = roundUp(address, max(header.SectionAlignment, page))
+		address = roundUp(address, alignment)
 		entry := pe.SectionHeader32{
 			VirtualAddress: uint32(address), VirtualSize: uint32(len(s.content)), PointerToRawData: uint32(len(out)),
 			Characteristics: pe.IMAGE_SCN_CNT_INITIALIZED_DATA | pe.IMAGE_SCN_MEM_READ,
@@ -123,7 +134,12 @@ func appendSections(stub []byte, sections []section) ([]byte, error) {
 		out = append(out, s.content...)
 		pad()
 		entry.SizeOfRawData = uint32(len(out)) - entry.PointerToRawData
-		header.SizeOfInitializedData += entry.SizeOfRawData
+		if s.name == entryName {
+			entry.Characteristics = pe.IMAGE_SCN_CNT_CODE | pe.IMAGE_SCN_MEM_READ | pe.IMAGE_SCN_MEM_EXECUTE
+			header.SizeOfCode += entry.SizeOfRawData
+		} else {
+			header.SizeOfInitializedData += entry.SizeOfRawData
+		}
 		table = append(table, entry)
 		address += len(s.content)
 	}

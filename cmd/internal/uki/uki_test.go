@@ -3,6 +3,7 @@ package uki
 import (
 	"bytes"
 	"debug/pe"
+	"encoding/binary"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -55,6 +56,31 @@ func TestLayout(t *testing.T) {
 	}
 }
 
+func TestTheEntryCodeLeadsToTheStub(t *testing.T) {
+	image := stock(t)
+	image.Cmdline = `panic=10 console=tty0 a="b  c" console=ttyS1,115200 -- console=init`
+	executable, err := Build(image)
+	must(t, err)
+	_, stubHeader, _, err := parse(image.Stub)
+	must(t, err)
+	file, header, _, err := parse(executable)
+	must(t, err)
+	entry := file.Section(entryName)
+	if header.AddressOfEntryPoint != entry.VirtualAddress || entry.Characteristics&pe.IMAGE_SCN_MEM_EXECUTE == 0 {
+		t.Fatalf("the entry point is %#x, and the code is %+v", header.AddressOfEntryPoint, entry.SectionHeader)
+	}
+	code, data, _ := strings.Cut(string(executable[entry.Offset:][:entry.VirtualSize]), loadedImageProtocol)
+	number := func(at int) int { return int(binary.LittleEndian.Uint64([]byte(data[at-len(loadedImageProtocol):]))) }
+	if target := int(entry.VirtualAddress) + len(code) + number(32); target != int(stubHeader.AddressOfEntryPoint) {
+		t.Errorf("the code calls %#x, and the stub starts at %#x", target, stubHeader.AddressOfEntryPoint)
+	}
+	line := data[40-len(loadedImageProtocol):]
+	narrow := strings.NewReplacer("\x00", "").Replace
+	if consoles, others := narrow(line[:number(24)]), narrow(line[number(24):]); consoles != "console=tty0 console=ttyS1,115200 " || others != `panic=10 a="b  c" -- console=init ` {
+		t.Errorf("the line is %q and %q", consoles, others)
+	}
+}
+
 func TestSbsign(t *testing.T) {
 	executable, err := Build(stock(t))
 	must(t, err)
@@ -94,6 +120,7 @@ func TestRefusals(t *testing.T) {
 		"the stub is not a whole":             func(i *Image) { i.Stub = i.Stub[:100] },
 		"the kernel is not a whole":           func(i *Image) { i.Kernel = finished[:len(finished)-1] },
 		"but the image is for riscv64":        func(i *Image) { i.Arch = "riscv64" },
+		"Linux takes 2047":                    func(i *Image) { i.Cmdline = strings.Repeat("x", 2048) },
 		"already holds a kernel":              func(i *Image) { i.Stub = finished },
 	} {
 		image := stock(t)
