@@ -196,3 +196,18 @@ func TestALargeFileSaysWhyItCannotUseAMirror(t *testing.T) {
 		}
 	})
 }
+
+func TestABadMirrorDoesNotUseUpAScriptsTimeout(t *testing.T) {
+	content := noise(t, 10000, 1)
+	for name, bad := range map[string]handler{"whole and wrong": static(noise(t, 10000, 2)), "silent": inTurn(status(503), silent)} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(_ *testing.T, n *network) {
+				n.serve(rackHost, bad)
+				slow := slowed(static(content), 200)
+				n.serve(headHost, inTurn(breaking(slow, 5000), status(503, "Retry-After", "8"), slow))
+				n.mirror(rack)
+				n.gets(head+digest(content), content, Request{Timeout: 10 * time.Second})
+			})
+		})
+	}
+}

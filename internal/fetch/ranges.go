@@ -133,7 +133,7 @@ var errRangeRefused = errors.New("a range was refused")
 // pace, and more connections would only take the processor from it.
 func (s *httpSource) receivePieces(ctx context.Context, pool *web.Pool, file *assembly.File, answer part, p *assembly.Piece, spare bool) (err error) {
 	next := func() *assembly.Piece {
-		for spare && file.HashBacklog() > 2*s.limits().Unsplit {
+		for spare && file.HashBacklog() > 2*timing.HashLag {
 			if retry.Sleep(ctx, timing.HashRest) != nil {
 				return nil
 			}

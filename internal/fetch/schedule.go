@@ -24,18 +24,36 @@ import (
 // server, and then any mirror that has failed before (choose). The swarm only
 // ever takes over from a slow boot server.
 //
-// A source is left when it fails, when the file fails a check (blame), when a
-// mirror or the swarm falls silent, or when another would finish sooner (watch).
+// A source is left
+//   - when it fails (judge), or the whole file fails a check (blame);
+//   - when it is a mirror or the swarm, and falls silent (watchSilence);
+//   - when another should finish clearly sooner (watchRate), even one that is resting.
 //
-// A download gives up when the boot server refuses for good, when its file fails
-// a check with nobody else to blame, when there has been no progress for as long
-// as the request allows (giveUp), or when its context ends. No fault of a mirror
-// or of the swarm ends a download.
+// A download gives up
+//   - when the boot server refuses for good, or its file fails a check and no
+//     other way of asking is left;
+//   - when the boot server has failed, and the file has got no further than before
+//     for as long as the request allows (giveUp). That may be for ever;
+//   - when the boot server sends nothing for the request's Timeout, which is a
+//     script's --timeout;
+//   - when its context ends, or memory cannot be freed.
+//
+// No fault of a mirror or the swarm ends a download, and their turns do not count
+// against the boot server's time.
+//
+// Errors say what may follow them (errors.go):
+//
+//	retryable      the same request could succeed later; any error that is not marked
+//	retry.AtOnce   the way of asking has changed, which it can only a few times
+//	badFile        the file is whole, and has failed a check
+//	final          the boot server is at fault, though another source had the turn:
+//	               it is away when asked to confirm a mirror's file, for one
 
 // A Source is somewhere that a file can come from.
 type Source interface {
 	// Fill goes on from what file holds if it can, and otherwise begins it again.
 	// It returns nil when the file is whole, and an error when it fails or ctx ends.
+	// The watchers read file meanwhile, and they alone touch the candidates.
 	Fill(ctx context.Context, file *assembly.File) error
 }
 
@@ -44,14 +62,14 @@ type candidate struct {
 	Source
 	*location
 	standing
-	excluded  bool // it is not asked for this file again
-	timesLeft int  // for being slow
-	backoff   *retry.Backoff
+	excluded bool // it is not asked for this file again; never the boot server
+	outpaced int  // how often it has been left for being slow
+	backoff  *retry.Backoff
 }
 
 // A standing is what is known of a source. A mirror's lasts beyond one file.
 type standing struct {
-	rate      float64   // bytes a second when it was left for being slow, or else zero
+	rate      float64   // bytes a second when it was last found slow; zero if never, or if it has failed since
 	notBefore time.Time // it rests until then
 	demoted   bool      // it is a mirror that now comes after the boot server
 	unreached bool      // its last failure may have been the network's
@@ -62,9 +80,9 @@ func (c *candidate) resting() bool { return time.Now().Before(c.notBefore) }
 // A scheduler gets one download's file, in as many attempts as it takes.
 type scheduler struct {
 	*download
-	candidates []*candidate // the mirrors, the boot server and the swarm
+	candidates []*candidate // the mirrors in this node's order, the boot server, and the swarm
 	server     *candidate
-	next       *candidate // if set, it has the next turn
+	next       *candidate // if set, it has the next turn, rested or not
 	sharing    *sharing   // nil if there is no swarm
 
 	failure  error     // the boot server's last
@@ -124,7 +142,8 @@ func (s *scheduler) wait(ctx context.Context) error {
 	return nil
 }
 
-// giveUp returns the download's error if it has got no further for too long.
+// giveUp returns the download's error if it has got no further for too long, or
+// has only one try, as for a signature.
 // Bytes that only make up for lost ones are no progress.
 func (s *scheduler) giveUp() error {
 	switch idle, r := time.Since(s.advanced), s.request; {
@@ -143,24 +162,30 @@ func (s *scheduler) resetIdle() { s.advanced = time.Now() }
 type turn struct {
 	*candidate
 	began    time.Time
-	received int64         // the file's count of bytes by then
+	received int64         // how many bytes had ever arrived by then
 	result   *payload.File // if it succeeded
+}
+
+func (s *scheduler) newTurn(c *candidate) turn {
+	return turn{candidate: c, began: time.Now(), received: s.file.Progress().Received}
 }
 
 // attempt has one source complete the file while it is watched, and checks the result.
 func (s *scheduler) attempt(ctx context.Context, c *candidate) (turn, error) {
-	t := turn{candidate: c, began: time.Now(), received: s.file.Progress().Received}
+	t := s.newTurn(c)
 	watched, leave := context.WithCancelCause(ctx)
 	var watchers sync.WaitGroup
 	watchers.Go(func() { leave(s.watchSilence(watched, t)) })
 	watchers.Go(func() { leave(s.watchRate(watched, t)) })
 	err := c.Fill(watched, s.file)
-	if why := context.Cause(watched); err != nil && why != nil && retryable(err) && !errs.Has[*SignatureError](err) && !errs.Has[final](err) {
-		err = why // the source was only interrupted
+	// A source that was interrupted says only that, so the watcher's reason counts.
+	// A signature's failure is kept, since an image with keys lets no script catch it.
+	if why := context.Cause(watched); why != nil && err != nil && retryable(err) && !errs.Has[*SignatureError](err) && !errs.Has[final](err) {
+		err = why
 	}
 	leave(nil)
 	watchers.Wait()
-	if err == nil || errors.Is(err, assembly.ErrEnough) {
+	if err == nil || errors.Is(err, assembly.ErrEnough) { // the latter, if only its start is wanted
 		t.result, err = s.finish(ctx)
 	}
 	return t, err
@@ -169,7 +194,8 @@ func (s *scheduler) attempt(ctx context.Context, c *candidate) (turn, error) {
 // judge decides what follows a failed attempt. An error ends the download.
 func (s *scheduler) judge(ctx context.Context, t turn, err error) error {
 	have := s.file.Progress()
-	if have.Held > s.furthest {
+	headway := have.Held - s.furthest
+	if headway > 0 {
 		s.furthest, s.advanced = have.Held, later(s.advanced, have.Arrived)
 		s.server.backoff.Reset()
 	}
@@ -189,8 +215,8 @@ func (s *scheduler) judge(ctx context.Context, t turn, err error) error {
 		s.next = t.candidate
 	case isSlow:
 		return s.handOver(t, slow)
-	case t.role == mirror && errors.Is(err, web.ErrCut) && s.canResume(t.location) && have.Received-t.received > s.limits().Unsplit/16:
-		s.next = t.candidate // it is getting there
+	case t.role == mirror && errors.Is(err, web.ErrCut) && s.canResume(t.location) && headway >= timing.Headway:
+		s.next = t.candidate // a mirror that hangs up now and then still gets there
 	case t.role != bootServer:
 		s.setAside(t, err)
 	case !retryable(err):
@@ -218,7 +244,8 @@ func (s *scheduler) restServer(err error) error {
 	rest := retryAfter(err) + s.server.backoff.Next()
 	s.server.standing = standing{notBefore: time.Now().Add(rest)}
 	s.announceRetry(err, rest)
-	// If the fault is the network's, the nodes must not all leave their mirrors for it.
+	// If the fault is the network's, the nodes must not all leave their mirrors for
+	// it. So those mirrors are forgiven, and come first again after this rest.
 	for _, c := range s.candidates {
 		if c.role == mirror && c.unreached && errs.Has[web.UnreachableError](err) {
 			c.standing = s.server.standing
@@ -231,11 +258,12 @@ func (s *scheduler) restServer(err error) error {
 // setAside has a mirror or the swarm rest after a failure, or excludes it if the
 // failure would repeat. A mirror is also demoted, unless it only lacks this file.
 func (s *scheduler) setAside(t turn, err error) {
-	if s.failure == nil || t.role == peers {
-		s.resetIdle() // the boot server still gets all of its time
+	if s.advanced = s.advanced.Add(time.Since(t.began)); s.advanced.After(time.Now()) {
+		s.resetIdle() // the turn is taken off the clock, and no more
 	}
 	demoted := t.demoted
-	if !errors.Is(err, ErrNotFound) && !errs.Has[*payload.TooLargeError](err) && !errors.Is(err, errNotForMirrors) {
+	blameless := !retryable(err) && (errors.Is(err, ErrNotFound) || errs.Has[*payload.TooLargeError](err) || errors.Is(err, errNotForMirrors))
+	if !blameless {
 		// The time that the boot server would have taken for the same bytes is not wasted.
 		worth := float64(s.file.Progress().Received-t.received) / max(s.expectedRate(s.server), 1)
 		wasted := seconds(min(max(time.Since(t.began).Seconds()-worth, 0), timing.LongestWaste.Seconds()))
@@ -268,16 +296,20 @@ func (s *scheduler) exclude(which func(*candidate) bool) {
 
 // blame follows a failed check. The least trusted source that had a part in the
 // file is left out, and the file is fetched again. If the boot server gave it
-// all, it is asked once past any cache, and once for a file in one piece.
+// all, it is asked once past any cache, and once more without joining parts
+// that no validator ties together (distrust).
 func (s *scheduler) blame(t turn, err error) error {
 	origins := s.file.Origins()
+	s.furthest = 0 // the next file's bytes are progress
 	if err := s.file.Discard(); err != nil {
 		return err
 	}
 	for _, role := range []role{peers, mirror} {
 		for _, c := range s.candidates {
 			if c.role == role && slices.ContainsFunc(origins, c.gave) {
-				c.excluded, t.candidate = true, c
+				if c.excluded = true; c != t.candidate {
+					t = s.newTurn(c) // the last turn was not its own
+				}
 				s.setAside(t, err)
 				return nil
 			}
@@ -293,7 +325,7 @@ func (s *scheduler) blame(t turn, err error) error {
 
 // handOver gives the next turn to the source that should be faster.
 func (s *scheduler) handOver(t turn, slow outpaced) error {
-	t.timesLeft++
+	t.outpaced++
 	s.next = slow.by
 	s.resetIdle()
 	if t.role != bootServer {
@@ -309,34 +341,31 @@ func (s *scheduler) handOver(t turn, slow outpaced) error {
 }
 
 // watchSilence returns an error when no byte has arrived for too long, or nil
-// when ctx ends. Without a script's timeout, the boot server's protocol decides
-// how long that server may be silent.
+// when ctx ends. Without a Timeout, the boot server's protocol decides how long
+// that server may be silent.
 func (s *scheduler) watchSilence(ctx context.Context, t turn) error {
-	const never = time.Duration(math.MaxInt64)
-	timeout, limit := never, never
-	switch t.role {
-	case mirror:
-		limit = timing.MirrorSilence
-	case peers:
-		limit = s.limits().SwarmSilence
-	}
-	if s.request.Timeout > 0 {
-		if timeout = s.request.Timeout; t.role != bootServer {
-			limit = min(limit, time.Duration(float64(timeout)*timing.TimeoutShare))
+	timeout := s.request.Timeout
+	limit, since, failure := timeout, s.advanced, timedOut(timeout, nil)
+	if t.role != bootServer {
+		if limit = timing.MirrorSilence; t.role == peers {
+			limit = s.limits().SwarmSilence
 		}
+		if timeout > 0 {
+			limit = min(limit, seconds(timeout.Seconds()*timing.TimeoutShare))
+		}
+		since, failure = t.began, web.StallError(limit.Round(time.Millisecond))
 	}
-	for {
-		arrived := s.file.Progress().Arrived
-		toTimeout, toLimit := timeout-time.Since(later(arrived, s.advanced)), limit-time.Since(later(arrived, t.began))
-		switch {
-		case toTimeout <= 0:
-			return timedOut(timeout, nil)
-		case toLimit <= 0:
-			return web.StallError(limit.Round(time.Millisecond))
-		case retry.Sleep(ctx, min(toTimeout, toLimit, timing.IdlePayload)) != nil:
+	for limit > 0 {
+		left := limit - time.Since(later(since, s.file.Progress().Arrived))
+		if left <= 0 {
+			return failure
+		}
+		if retry.Sleep(ctx, left) != nil {
 			return nil
 		}
 	}
+	<-ctx.Done()
+	return nil
 }
 
 // An outpaced error leaves a source for one that should finish sooner.
@@ -359,7 +388,7 @@ func (s *scheduler) watchRate(ctx context.Context, t turn) error {
 	probes := retry.New(s.client.Seed, timing.FirstProbe, timing.LongestProbe)
 	nextProbe := t.began.Add(probes.Next())
 	for retry.Sleep(ctx, timing.Measure) == nil {
-		if t.role == peers && !s.sharing.started.Load() { // the boot server's samples are no part of its rate
+		if t.role == peers && !s.sharing.started.Load() { // matching the file is no part of its rate
 			rates = meter{{time.Now(), t.received}}
 			continue
 		}
@@ -371,7 +400,7 @@ func (s *scheduler) watchRate(ctx context.Context, t turn) error {
 			nextProbe = time.Now().Add(probes.Next())
 		}
 		rates.note(s.file.Progress().Received)
-		if s.file.HashBacklog() > s.limits().Unsplit {
+		if s.file.HashBacklog() > timing.HashLag {
 			continue // the hash sets the pace, and not the source
 		}
 		slow := s.fastestRival(t.candidate, rates)
@@ -410,19 +439,19 @@ func (s *scheduler) fastestRival(c *candidate, rates meter) (best outpaced) {
 		if rival == c || rival.excluded || rival.role == peers && (c != s.server || !s.sharing.worthTrying()) {
 			continue
 		}
-		bytes, gain := missing, timing.ResumeGain
+		bytes, share := missing, timing.ResumeShare
 		restarts := rival.role != peers && !s.canResume(rival.location)
 		if restarts {
-			bytes, gain = missing+float64(have.Held), timing.RestartGain
+			bytes, share = missing+float64(have.Held), timing.RestartShare
 		}
 		promised := s.limits().SwitchCost.Seconds() + bytes/s.expectedRate(rival) // infinite at a rate of zero
 		// A source that is left again and again gets longer each time, so one of them finishes.
-		window := max(least, seconds(min(promised*timing.WindowShare, timing.LongestWindow.Seconds()))) << min(c.timesLeft, 10)
+		window := max(least, seconds(min(promised*timing.WindowShare, timing.LongestWindow.Seconds()))) << min(c.outpaced, 10)
 		rate, known := rates.over(window)
 		if !known || restarts && rate == 0 { // a pause is no reason to throw bytes away
 			continue
 		}
-		if rate = max(rate, 1); promised < gain*missing/rate && promised < soonest {
+		if rate = max(rate, 1); promised < share*missing/rate && promised < soonest {
 			soonest, best = promised, outpaced{rate, rival, first}
 		}
 	}
@@ -435,7 +464,7 @@ func (s *scheduler) expectedRate(c *candidate) float64 {
 	case c.role == peers && !c.resting():
 		return s.limits().SwarmRate // more nodes may have joined since it was left
 	case c.rate > 0 || c.resting() || c.demoted:
-		return c.rate
+		return c.rate // zero after a failure, so that it never takes over
 	}
-	return s.limits().ServerRate
+	return s.limits().ServerRate // a guess, for a mirror too
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/ibboot/ibboot/internal/fetch/assembly"
 	"github.com/ibboot/ibboot/internal/fetch/swarm"
 	"github.com/ibboot/ibboot/internal/fetch/timing"
-	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/retry"
 )
 
@@ -41,16 +40,13 @@ func NewSwarm(server string) (*Swarm, error) {
 type sharing struct {
 	*httpSource
 	ruledOut assembly.Version // of the file, that the swarm cannot give
-	started  atomic.Bool      // the swarm's turn has got past the boot server's samples
+	started  atomic.Bool      // in this turn, the swarm has matched the file
 }
 
 func (s *sharing) source(boot context.Context) (Source, *location) {
 	c := s.client
 	return &swarm.Source{
-		Start: func(job swarm.Job, draft *payload.Draft, arrived func(int)) (swarm.Engine, error) {
-			s.started.Store(true)
-			return c.Swarm.start(job, draft, arrived)
-		},
+		Start: c.Swarm.start, Matched: func() { s.started.Store(true) },
 		Server: s.findServer, Interface: c.Interface.String(), Seed: c.Seed, Read: s.readRange,
 		Verified: func() bool { return s.verified(s.file.Progress().Size) },
 		Seeds:    &c.seeds, Boot: boot, Log: s.log,

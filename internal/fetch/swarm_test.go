@@ -16,6 +16,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ibboot/ibboot/internal/fetch/swarm"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/retry"
@@ -30,6 +32,8 @@ func TestMain(m *testing.M) {
 	} else if err := fakeEngine(); err != nil {
 		fmt.Fprintln(os.Stderr, swarm.Program+":", err)
 		os.Exit(1)
+	} else {
+		unix.Exit(0) // without the complaint of a binary that measures coverage
 	}
 }
 

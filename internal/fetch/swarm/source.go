@@ -24,6 +24,8 @@ const Name = "swarm"
 // A Source completes a file that the boot server has begun, and then seeds it.
 type Source struct {
 	Start Starter
+	// Matched is called when the engine has found the file, and begins to fill it.
+	Matched func()
 	// Server looks up the swarm server.
 	Server    func(ctx context.Context) (netip.AddrPort, error)
 	Interface string
@@ -58,7 +60,7 @@ func (s *Source) Fill(ctx context.Context, file *assembly.File) error {
 		return retry.Permanent(err)
 	}
 	first, failure := engine.Started(ctx)
-	if failure == nil && !job.Verified {
+	if s.Matched(); failure == nil && !job.Verified {
 		failure = s.prove(ctx, first, job.Size)
 	}
 	proven := failure == nil

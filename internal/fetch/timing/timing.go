@@ -62,7 +62,9 @@ const (
 	// Drain is how long an unwanted body is read, so that its connection can be kept.
 	Drain         = 20 * time.Millisecond
 	MaxRetryAfter = 10 * time.Minute
-	// HashRest is how long a spare connection rests while a hash is behind.
+	// A hash that is HashLag bytes behind sets the pace. At twice that, each spare
+	// connection rests for HashRest at a time.
+	HashLag  = 16 << 20
 	HashRest = 10 * time.Millisecond
 )
 
@@ -80,11 +82,13 @@ const (
 	WindowShare   = 0.1
 	// A rival must promise to take at most this share of the time that is left,
 	// and less if it has to start the file again.
-	ResumeGain  = 0.9
-	RestartGain = 0.5
+	ResumeShare  = 0.9
+	RestartShare = 0.5
 	// UnknownSize stands in for what is left of a file that has no length.
 	UnknownSize = 64 << 20
 
+	// Headway is how much further a mirror must have got, to go on at once after a cut.
+	Headway = 1 << 20
 	// MirrorSilence is how long a mirror may bring nothing.
 	MirrorSilence = 5 * time.Second
 	// TimeoutShare is how much of a script's timeout a silent mirror or swarm may take.
