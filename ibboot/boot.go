@@ -107,7 +107,7 @@ func (b boot) run(ctx context.Context) (outcome, error) {
 	var result *Result
 	err := script.Run(ctx, script.Config{
 		Node: b.node, Network: b.network, Downloads: downloads, Terminal: cfg.Terminal,
-		Locked: cfg.trust.Locked(), AskAgain: cfg.mayAskAgain(), SkipDenied: cfg.SkipDenied,
+		Locked: cfg.trust.Locked(), AskAgain: cfg.mayAskAgain(), SkipDenied: cfg.SkipDenied, GRUB: cfg.grub,
 		MayAskAsUEFI: cfg.mayAskAsUEFI(), OthersFirst: b.turn.firstOfSeveral,
 		Pacing: env.PacerConfig{
 			Seed: b.seed, Logf: b.status.Printf, Caught: b.status.Caught, NoWait: cfg.DryRun,

@@ -56,6 +56,10 @@ type Config struct {
 	Kexec         string        // "auto" (or empty), "file" or "direct"
 	Syslog        string        // HOST:PORT, or "dhcp" for the lease's log server
 
+	// GRUB names the dialect that GRUB configs are run in, such as "upstream" or
+	// "rhel9". With "auto" (or empty), the site's binary tells.
+	GRUB string
+
 	// SkipDenied lets the search for a pxelinux or GRUB config go on past a name to
 	// which the server denies access.
 	SkipDenied bool

@@ -47,7 +47,7 @@ type Question struct {
 // no adapter and no privilege, and menus and prompts take their default at once.
 // It takes at most half of the memory that is free.
 // Of cfg it uses PKey, MAC, Platform, Mirrors, Proxy, AnswerTimeout, Append,
-// Handoff, Ipconfig, Kexec, SkipDenied and Events. An error is a [*Fault].
+// Handoff, Ipconfig, Kexec, GRUB, SkipDenied and Events. An error is a [*Fault].
 func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 	builtIn, err := image.Load(os.DirFS("/"))
 	if err != nil {
@@ -64,7 +64,7 @@ func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 	var logged loggedWarnings
 	s, err := newSettings(Config{
 		URL: network.bootFile, Mirrors: cfg.Mirrors, Proxy: cfg.Proxy, Append: cfg.Append, Events: logged.tap(cfg.Events), DryRun: true,
-		SkipDenied: cfg.SkipDenied, AnswerTimeout: cfg.AnswerTimeout, Kexec: cfg.Kexec, Handoff: cfg.Handoff, Ipconfig: cfg.Ipconfig,
+		GRUB: cfg.GRUB, SkipDenied: cfg.SkipDenied, AnswerTimeout: cfg.AnswerTimeout, Kexec: cfg.Kexec, Handoff: cfg.Handoff, Ipconfig: cfg.Ipconfig,
 	}, builtIn)
 	if err != nil {
 		return nil, asFault(report.AsBadOption(err))

@@ -13,6 +13,7 @@ import (
 	"github.com/ibboot/ibboot/internal/linux/kmod"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/report/syslog"
+	"github.com/ibboot/ibboot/internal/script/grub"
 )
 
 // settings are a Config that has been checked, with what the running image
@@ -24,6 +25,7 @@ type settings struct {
 	lease   lease.Config
 	handoff handoff.Mode
 	kexec   kexec.Loader
+	grub    grub.Dialect
 	modules *kmod.Loader // nil unless LoadModules is set
 	log     *report.Log
 	backlog *syslog.Log
@@ -51,6 +53,10 @@ func newSettings(cfg Config, builtIn image.Config) (*settings, error) {
 	if err != nil {
 		return nil, err
 	}
+	dialect, err := grub.ParseDialect(cfg.GRUB)
+	if err != nil {
+		return nil, err
+	}
 	var sharing *fetch.Swarm
 	if cfg.Swarm != "" {
 		if sharing, err = fetch.NewSwarm(cfg.Swarm); err != nil {
@@ -67,7 +73,7 @@ func newSettings(cfg Config, builtIn image.Config) (*settings, error) {
 		modules = kmod.NewLoader(cfg.KernelArgs, log.Status("").Printf)
 	}
 	return &settings{
-		Config: cfg, trust: policy, swarm: sharing, handoff: mode, modules: modules, backlog: backlog, log: log,
+		Config: cfg, trust: policy, swarm: sharing, handoff: mode, grub: dialect, modules: modules, backlog: backlog, log: log,
 		kexec: kexec.Loader{Mode: kexecMode, SecureBoot: sync.OnceValue(func() bool { return findSecureBoot(log.Status("")) })},
 		build: runningBuild(cfg.KernelArgs),
 		lease: lease.Config{

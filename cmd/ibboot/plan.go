@@ -43,7 +43,7 @@ func runPlan(ctx context.Context, c *call) error {
 	})
 	c.flags.StringVar(&q.SaveDir, "save", "", "write kernel, initrd and cmdline to this `FOLDER`")
 	asJSON := c.flags.Bool("json", false, "print the result as JSON")
-	operands, err := c.parseOptions(1, "mac", "pkey", "platform", "mirror", "proxy", "answer-timeout", "skip-denied", "append", "handoff", "kexec", "timeout")
+	operands, err := c.parseOptions(1, "mac", "pkey", "platform", "mirror", "proxy", "answer-timeout", "skip-denied", "grub", "append", "handoff", "kexec", "timeout")
 	if err != nil {
 		return err
 	}

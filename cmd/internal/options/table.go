@@ -4,6 +4,7 @@ import (
 	"github.com/ibboot/ibboot/internal/fetch/swarm"
 	"github.com/ibboot/ibboot/internal/lease/dhcp"
 	"github.com/ibboot/ibboot/internal/linux/cmdline"
+	"github.com/ibboot/ibboot/internal/script/grub"
 	"github.com/ibboot/ibboot/smc"
 )
 
@@ -64,6 +65,12 @@ var table = []option{
 		set: func(o *Options, v string) (err error) { o.Swarm, err = optional(v, swarm.ParseServer); return err }},
 	{name: "skip-denied", help: "search on for a pxelinux or GRUB config when the server denies access to a name", isSwitch: true,
 		set: func(o *Options, v string) (err error) { o.SkipDenied, err = onOff(v); return err }},
+	{name: "grub", help: "`DIALECT` of GRUB configs: auto (default: the binary's), upstream, debian13, rhel7, rhel8, rhel9 or another in docs/grub.md",
+		set: func(o *Options, v string) error {
+			_, err := grub.ParseDialect(v)
+			o.GRUB = v
+			return err
+		}},
 	{name: "answer-timeout", help: "`TIME` that a server may take to build an answer (default 5m)",
 		set: func(o *Options, v string) (err error) {
 			o.AnswerTimeout, err = optional(v, positiveDuration)
