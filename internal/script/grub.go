@@ -101,7 +101,7 @@ func (h *host) runGRUB(ctx context.Context, e env.Env, entry payload.Entry) erro
 		e.Logf("GRUB config %s", fetch.Redact(u))
 		return grub.Run(ctx, e, grub.Start{Config: file, LoaderDir: env.FolderOf(binary.URL), Dialect: loader.Dialect})
 	}
-	// Cobbler, Foreman and Ironic write a pxelinux config too.
+	// Cobbler, Foreman and Ironic write a pxelinux config for the node too.
 	if err := runPXELINUXInstead(ctx, e, binary.URL, pxelinux.RunIn); !pxelinux.FoundNone(err) {
 		return err
 	}

@@ -42,8 +42,10 @@ func RunConfig(ctx context.Context, e env.Env, entry payload.Entry) error {
 	return run(ctx, e, start{url: entry.Kernel.URL, prefix: e.Node.TextOption(optPathPrefix), file: entry.Kernel})
 }
 
-// RunIn looks for the node's config under a directory's pxelinux.cfg.
-func RunIn(ctx context.Context, e env.Env, dir *url.URL) error { return run(ctx, e, start{url: dir}) }
+// RunIn looks under a directory's pxelinux.cfg for a config that is for this node alone.
+func RunIn(ctx context.Context, e env.Env, dir *url.URL) error {
+	return run(ctx, e, start{url: dir, ownOnly: true})
+}
 
 // RunByGUID is RunIn for only the names that are made from the port's GUID.
 func RunByGUID(ctx context.Context, e env.Env, dir *url.URL) error {
@@ -56,6 +58,7 @@ type start struct {
 	bootFile     string        // the name that a script or pxechn.c32 has put in place of DHCP's
 	name, prefix string        // DHCP options 209 and 210; either may be empty
 	file         *payload.File // if set, it is the config and there is no search
+	ownOnly      bool          // the search leaves out the names that other nodes share
 	byGUID       bool          // the search is only for the names with the GUID
 }
 

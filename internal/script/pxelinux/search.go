@@ -33,6 +33,9 @@ func (s *session) find(ctx context.Context, from start) (source, error) {
 		names = append(names, from.name)
 	}
 	perNode := s.id.names(s.folder.Scheme == "tftp")
+	if from.ownOnly { // the last are for ever larger networks, and then for all
+		perNode = perNode[:len(perNode)-max(len(env.HexNames(s.id.Address.Addr())), 1)]
+	}
 	if from.byGUID {
 		perNode = s.id.guidNames()
 	}

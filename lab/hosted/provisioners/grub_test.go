@@ -59,6 +59,12 @@ func TestFromALoaderToItsConfig(t *testing.T) {
 		"the node's network": {fixture.Files{
 			"dir/loader": string(sample.GRUB("/g", "")), "g/grub.cfg-C00002": menu("network"), "g/grub.cfg": menu("wrong"),
 		}, "network"},
+		"the node's own where the build does not look": {fixture.Files{
+			"dir/loader": mkimage(t, "/g", ""), "dir/" + byMAC: menu("own"), "dir/grub.cfg": menu("wrong"),
+		}, "own"},
+		"the node's own pxelinux config": {fixture.Files{
+			"dir/loader": mkimage(t, "/g", ""), "pxelinux.cfg/C0000211": "DEFAULT vmlinuz BOOT_IMAGE=/vmlinuz old",
+		}, "old"},
 		"shim": {fixture.Files{
 			"dir/loader": shim, "dir/grubx64.efi": string(sample.GRUB("/g", "")), "g/grub.cfg": menu("second"),
 		}, "second"},
@@ -78,9 +84,13 @@ func TestFromALoaderToItsConfig(t *testing.T) {
 	}
 }
 
+// The configs that other nodes share are there for other loaders.
 func TestGRUBWithNoConfig(t *testing.T) {
 	s := newSite(t)
-	s.dnsmasq("dhcp-boot=grub.0", s.tftp(fixture.Files{"grub.0": mkimage(t, "/g", "")}))
+	s.dnsmasq("dhcp-boot=grub.0", s.tftp(fixture.Files{
+		"grub.0": mkimage(t, "/g", ""), "vmlinuz": kernel, "grub.cfg": menu("wipe"), "grub.cfg-C000021": menu("wipe"),
+		"pxelinux.cfg/default": "DEFAULT vmlinuz wipe", "pxelinux.cfg/C000021": "DEFAULT vmlinuz wipe",
+	}))
 	s.fails("not-a-kernel", "no GRUB config: tried tftp://192.0.2.1//g/grub.cfg-01-"+hyphenated+", grub.cfg-C0000211, ")
 }
 
