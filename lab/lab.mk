@@ -94,6 +94,9 @@ build/shim:
 build/grub-signed:
 	cmd/packaging/debian-unpack amd64 grub-efi-amd64-signed $@
 
+build/grub-signed-13:
+	cmd/packaging/debian-unpack amd64 grub-efi-amd64-signed $@ trixie
+
 build/arm64/grub-signed:
 	cmd/packaging/debian-unpack arm64 grub-efi-arm64-signed $@
 
@@ -127,5 +130,6 @@ test-panic: lab-ready
 test-menus: lab-headers build/netboot
 	$(LABTEST) -tags=slow -v ./lab/scenario/menus -skip=GRUB -menus=$(MENUS) -seed=$(or $(SEED),$(shell date +%s))
 
+test-all test-grub: build/grub-signed-13
 test-grub: lab-headers
 	$(LABTEST) -tags=slow -v ./lab/scenario/menus -run=GRUB -grub=$(MENUS) -seed=$(or $(SEED),$(shell date +%s))
