@@ -76,6 +76,7 @@ func (n *network) set(change func()) {
 }
 
 func (n *network) sleep(d time.Duration) {
+	n.set(func() {}) // what the test has read so far comes before what a renewal writes next
 	time.Sleep(d)
 	synctest.Wait()
 }
