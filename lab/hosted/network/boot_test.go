@@ -183,10 +183,11 @@ func TestAPlanAndABootBothLookBesideGRUB(t *testing.T) {
 	head, node := netns.Pair(t)
 	root := publish(t, stock, fixture.Files{"grub.0": "\xb2\x7f\xea\x00\x82" + strings.Repeat("\x00", 4096)})
 	check(t, os.Mkdir(root+"/pxelinux.cfg", 0o755))
-	check(t, os.WriteFile(root+"/pxelinux.cfg/default", []byte("DEFAULT kernel\nAPPEND initrd=initrd\n"), 0o644))
+	const mac = "02:00:00:00:00:11"
+	check(t, os.WriteFile(root+"/pxelinux.cfg/01-02-00-00-00-00-11", []byte("DEFAULT kernel\nAPPEND initrd=initrd\n"), 0o644))
 	head.Dnsmasq(pool, "dhcp-boot=grub.0", "enable-tftp", "tftp-root="+root)
-	booted, _ := boots(t, node, dryRun(t))
+	booted, _ := boots(t, node, dryRun(t, "-mac", mac))
 	node.AddAddr(eth0, "192.0.2.2/24")
-	planned := node.Run(fixture.Program(t, "./cmd/ibboot"), "plan", "-arch", "amd64", "tftp://"+netns.HeadAddr+"/grub.0")
+	planned := node.Run(fixture.Program(t, "./cmd/ibboot"), "plan", "-arch", "amd64", "-mac", mac, "tftp://"+netns.HeadAddr+"/grub.0")
 	contains(t, planned, "cmdline  "+booted, fixture.Hash(stock["initrd"]))
 }
