@@ -106,32 +106,32 @@ func TestWithNoBinaryADisputedDefaultIsRefused(t *testing.T) {
 	wantResult(t, r, booted+"compute")
 }
 
-// chosen returns the entries that a run starts, and its result.
-func chosen(t *testing.T, seed uint64, dialect string) (entries []string, result string, err error) {
+// chosen returns the entries that a run starts, its result, and whether that is a refusal to choose.
+func chosen(t *testing.T, seed uint64, dialect string) (entries []string, result string, disputed bool) {
 	r := grubtest.NewRig(grubtest.Generate(seed, grub.Dialect{}))
 	r.Dialect = grubtest.Dialect(dialect)
-	err = r.Run(t.Context())
+	err := r.Run(t.Context())
 	for line := range strings.Lines(r.Log.String()) {
 		if strings.HasPrefix(line, "chose ") {
 			entries = append(entries, line)
 		}
 	}
-	return entries, r.Result(err), err
+	return entries, r.Result(err), strings.Contains(fmt.Sprint(err), "no binary says")
 }
 
 func TestWithNoBinaryTheEntryIsBothDialects(t *testing.T) {
 	refused, differing := 0, 0
 	for seed := range uint64(seeds) {
-		got, result, err := chosen(t, seed, "auto")
+		got, result, disputed := chosen(t, seed, "auto")
 		upstream, upstreamResult, _ := chosen(t, seed, "upstream")
 		redHat, redHatResult, _ := chosen(t, seed, "rhel9")
 		if upstreamResult != redHatResult {
 			differing++
 		}
 		switch {
-		case strings.Contains(fmt.Sprint(err), "no binary says"):
+		case disputed:
 			if refused++; slices.Equal(upstream, redHat) {
-				t.Errorf("seed %d: both start %q, but: %v", seed, upstream, err)
+				t.Errorf("seed %d is refused, but both start %q", seed, upstream)
 			}
 		case strings.Contains(result, "|") && len(got) == 1 && len(redHat) > 0 && (got[0] != upstream[0] || got[0] != redHat[0]):
 			t.Errorf("seed %d starts %q, where they start %q and %q", seed, got, upstream, redHat)

@@ -88,7 +88,7 @@ func (m *machine) chainload(c call) error {
 		return errNoFile
 	}
 	toDisk := fmt.Errorf("%s: %w", c.name, env.ErrLocalDisk)
-	if _, path, _ := m.cutDevice(c.args[0]); sectors.MatchString(path.Text) || m.isOnDisk(c.args[0]) {
+	if sectors.MatchString(c.args[0].Text) || m.isOnDisk(c.args[0]) {
 		m.end(toDisk)
 		return nil
 	}
@@ -113,7 +113,7 @@ func (m *machine) chainload(c call) error {
 }
 
 // sectors matches a list of a disk's sectors, such as +1.
-var sectors = regexp.MustCompile(`^\d*\+\d`)
+var sectors = regexp.MustCompile(`^(\(.*\))?\d*\+\d`)
 
 // commandLine builds the kernel's command line from its path and its arguments.
 func (m *machine) commandLine(args []word) (string, error) {

@@ -15,6 +15,7 @@ import (
 	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/script/grub/memdisk"
+	"github.com/ibboot/ibboot/internal/text"
 )
 
 // This file does what a GRUB binary does before it has a config from a server.
@@ -45,7 +46,7 @@ func RunLoader(ctx context.Context, e env.Env, l Loader) error {
 		m.describe(l.URL, env.FolderOf(l.URL))
 		m.setPrefix(m.builtInPrefix())
 		m.runEarly(script{place{fetch.Redact(l.URL) + "'s early config", 1}, l.Early})
-		if m.at = (place{file: fetch.Redact(l.URL)}); m.result == nil {
+		if m.at = (place{file: fetch.Redact(l.URL)}); m.mayRun("normal") {
 			m.settle(m.normal(call{}))
 		}
 	})
@@ -80,7 +81,7 @@ func (m *machine) builtInPrefix() word {
 // takes each line for one command: there is no if, no ; and no menu.
 func (m *machine) runEarly(s script) {
 	m.settle(m.countRead(0, len(s.source)))
-	for l := (lexer{source: strings.ReplaceAll(s.source, "\r\n", "\n"), line: s.line}); l.rest() != ""; {
+	for l := (lexer{source: text.Clean([]byte(s.source)), line: s.line}); l.rest() != ""; {
 		m.at = place{s.file, l.line}
 		args, err := m.expand(l.rescueLine())
 		args = slices.DeleteFunc(args, func(w word) bool { return w.Text == "" })
@@ -94,7 +95,7 @@ func (m *machine) runEarly(s script) {
 			m.settle(m.assign(args[0]))
 		default:
 			if _, known := m.dispatch(call{name: args[0].Text, args: args[1:]}, args[0]); !known {
-				m.settle(fmt.Errorf("%w %.40q in an early config", errNoCommand, args[0].Text))
+				m.settle(fmt.Errorf("%w %s in an early config", errNoCommand, text.Brief(args[0].Text)))
 			}
 		}
 	}

@@ -125,6 +125,7 @@ func TestAnUnsignedBinaryOnlyPicksAConfig(t *testing.T) {
 		{toMemdisk, "if [ -e $prefix/x ]; then source $prefix/x; else source $prefix/grub.cfg; fi", signed, true},
 		{"set v=1\n", "", signed, false},
 		{"v=1\n", "", signed, false},
+		{"source /part\n", "", signed, false},
 		{toMemdisk, "v=1; source $prefix/grub.cfg", signed, false},
 		{toMemdisk, "for v in 1; do source $prefix/grub.cfg; done", signed, false},
 		{toMemdisk, "function f { true; }\nsource $prefix/grub.cfg", signed, false},

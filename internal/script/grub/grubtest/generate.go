@@ -220,7 +220,8 @@ func (g *generator) body(depth int) string {
 	case n == 3:
 		return body + g.Pick("true", "false", "linux /absent") + g.Pick("\n", "; ")
 	case n == 4:
-		return body + g.load() + "false" + g.Pick("\n", "; ")
+		// A fallback's linux would be a second one, which GRUB for BIOS gets wrong.
+		return body + "unset fallback\n" + g.load() + "false" + g.Pick("\n", "; ")
 	case (n == 2 || n == 5) && depth == 0:
 		return body + "configfile " + g.file(g.statements(0)+"\n"+g.menu(depth+1, 85)) + "\n"
 	}
