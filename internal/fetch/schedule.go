@@ -355,13 +355,14 @@ func (s *scheduler) watchSilence(ctx context.Context, t turn) error {
 		}
 		since, failure = t.began, web.StallError(limit.Round(time.Millisecond))
 	}
-	for limit > 0 {
+	for limit > 0 && ctx.Err() == nil {
 		left := limit - time.Since(later(since, s.file.Progress().Arrived))
 		if left <= 0 {
 			return failure
 		}
-		if retry.Sleep(ctx, left) != nil {
-			return nil
+		select {
+		case <-time.After(left):
+		case <-ctx.Done():
 		}
 	}
 	<-ctx.Done()
