@@ -34,9 +34,16 @@ type peerConn struct {
 
 const handshakeSize = 68
 
-// wrap makes a connection fit for the engine.
-func (e *engine) wrap(conn tcpConn, from source) net.Conn {
-	return &peerConn{tcpConn: conn, source: from, activity: &e.activity}
+// wrap makes a connection fit for the engine. The kernel is given only a part of a
+// piece that it cannot send yet, so that a cancelled request costs little.
+func (e *engine) wrap(conn tcpConn, from source) (net.Conn, error) {
+	err := rawfd.Use(conn, func(fd int) error {
+		return unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, int(max(from.pieceSize/4, ownChunk/2)))
+	})
+	if err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	return &peerConn{tcpConn: conn, source: from, activity: &e.activity}, nil
 }
 
 type tcpConn interface {

@@ -31,7 +31,8 @@ func TestAPeerGetsTheFilesBytesInPlaceOfBlankChunks(t *testing.T) {
 		ended <- err
 	}()
 
-	conn := new(engine).wrap(accepted.(*net.TCPConn), source{file, minPiece, func() bool { return true }})
+	conn, err := new(engine).wrap(accepted.(*net.TCPConn), source{file, minPiece, func() bool { return true }})
+	must(t, err)
 	want, random := noise(t, handshakeSize, 2), rand.New(rand.NewPCG(1, 2))
 	_, err = conn.Write(want)
 	must(t, err)

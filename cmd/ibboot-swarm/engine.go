@@ -26,6 +26,9 @@ const (
 	// time of standardChunk, which is all that some other clients will send.
 	ownChunk      = 128 << 10
 	standardChunk = 16 << 10
+	// largeChunk saves a little more, for a file whose pieces hold eight of them. With
+	// a larger one, the buffers for maxPeers would not fit in swarm.Memory.
+	largeChunk = 256 << 10
 
 	maxThreads = 8
 
@@ -69,7 +72,7 @@ func newEngine(maxPeers int, added func(*torrent.PeerConn)) (*engine, error) {
 	cfg.EstablishedConnsPerTorrent = maxPeers
 	cfg.NominalDialTimeout, cfg.MinDialTimeout = peerTimeout/2, peerTimeout/2
 	cfg.MaxUnverifiedBytes = 0 // a limit would have every node ask for the same pieces
-	cfg.MaxAllocPeerRequestDataPerConn = 4 * ownChunk
+	cfg.MaxAllocPeerRequestDataPerConn = 2 * largeChunk
 	cfg.PieceHashersPerTorrent = hasherCount()
 	cfg.KeepAliveTimeout = nudgeInterval
 	if added != nil {
@@ -93,12 +96,9 @@ func (e *engine) add(info []byte, chunk int, store pieceStore) (*torrent.Torrent
 
 var keepAlive = net.KeepAliveConfig{Enable: true, Idle: peerTimeout / 3, Interval: peerTimeout / 6, Count: 4}
 
-// tuneSocket is a Control function for sockets that carry pieces. The kernel is
-// given little that it cannot send yet, so that a cancelled request costs nothing.
+// tuneSocket is a Control function for sockets that carry pieces.
 func tuneSocket(_, _ string, raw syscall.RawConn) error {
 	return rawfd.Control(raw, func(fd int) error {
-		return errors.Join(
-			unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, ownChunk/2),
-			unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(peerTimeout.Milliseconds())))
+		return unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(peerTimeout.Milliseconds()))
 	})
 }

@@ -156,6 +156,9 @@ func (n *node) match(ctx context.Context, server serverClient) (m match, err err
 	if err != nil {
 		return m, fmt.Errorf("the server %s: %w", server.address, err)
 	}
+	if m.Chunk == ownChunk && info.PieceLength >= 8*largeChunk {
+		m.Chunk = largeChunk
+	}
 	if !bytes.Equal(m.Sum, n.job.Sum) {
 		return m, swarm.ErrOtherFile
 	}

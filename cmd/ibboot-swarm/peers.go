@@ -39,7 +39,7 @@ type peerFinder struct {
 	seed   retry.Seed
 	fail   func(error)
 
-	wrap    func(tcpConn) net.Conn
+	wrap    func(tcpConn) (net.Conn, error)
 	torrent *torrent.Torrent
 	query   url.Values // what every announcement has
 	listed  sync.Map   // of netip.Addr
@@ -61,7 +61,7 @@ func (f *peerFinder) join(ctx context.Context, engine *engine, t *torrent.Torren
 		return nil, err
 	}
 	id := engine.PeerID()
-	f.wrap = func(conn tcpConn) net.Conn { return engine.wrap(conn, from) }
+	f.wrap = func(conn tcpConn) (net.Conn, error) { return engine.wrap(conn, from) }
 	f.torrent, f.query = t, url.Values{
 		"info_hash": {t.InfoHash().AsString()}, "peer_id": {string(id[:])},
 		"port": {strconv.Itoa(int(addrPort(l.Addr()).Port()))}, "compact": {"1"},
@@ -78,7 +78,12 @@ func (f *peerFinder) join(ctx context.Context, engine *engine, t *torrent.Torren
 			if !f.isListed(running, addrPort(conn.RemoteAddr()).Addr()) {
 				return nil, nil
 			}
-			return f.wrap(conn), admitted
+			peer, err := f.wrap(conn)
+			if err != nil {
+				f.fail(err)
+				return nil, nil
+			}
+			return peer, admitted
 		}, f.fail)
 	})
 	return func() error {
@@ -178,7 +183,7 @@ func (f *peerFinder) Dial(ctx context.Context, address string) (net.Conn, error)
 	if err != nil {
 		return nil, err
 	}
-	return f.wrap(conn.(*net.TCPConn)), nil
+	return f.wrap(conn.(*net.TCPConn))
 }
 
 // DialerNetwork implements torrent.Dialer.

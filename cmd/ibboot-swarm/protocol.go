@@ -37,7 +37,7 @@ const (
 type match struct {
 	Info  []byte `bencode:"info"`  // its torrent's info dictionary
 	Sum   []byte `bencode:"sum"`   // the SHA-256 of the samples that were asked for
-	Chunk int    `bencode:"chunk"` // the largest request that all of its peers take
+	Chunk int    `bencode:"chunk"` // standardChunk if other clients are among its peers, or else ownChunk
 
 	Version int        `bencode:"version"`
 	Proof   *fileProof `bencode:"proof,omitempty"` // is left out while it is being worked out

@@ -125,11 +125,24 @@ func (s server) route(conn *countedConn) (net.Conn, *connQueue) {
 	case "GET ", "HEAD":
 		return whole, s.requests
 	case "\x13Bit":
-		if o, err := s.byHash(peek(infoHashAt + metainfo.HashSize)[infoHashAt:]); err == nil && o.places.admit(conn, s.warn) {
-			return s.engine.wrap(whole, source{o.content, o.torrent.Info().PieceLength, func() bool { return s.stands(o) }}), s.peers
+		if peer := s.admit(whole, conn, peek(infoHashAt + metainfo.HashSize)[infoHashAt:]); peer != nil {
+			return peer, s.peers
 		}
 	}
 	return nil, nil
+}
+
+// admit returns a peer's connection for the engine, or nil if there is no place for it.
+func (s server) admit(conn tcpConn, meter meteredConn, infoHash string) net.Conn {
+	o, err := s.byHash(infoHash)
+	if err != nil || !o.places.admit(meter, s.warn) {
+		return nil
+	}
+	peer, err := s.engine.wrap(conn, source{o.content, o.torrent.Info().PieceLength, func() bool { return s.stands(o) }})
+	if err != nil {
+		s.warn(err)
+	}
+	return peer
 }
 
 // A rewoundConn gives again the bytes that have been looked at.

@@ -192,7 +192,7 @@ func BenchmarkSwarmEngine(b *testing.B) {
 	for _, c := range []struct {
 		size  int64
 		nodes int
-	}{{200 * mib, 1}, {200 * mib, 12}, {2 * gib, 1}, {2 * gib, 2}} {
+	}{{200 * mib, 1}, {200 * mib, 12}, {520 * mib, 12}, {2 * gib, 1}, {2 * gib, 2}} {
 		b.Run(fmt.Sprintf("%dMiB-%dnodes", c.size/mib, c.nodes), func(b *testing.B) {
 			r := newRoom(b, "limit_rate 100k;")
 			sum := r.publish("images/image", image(c.size, 1), date)
