@@ -72,6 +72,27 @@ func TestAProofThatHasYetToComeHoldsUpOnlyNodesThatNeedIt(t *testing.T) {
 	}
 }
 
+func TestANodeWithNeitherPeersNorAServerGivesUp(t *testing.T) {
+	t.Parallel()
+	dir, content := publicDir(t), noise(t, swarm.MinSize, 1)
+	write(t, dir+"/image", content)
+	h := newHead(t, dir)
+	h.awaitLog("image: offering")
+	m, err := h.match(len(content), "0")
+	must(t, err)
+	failing := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != matchPath {
+			panic(http.ErrAbortHandler)
+		}
+		send(w, "text/plain", bencode.MustMarshal(m))
+	}))
+	defer failing.Close()
+	h.address = failing.Listener.Addr().String()
+	if _, err := h.download(content, 0); err == nil || !strings.Contains(err.Error(), "the server "+h.address) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestStatusAsJSON(t *testing.T) {
 	t.Parallel()
 	dir, plain := publicDir(t), noise(t, swarm.MinSize, 1)

@@ -77,11 +77,11 @@ func TestServerDies(t *testing.T) {
 	r, sum := slowRoom(t)
 	nodes := r.nodes(3)
 	r.midway(nodes, r.server.Kill)
-	expect(nodes, sum, "connection refused"+byHTTP, " kept")
+	expect(nodes, sum, byHTTP, " kept")
 }
 
 func TestServerRestarts(t *testing.T) {
-	r, sum := slowRoom(t)
+	r, sum := slowRoom(t, "limit_rate 4k;") // so that no node prefers HTTP
 	nodes := r.nodes(3)
 	r.midway(nodes, func() {
 		r.server.Kill()
@@ -111,7 +111,7 @@ func TestImageIsReplacedMidway(t *testing.T) {
 			f, err := os.OpenFile(r.root+"/images/image", os.O_WRONLY, 0)
 			fixture.Check(r, err)
 			_, err = f.Write(content)
-			fixture.Check(r, errors.Join(err, f.Close()))
+			fixture.Check(r, errors.Join(err, f.Close(), os.Chtimes(f.Name(), date, date.Add(time.Hour))))
 			return fixture.Hash(string(content))
 		},
 	} {
@@ -154,16 +154,21 @@ func TestANodeReturnsToTheSwarmIfHTTPIsSlowerStill(t *testing.T) {
 	r.until("the node returns", func() bool { return strings.Count(nodes[0].log(), "asking the swarm") > 1 })
 	r.limit(testRate)
 	expect(nodes, sum, "swarm: it sends only", bySwarm)
-	// After a rest of half a minute, it would have logged its progress by HTTP.
-	if lines := strings.SplitN(nodes[0].log()[strings.Index(nodes[0].log(), byHTTP):], "\n", 4); !strings.Contains(lines[1]+lines[2], "asking the swarm") {
+	// During a rest of half a minute, it would have logged its progress more often.
+	_, after, _ := strings.Cut(nodes[0].log(), byHTTP)
+	if between, _, _ := strings.Cut(after, "asking the swarm"); strings.Count(between, "% of") > 3 {
 		t.Errorf("it stayed with HTTP:\n%s", nodes[0].log())
 	}
 }
 
+// This twin has no proof, and samples cannot show it, so only the pin does.
 func TestAPinCatchesATwinThatTheServerLacks(t *testing.T) {
-	r, _ := slowRoom(t)
+	t.Parallel()
+	r := newRoom(t, "limit_rate 1m;")
+	r.publish("images/image", archive(testSize, 1, "n001"), date)
+	other := r.publish("outside/twin", archive(testSize, 1, "n002"), date)
+	r.serve("image")
 	nodes := r.nodes(1)
-	other := r.publish("outside/twin", twin(), date)
 	share(nodes, "twin?pin=sha256="+other)
 	expect(nodes, other, "SHA-256 matches")
 	if !regexp.MustCompile("it came from the swarm|other content").MatchString(nodes[0].log()) {

@@ -254,9 +254,9 @@ func aria2(torrent, dir string, options ...string) []string {
 const testSize, testRate = 10 * mib, 5 * mib / 2
 
 // slowRoom returns a room that offers "image" behind a slow link, and its SHA-256.
-func slowRoom(t *testing.T) (r *room, sum string) {
+func slowRoom(t *testing.T, nginxConfig ...string) (r *room, sum string) {
 	t.Parallel()
-	r = newRoom(t)
+	r = newRoom(t, nginxConfig...)
 	sum = r.publish("images/image", image(testSize, 1), date)
 	r.serve("image")
 	r.limit(testRate)

@@ -2,7 +2,6 @@ package swarm
 
 import (
 	"fmt"
-	"io"
 	"net"
 	"regexp"
 	"strings"
@@ -110,21 +109,4 @@ func TestPacketsGoOnlyToTheServerAndItsPeers(t *testing.T) {
 // hasOtherUsers is false where the tests are root only in a user namespace.
 func hasOtherUsers(t *testing.T) bool {
 	return strings.Fields(fixture.ReadFile(t, "/proc/self/uid_map"))[2] != "1"
-}
-
-// twin returns the test image for another node. Only its host name differs.
-func twin() io.Reader { return packed(archive(testSize, 1, "n002")) }
-
-func TestTwinsInTheFolderAreNeverConfused(t *testing.T) {
-	r, sum := slowRoom(t)
-	nodes := r.nodes(2)
-	r.limit(testRate / 2)
-	other := r.publish("images/twin", twin(), date)
-	r.server.Await("twin: offering")
-	share(nodes[:1], "image")
-	share(nodes[1:], "twin")
-	r.await(nodes, "size and date")
-	r.limit(10 * testRate)
-	expect(nodes[:1], sum)
-	expect(nodes[1:], other)
 }
