@@ -96,27 +96,17 @@ type boot struct {
 // run follows the site's config, to a kernel or to whatever else it asks for.
 func (b boot) run(ctx context.Context) (outcome, error) {
 	b.status.Enter(report.Script)
-	cfg := b.cfg
-	b.node.Build = cfg.build.id
-	downloads := fetch.NewDownloader(fetch.Config{
-		Route: b.network.Route, Trust: cfg.trust, Proxy: cfg.Proxy, Mirrors: cfg.Mirrors, Swarm: cfg.swarm, Seed: b.seed, Status: b.status,
-		Files: b.localFiles, CheckSize: b.checkSize, Trial: cfg.DryRun, OtherPortReady: b.turn.otherReady, AnswerTimeout: cfg.AnswerTimeout,
-	})
+	b.node.Build = b.cfg.build.id
+	fetching := b.cfg.fetch
+	fetching.Status, fetching.Seed, fetching.OtherPortReady = b.status, b.seed, b.turn.otherReady
+	fetching.Route, fetching.Files, fetching.CheckSize = b.network.Route, b.localFiles, b.checkSize
+	downloads := fetch.NewDownloader(fetching)
 	defer func() { b.status.Warn(downloads.Close()) }()
 
 	var result *Result
 	err := script.Run(ctx, script.Config{
-		Node: b.node, Network: b.network, Downloads: downloads, Terminal: cfg.Terminal,
-		Locked: cfg.trust.Locked(), AskAgain: cfg.mayAskAgain(), SkipDenied: cfg.SkipDenied, GRUB: cfg.grub,
-		MayAskAsUEFI: cfg.mayAskAsUEFI(), OthersFirst: b.turn.firstOfSeveral,
-		Pacing: env.PacerConfig{
-			Seed: b.seed, Logf: b.status.Printf, Caught: b.status.Caught, NoWait: cfg.DryRun,
-			OtherPortReady: b.turn.otherReady, ShouldYield: b.turn.shouldYield,
-		},
-		Waiting: func(why error) func() {
-			b.status.Wait(report.Script, report.Explain(why))
-			return func() { b.status.ClearWait(report.Script) }
-		},
+		Options: b.cfg.script, Node: b.node, Network: b.network, Downloads: downloads, Status: b.status, Seed: b.seed,
+		OtherPortReady: b.turn.otherReady, ShouldYield: b.turn.shouldYield, OthersFirst: b.turn.firstOfSeveral,
 		// Loading is a callback, since "boot || goto x" must catch a refused kernel.
 		Load: func(ctx context.Context, entry payload.Entry) (err error) {
 			result, err = b.finish(ctx, entry)
@@ -142,7 +132,7 @@ func (b boot) finish(ctx context.Context, entry payload.Entry) (*Result, error) 
 		}
 		entry = next
 	}
-	result, err := describeEntry(entry, b.cfg.DryRun)
+	result, err := describeEntry(entry, b.cfg.mode.CheckOnly)
 	if err != nil {
 		return nil, err
 	}

@@ -53,11 +53,11 @@ func applyHandoff(ctx context.Context, entry payload.Entry, cfg *settings, link 
 
 // load loads the kernel, or in a dry run checks that it could.
 func (p leasedMachinePort) load(ctx context.Context, entry payload.Entry) error {
-	if p.cfg.DryRun {
-		return p.cfg.kexec.Check(entry, p.status.Printf)
+	if p.cfg.mode.CheckOnly {
+		return p.cfg.kexec.Check(entry, p.status)
 	}
 	p.status.Printf("loading the kernel")
-	return p.cfg.kexec.Load(ctx, entry, p.status.Printf)
+	return p.cfg.kexec.Load(ctx, entry, p.status)
 }
 
 func describeEntry(entry payload.Entry, withDigests bool) (_ *Result, err error) {

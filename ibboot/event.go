@@ -42,6 +42,8 @@ type Event struct {
 	// or the code of the fault that ended the attempt.
 	Result string
 	Level  Level
+	// Warning is set at LevelWarning. Most have only a cause.
+	Warning *Warning
 }
 
 // String returns the event's line, and under a fault a line for each next step.
@@ -92,6 +94,9 @@ func newLog(events func(Event), backlog *syslog.Log) *report.Log {
 		event := Event{
 			Port: e.Port, Text: e.Text, Fault: (*Fault)(e.Fault), Cleared: (*Fault)(e.Cleared),
 			Stage: Stage(e.Stage), Result: e.Result, Level: Level(e.Level),
+		}
+		if w := e.Warning; w != nil {
+			event.Warning = &Warning{w.Code, w.Cause, w.Next}
 		}
 		for line := range strings.SplitSeq(event.String(), "\n") {
 			backlog.Add(line, e.Fault != nil, syslogFields(e)...)

@@ -24,9 +24,9 @@ const (
 	// lastChance is how long the other ports have to get a lease, once one has
 	// failed for good or has asked to leave.
 	lastChance = 30 * time.Second
-	// loopPatience is how long a script may loop in vain while another port
+	// loopTimeout is how long a script may loop in vain while another port
 	// waits. It doubles with each turn, so that a long loop can still finish.
-	loopPatience = 10 * time.Second
+	loopTimeout = 10 * time.Second
 )
 
 // A bootPort is a port as failover sees it.
@@ -300,10 +300,10 @@ func (f *failover) exhausted() bool {
 }
 
 func (f *failover) startTurn(ctx context.Context, c *candidate) {
-	patience := loopPatience << min(c.turns, 10)
+	timeout := loopTimeout << min(c.turns, 10)
 	t := turn{
 		otherReady:  f.otherReady.Load,
-		shouldYield: func(wasted time.Duration) bool { return wasted >= patience && f.otherReady.Load() },
+		shouldYield: func(wasted time.Duration) bool { return wasted >= timeout && f.otherReady.Load() },
 	}
 	for _, other := range f.candidates {
 		if other != c && other.present {

@@ -18,11 +18,7 @@ import (
 // This file has the steps that see to it that Linux unpacks all of the initrds.
 // Linux stops at the first thing that is no whole archive, and boots all the same.
 
-// A plan knows the warnings about text by these words.
-const (
-	noInitrd   = "Linux will unpack nothing"
-	textAdvice = "check the URL, and the server's log; if the file is meant, give it a path in the initrd, or drop it with imgfree"
-)
+const textAdvice = "check the URL, and the server's log; if the file is meant, give it a path in the initrd, or drop it with imgfree"
 
 // checkInitrds refuses an initrd that is cut off or is a web page, and leaves out
 // other text from among the archives. Scripts that only report to a server leave
@@ -39,7 +35,7 @@ func (b boot) checkInitrds(ctx context.Context, entry payload.Entry) (payload.En
 			archives = append(archives, part)
 		}
 	}
-	fate := noInitrd
+	fate := "Linux will unpack nothing"
 	if len(archives) > 0 {
 		entry.Initrds, fate = archives, "it is left out"
 	}
@@ -48,7 +44,8 @@ func (b boot) checkInitrds(ctx context.Context, entry payload.Entry) (payload.En
 		if part.File.Size() == 0 {
 			what = "an empty file"
 		}
-		b.status.Printf("warning: %s is NOT AN INITRD but %s, and %s; %s", partName(part), what, fate, textAdvice)
+		cause := fmt.Sprintf("%s is NOT AN INITRD but %s, and %s", text.Escape(partName(part)), what, fate)
+		b.status.WarnOf(&report.Fault{Code: report.BadInitrd, Cause: cause, Next: []string{textAdvice}})
 	}
 	return entry, nil
 }

@@ -17,12 +17,12 @@ import (
 )
 
 const (
-	// dryRunPatience is how long a dry run waits for a lease, unless its context
+	// dryRunTimeout is how long a dry run waits for a lease, unless its context
 	// has a deadline.
-	dryRunPatience = time.Minute
-	// adapterPatience is how long an adapter has to appear before its absence is
+	dryRunTimeout = time.Minute
+	// adapterDelay is how long an adapter has to appear before its absence is
 	// reported.
-	adapterPatience = 2 * time.Second
+	adapterDelay = 2 * time.Second
 )
 
 // A Loader boots the machine that it runs on, which takes root. It remembers
@@ -59,8 +59,8 @@ func newLoader(cfg Config, builtIn image.Config) (_ *Loader, err error) {
 	}
 	return &Loader{cfg: s, finder: port.NewFinder(port.Config{
 		Names: cfg.Ports, PKey: cfg.PKey, Connected: cfg.Connected, MTU: cfg.MTU, CreateGroup: cfg.CreateGroup,
-		SoftRoCE: cfg.SoftRoCE, SMC: cfg.SMC, Modules: s.modules, Preserve: cfg.DryRun,
-		Report: !cfg.NoReport && !cfg.DryRun,
+		SoftRoCE: cfg.SoftRoCE, SMC: cfg.SMC, Modules: s.modules, Mode: s.mode,
+		Report: !cfg.NoReport && !s.mode.InService,
 	}, s.log)}, nil
 }
 
@@ -72,7 +72,7 @@ func newLoader(cfg Config, builtIn image.Config) (_ *Loader, err error) {
 // Unless this is a dry run, Load refuses a machine on which a system is running,
 // before it changes anything. The fault's code is then "running-system".
 func (l *Loader) Load(ctx context.Context) (*Result, error) {
-	if !l.cfg.DryRun {
+	if !l.cfg.mode.InService {
 		if err := running.Refuse(); err != nil {
 			return nil, asFault(err)
 		}
@@ -87,8 +87,8 @@ func (l *Loader) Load(ctx context.Context) (*Result, error) {
 		ports, absence = l.findPorts(ctx, began)
 		return ports
 	}}
-	if _, bounded := ctx.Deadline(); l.cfg.DryRun && !bounded {
-		f.giveUp = began.Add(dryRunPatience)
+	if _, bounded := ctx.Deadline(); l.cfg.mode.Impatient && !bounded {
+		f.giveUp = began.Add(dryRunTimeout)
 	}
 
 	result, winner := f.run(ctx)
@@ -103,7 +103,7 @@ func (l *Loader) Load(ctx context.Context) (*Result, error) {
 	if result == nil {
 		return nil, l.explain(ctx, f.faults(), absence)
 	}
-	if l.winner = winner; result.Action != Boot || l.cfg.DryRun {
+	if l.winner = winner; result.Action != Boot || l.cfg.mode.CheckOnly {
 		l.finder.Status.Warn(l.release())
 	}
 	return result, nil
@@ -117,7 +117,7 @@ func (l *Loader) findPorts(ctx context.Context, began time.Time) (ports []bootPo
 	}
 	if absence == nil {
 		l.finder.Status.ClearWait(report.Adapter)
-	} else if time.Since(began) >= adapterPatience {
+	} else if time.Since(began) >= adapterDelay {
 		l.finder.Status.Wait(report.Adapter, absence)
 	}
 	for _, p := range found {

@@ -53,7 +53,7 @@ func TestLoadWaitsForAnAdapter(t *testing.T) {
 		}
 		began := time.Now()
 		_, err = l.Load(t.Context())
-		if fault, ok := errors.AsType[*Fault](err); !ok || fault.Code != "no-adapter" || time.Since(began).Round(10*time.Second) != dryRunPatience {
+		if fault, ok := errors.AsType[*Fault](err); !ok || fault.Code != "no-adapter" || time.Since(began).Round(10*time.Second) != dryRunTimeout {
 			t.Errorf("got %v after %v", err, time.Since(began))
 		}
 		if len(events) == 0 || events[0].Stage != StageAdapter || !strings.HasPrefix(events[0].String(), "no-adapter: no port matches absent0") {

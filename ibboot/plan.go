@@ -91,7 +91,7 @@ func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 		// The judge makes the hand-over, so that the result and the saved files are without it.
 		handOver: func(_ context.Context, entry payload.Entry) (payload.Entry, error) { return entry, nil },
 		load: func(ctx context.Context, entry payload.Entry) (err error) {
-			if err := s.kexec.CheckFor(node.Arch, entry, s.log.Status("").Printf); err != nil {
+			if err := s.kexec.CheckFor(node.Arch, entry, s.log.Status("")); err != nil {
 				return err
 			}
 			if verdict, err = judge.verdict(ctx, entry); err != nil {
@@ -116,7 +116,7 @@ func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 	}
 	if o.Action == Boot {
 		o.Verdict = verdict
-		logged.addTo(&o.Verdict)
+		o.Warnings = append(o.Warnings, logged...)
 	}
 	return o.Result, nil
 }

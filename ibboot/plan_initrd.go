@@ -14,6 +14,7 @@ import (
 	"github.com/ibboot/ibboot/internal/linux/kmod"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/initrd"
+	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/report"
 )
 
@@ -54,6 +55,7 @@ func (v *Verdict) readInitrds(ctx context.Context, parts []payload.Initrd, wante
 			v.skip("the content of %s: %v", name, err)
 			found.blind = "part of the initrd was not read"
 			continue
+		case errors.Is(err, initrd.ErrNoArchive) && sniff.Identify(part.File, part.File.Size()).IsText(): // checkInitrds has warned of it
 		case errors.Is(err, initrd.ErrNoArchive):
 			v.warn(report.BadInitrd, "check the URL; if the file is meant, give it a path in the initrd", "%s: %v; %s", name, err, lost)
 		default:

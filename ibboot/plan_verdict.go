@@ -59,16 +59,13 @@ func (v *Verdict) skip(format string, args ...any) {
 
 // loggedWarnings are those from the way to the entry, such as of a menu's default
 // that names nothing. A verdict must not say "no warnings" beneath them.
-type loggedWarnings []string
+type loggedWarnings []Warning
 
 // tap returns a receiver of events that notes each warning, and passes all on.
 func (l *loggedWarnings) tap(events func(Event)) func(Event) {
-	const most = 20
 	return func(e Event) {
-		cause, isWarning := strings.CutPrefix(e.Text, "warning: ")
-		// The verdict has its own word for a file that is no initrd.
-		if isWarning && !strings.Contains(cause, noInitrd) && len(*l) < most && !slices.Contains(*l, cause) {
-			*l = append(*l, cause)
+		if e.Level == LevelWarning {
+			l.add(*e.Warning)
 		}
 		if events != nil {
 			events(e)
@@ -76,13 +73,13 @@ func (l *loggedWarnings) tap(events func(Event)) func(Event) {
 	}
 }
 
-func (l loggedWarnings) addTo(v *Verdict) {
-	for _, cause := range l {
-		if cause, isText := strings.CutSuffix(cause, "; "+textAdvice); isText {
-			v.warn(report.BadInitrd, textAdvice, "%s", cause)
-			continue
-		}
-		v.warn(wasLogged, "check that the entry above is the one that is meant, and that a node can fetch it", "%s", cause)
+func (l *loggedWarnings) add(w Warning) {
+	const most = 20
+	if w.Code == "" {
+		w.Code, w.Next = wasLogged, []string{"check that the entry above is the one that is meant, and that a node can fetch it"}
+	}
+	if len(*l) < most && !slices.ContainsFunc(*l, func(known Warning) bool { return known.Cause == w.Cause }) {
+		*l = append(*l, w)
 	}
 }
 
@@ -184,7 +181,7 @@ func (j judge) handOver(ctx context.Context, v *Verdict, entry payload.Entry) (p
 		v.skip("the address that handoff=static passes on: it needs the settings ip and netmask")
 	}
 	// The longer command line or initrd may be over one of kexec's limits.
-	if err := j.cfg.kexec.CheckFor(j.arch, final, func(string, ...any) {}); err != nil {
+	if err := j.cfg.kexec.CheckFor(j.arch, final, report.Lines(nil)); err != nil {
 		fault := report.Explain(err)
 		v.Warnings = append(v.Warnings, Warning{fault.Code, "after the hand-over, " + fault.Cause, fault.Next})
 	}

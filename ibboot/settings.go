@@ -11,8 +11,10 @@ import (
 	"github.com/ibboot/ibboot/internal/lease"
 	"github.com/ibboot/ibboot/internal/linux/kexec"
 	"github.com/ibboot/ibboot/internal/linux/kmod"
+	"github.com/ibboot/ibboot/internal/mode"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/report/syslog"
+	"github.com/ibboot/ibboot/internal/script"
 	"github.com/ibboot/ibboot/internal/script/grub"
 )
 
@@ -21,11 +23,12 @@ import (
 type settings struct {
 	Config
 	trust   *trust.Policy
-	swarm   *fetch.Swarm // nil without the option
+	mode    mode.Mode
+	fetch   fetch.Config // less what belongs to one attempt
+	script  script.Options
 	lease   lease.Config
 	handoff handoff.Mode
 	kexec   kexec.Loader
-	grub    grub.Dialect
 	modules *kmod.Loader // nil unless LoadModules is set
 	log     *report.Log
 	backlog *syslog.Log
@@ -45,7 +48,7 @@ func newSettings(cfg Config, builtIn image.Config) (*settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	mode, err := handoff.ParseMode(cfg.Handoff)
+	handoffMode, err := handoff.ParseMode(cfg.Handoff)
 	if err != nil {
 		return nil, err
 	}
@@ -63,33 +66,34 @@ func newSettings(cfg Config, builtIn image.Config) (*settings, error) {
 			return nil, err
 		}
 	}
+	var runMode mode.Mode
 	if cfg.DryRun {
-		cfg.Terminal = nil // nothing waits for a key
+		runMode = mode.DryRun()
+	}
+	if runMode.Unattended {
+		cfg.Terminal = nil
 	}
 	backlog := syslog.New()
 	log := newLog(cfg.Events, backlog)
 	var modules *kmod.Loader
 	if cfg.LoadModules {
-		modules = kmod.NewLoader(cfg.KernelArgs, log.Status("").Printf)
+		modules = kmod.NewLoader(cfg.KernelArgs, log.Status(""))
 	}
+	leasing := lease.Config{
+		Mode: runMode, Method: method, Platform: platform, MAC: cfg.MAC, UserClass: cfg.UserClass, VendorClass: cfg.VendorClass, BootFile: cfg.URL,
+	}
+	dhcpNamesFile := cfg.URL == "" && !leasing.Static()
 	return &settings{
-		Config: cfg, trust: policy, swarm: sharing, handoff: mode, grub: dialect, modules: modules, backlog: backlog, log: log,
+		Config: cfg, trust: policy, mode: runMode, handoff: handoffMode, modules: modules, backlog: backlog, log: log,
 		kexec: kexec.Loader{Mode: kexecMode, SecureBoot: sync.OnceValue(func() bool { return findSecureBoot(log.Status("")) })},
 		build: runningBuild(cfg.KernelArgs),
-		lease: lease.Config{
-			Method: method, MAC: cfg.MAC, UserClass: cfg.UserClass, VendorClass: cfg.VendorClass, BootFile: cfg.URL, Gentle: cfg.DryRun,
-			Platform: platform,
+		lease: leasing,
+		fetch: fetch.Config{Mode: runMode, Trust: policy, Proxy: cfg.Proxy, Mirrors: cfg.Mirrors, Swarm: sharing, AnswerTimeout: cfg.AnswerTimeout},
+		script: script.Options{
+			Mode: runMode, Terminal: cfg.Terminal, Locked: policy.Locked(), SkipDenied: cfg.SkipDenied, GRUB: dialect,
+			AskAgain: dhcpNamesFile && cfg.UserClass == "", MayAskAsUEFI: dhcpNamesFile && platform == "",
 		},
 	}, nil
-}
-
-// mayAskAgain reports whether DHCP might name another boot file for another
-// user class.
-func (s *settings) mayAskAgain() bool { return s.URL == "" && s.UserClass == "" && !s.lease.Static() }
-
-// mayAskAsUEFI reports whether DHCP might name another boot file for UEFI.
-func (s *settings) mayAskAsUEFI() bool {
-	return s.URL == "" && s.lease.Platform == "" && !s.lease.Static()
 }
 
 // lockedAppend returns the append option for an image that boots only signed

@@ -34,7 +34,7 @@ func (b boot) openUnified(_ context.Context, entry payload.Entry) (payload.Entry
 	say(secureBoot, "Secure Boot does not check the image's signature, only that of the kernel inside; "+
 		"it covers neither the initrd nor the command line (docs/security.md)")
 	inner := sniff.Inspect(image.Entry.Kernel, image.Entry.Kernel.Size())
-	say(b.cfg.DryRun && !inner.Signed && inner.Packing.Method == "",
+	say(b.cfg.mode.CheckOnly && !inner.Signed && inner.Packing.Method == "",
 		"the kernel inside has no signature of its own, so a node under Secure Boot would refuse it")
 	say(image.PCRPolicy, "nothing is measured into the TPM, so secrets that are sealed to the image stay locked")
 	say(image.DeviceTree, "the image's device tree is not used; the kernel gets this machine's")

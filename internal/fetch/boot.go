@@ -14,6 +14,7 @@ import (
 	"github.com/ibboot/ibboot/internal/fetch/trust"
 	"github.com/ibboot/ibboot/internal/fetch/web"
 	"github.com/ibboot/ibboot/internal/linux/netif"
+	"github.com/ibboot/ibboot/internal/mode"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/report"
@@ -39,9 +40,7 @@ type Config struct {
 	Files bool
 	// CheckSize, if set, may refuse a file by its announced size.
 	CheckSize func(size int64) error
-	// Trial is for a plan or a dry run. It gives up soon, leaves the clock
-	// alone, and computes each file's digest.
-	Trial bool
+	mode.Mode
 	// OtherPortReady reports whether giving up would let another port try.
 	OtherPortReady func() bool
 }
@@ -109,13 +108,13 @@ func (d *Downloader) reportRetry(err *Error, wait time.Duration) {
 func (d *Downloader) idleLimit(received int64) time.Duration {
 	payloadStarted := d.fetched+received > MaxConfig
 	switch otherPortReady := d.cfg.OtherPortReady(); {
-	case d.cfg.Trial && !payloadStarted:
+	case d.cfg.Impatient && !payloadStarted:
 		return timing.IdleImpatient
 	case otherPortReady && !payloadStarted:
 		return timing.IdleOtherPort
 	case otherPortReady:
 		return timing.IdleOtherPortPayload
-	case payloadStarted && !d.cfg.Trial:
+	case payloadStarted && !d.cfg.Impatient:
 		return timing.IdlePayload
 	}
 	return timing.Idle
@@ -129,7 +128,7 @@ func (d *Downloader) Get(ctx context.Context, u *url.URL, r Request) (file *payl
 	err = d.withPolicy(ctx, &r, func() (err error) {
 		dl = d.Client().newDownload(u, r)
 		_, changed := d.restarts.changed[dl.url.String()]
-		if dl.request.SHA256 = d.cfg.Trial || changed; changed {
+		if dl.request.SHA256 = d.cfg.CheckOnly || changed; changed {
 			dl.freshness = web.CheckedCopy
 		}
 		// Servers that disagree would seem to change a file each time, so it stops only once.
@@ -179,7 +178,7 @@ func (d *Downloader) LastTimeout() error { return d.lastTimeout }
 // warnOfMissingCA says once that a trial has relied on this machine's CAs.
 func (d *Downloader) warnOfMissingCA(urls ...*url.URL) {
 	for _, u := range urls {
-		if u != nil && u.Scheme == "https" && d.cfg.Trial && d.cfg.Trust.Roots() == nil && !d.warnedOfCA {
+		if u != nil && u.Scheme == "https" && d.cfg.CheckOnly && d.cfg.Trust.Roots() == nil && !d.warnedOfCA {
 			d.warnedOfCA = true
 			d.cfg.Status.Warnf("%s was trusted through this machine's CAs; a node has none, unless its image is built with mkibboot -ca", u.Host)
 		}

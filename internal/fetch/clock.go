@@ -21,7 +21,7 @@ func (d *Downloader) SetClock(ctx context.Context, server string) error {
 	if err != nil {
 		return err
 	}
-	if d.cfg.Trial {
+	if d.cfg.InService {
 		d.clockOffset = time.Until(now)
 		d.cfg.Status.Printf("going by the time of %s: %s", server, now.UTC().Format(time.RFC3339))
 		return nil

@@ -73,7 +73,7 @@ func TestATimeoutSparesWhatIsInTime(t *testing.T) {
 	})
 }
 
-func TestASpoiltConnectionIsReplaced(t *testing.T) {
+func TestAStaleConnectionIsReplaced(t *testing.T) {
 	stray := func(_ int, w http.ResponseWriter, _ *http.Request) {
 		conn, _, err := http.NewResponseController(w).Hijack()
 		if err == nil {

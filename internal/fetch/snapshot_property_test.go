@@ -154,7 +154,7 @@ func (s *busySite) check() bool {
 	done := make(chan []string)
 	go func() { done <- s.administer() }()
 	time.Sleep(time.Duration(s.draw(2)*s.draw(3000)) * time.Millisecond)
-	s.fetched = 1 << 30 // which gives the boot the patience that it has for a real image
+	s.fetched = 1 << 30 // which gives the boot the timeout that it has for a real image
 	got, err := s.boot(nil, sitePaths...)
 	ways := <-done
 	if err != nil {

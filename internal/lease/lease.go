@@ -19,6 +19,7 @@ import (
 
 	"github.com/ibboot/ibboot/internal/lease/dhcp"
 	"github.com/ibboot/ibboot/internal/linux/netif"
+	"github.com/ibboot/ibboot/internal/mode"
 	"github.com/ibboot/ibboot/internal/port"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/retry"
@@ -35,8 +36,7 @@ type Config struct {
 	Platform string
 	// BootFile, if set, takes the place of the lease's.
 	BootFile string
-	// Gentle is for a machine in service; see netif.Options.
-	Gentle bool
+	mode.Mode
 }
 
 // A Method is what the options ip and client-id amount to.
@@ -123,7 +123,7 @@ func newRequest(link *port.Link, cfg Config) dhcp.Config {
 			mac = link.Addr
 		}
 		if identity = dhcp.Ethernet(mac, cfg.scheme); cfg.scheme != "" && cfg.scheme != identity.Scheme {
-			link.Port.Status.Printf("warning: client-id=%s is for InfiniBand, and does not apply to this Ethernet port", cfg.scheme)
+			link.Port.Status.Warnf("client-id=%s is for InfiniBand, and does not apply to this Ethernet port", cfg.scheme)
 		}
 	}
 	return dhcp.Config{
@@ -136,14 +136,14 @@ func newRequest(link *port.Link, cfg Config) dhcp.Config {
 // acquire asks until it has a lease, and meanwhile reports why it has none.
 func (h *Held) acquire(ctx context.Context, request dhcp.Config) error {
 	// A server may spend 3 s checking that an address is free.
-	const patience = 4 * time.Second
+	const quietTime = 4 * time.Second
 	explain := func(progress dhcp.Status) *report.Fault {
 		facts := h.Facts()
 		key, _ := facts.Port.Partition(facts.Want)
 		return noLease(request, progress, key)
 	}
 	request.Unanswered = func(progress dhcp.Status) {
-		if progress.Elapsed >= patience || progress.Problem != "" {
+		if progress.Elapsed >= quietTime || progress.Problem != "" {
 			h.status.WaitKeyed(report.Lease, explain(progress), fmt.Sprint(progress.Problem, progress.Others > 0))
 		}
 	}
@@ -203,7 +203,7 @@ func (h *Held) apply(lease *dhcp.Lease) (err error) {
 		return err
 	}
 	h.applied = settings
-	h.undo, err = h.system.apply(h.request.Interface.String(), settings, netif.Options{Gentle: h.cfg.Gentle, Logf: h.status.Printf})
+	h.undo, err = h.system.apply(h.request.Interface.String(), settings, netif.Options{InService: h.cfg.InService, Log: h.status})
 	return err
 }
 

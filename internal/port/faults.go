@@ -120,15 +120,14 @@ func (f Facts) linkAdvice(broken string) string {
 	return broken
 }
 
-// slowLink describes a link that runs below its port's best, or returns "".
-func slowLink(port smc.Info) string {
+// noteSlowLink describes a link that runs below its port's best.
+func noteSlowLink(log report.Logger, port smc.Info) {
 	switch {
 	case port.LostLanes():
-		return fmt.Sprintf("warning: the link trained at %v, but the port supports %v; check the cable and the switch port", port.Rate, port.SupportedRate)
+		log.Warnf("the link trained at %v, but the port supports %v; check the cable and the switch port", port.Rate, port.SupportedRate)
 	case port.Degraded():
-		return fmt.Sprintf("the link runs at %v and the port supports %v, as is usual behind an older switch", port.Rate, port.SupportedRate)
+		log.Printf("the link runs at %v and the port supports %v, as is usual behind an older switch", port.Rate, port.SupportedRate)
 	}
-	return ""
 }
 
 func noSM(f Facts) *report.Fault {

@@ -69,7 +69,9 @@ func TestHealthyHardwareIsNotToldToCheckItsCable(t *testing.T) {
 		{Width: 4, Speed: "HDR", Gbps: 200}: "older switch",
 		{Width: 1, Speed: "NDR", Gbps: 100}: "check the cable and the switch port",
 	} {
-		if got := slowLink(smc.Info{Rate: rate, SupportedRate: ndr}); !strings.HasSuffix(got, want) || (got == "") != (want == "") {
+		var got string
+		noteSlowLink(report.Lines(func(line string) { got = line }), smc.Info{Rate: rate, SupportedRate: ndr})
+		if !strings.HasSuffix(got, want) || (got == "") != (want == "") {
 			t.Errorf("%v: %q, want %q", rate, got, want)
 		}
 	}

@@ -78,9 +78,7 @@ func (p *Port) announceActive(info smc.Info) {
 		source += "; " + info.NoSMP
 	}
 	p.Status.Printf("active: GUID %v, LID %d, SM LID %d, PKey %v, rate %v (source %s)", info.GUID, info.LID, info.SMLID, key, info.Rate, source)
-	if note := slowLink(info); note != "" {
-		p.Status.Printf("%s", note)
-	}
+	noteSlowLink(p.Status, info)
 }
 
 func (p *Port) openIPoIB(ctx context.Context, info smc.Info) (*Link, error) {
@@ -90,7 +88,7 @@ func (p *Port) openIPoIB(ctx context.Context, info smc.Info) (*Link, error) {
 		p.Status.Warn(err)
 	}
 	opened, err := p.machine.openIPoIB(ctx, info, ipoib.Config{
-		PKey: p.cfg.PKey, Connected: p.cfg.Connected, MTU: p.cfg.MTU, Preserve: p.cfg.Preserve,
+		PKey: p.cfg.PKey, Connected: p.cfg.Connected, MTU: p.cfg.MTU, Preserve: p.cfg.InService,
 		NoIPv6: true, Group: p.client.Group, Logf: p.Status.Printf,
 	})
 	if err != nil {

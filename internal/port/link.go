@@ -84,7 +84,7 @@ func (p *Port) openEthernet() (*Link, error) {
 		set  bool
 	}{{"pkey", p.cfg.PKey != 0}, {"mode=connected", p.cfg.Connected}, {"create-group", p.cfg.CreateGroup}} {
 		if option.set {
-			p.Status.Printf("warning: %s is for InfiniBand, and does not apply to this Ethernet port", option.name)
+			p.Status.Warnf("%s is for InfiniBand, and does not apply to this Ethernet port", option.name)
 		}
 	}
 	state, err := p.machine.linkByIndex(p.ethernet.Index)

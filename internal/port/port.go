@@ -8,6 +8,7 @@ import (
 
 	"github.com/ibboot/ibboot/internal/linux/kmod"
 	"github.com/ibboot/ibboot/internal/linux/netif"
+	"github.com/ibboot/ibboot/internal/mode"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/retry"
 	"github.com/ibboot/ibboot/smc"
@@ -27,8 +28,7 @@ type Config struct {
 	Modules *kmod.Loader
 	// Report puts a lasting fault in the adapter's node description.
 	Report bool
-	// Preserve leaves an interface that is already in use as it is.
-	Preserve bool
+	mode.Mode
 }
 
 // A Port is one way out of the machine. It lasts from one attempt to the next.
@@ -51,7 +51,7 @@ func (p *Port) Down() bool { return p.down.Load() }
 // Training reports whether the port appeared so lately that a healthy link may
 // not be up yet. On a running system, an InfiniBand port has long had that time.
 func (p *Port) Training() bool {
-	return time.Since(p.foundAt) < trainingTime && (!p.cfg.Preserve || p.LinkLayer == smc.Ethernet)
+	return time.Since(p.foundAt) < trainingTime && (!p.cfg.InService || p.LinkLayer == smc.Ethernet)
 }
 
 // Seed tells this node's jitter from its neighbours'.

@@ -37,3 +37,13 @@ func SuffixMayEnrol(u *url.URL, hasETag, hasDate bool) bool {
 }
 
 func route(u *url.URL) string { return path.Base(path.Dir(u.Path)) }
+
+// AnswersOnlyIn reports whether a boot loader's folder is that of Warewulf's web
+// server, which would take /grub/grub.cfg for the name of a new node.
+func AnswersOnlyIn(folder *url.URL) bool {
+	return strings.HasPrefix(folder.Scheme, "http") && folder.Path == "/efiboot/"
+}
+
+// HasOneGRUBConfig reports whether a boot loader's folder is Warewulf's, whose
+// grub.cfg is meant for every build of GRUB, wherever that would look.
+func HasOneGRUBConfig(folder *url.URL) bool { return path.Base(folder.Path) == "warewulf" }

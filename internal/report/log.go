@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"strings"
 	"sync"
 
 	"github.com/ibboot/ibboot/internal/text"
@@ -53,6 +54,9 @@ func (l Lines) Warnf(format string, args ...any) {
 	l.Printf("%s: %s", Warning, fmt.Sprintf(format, args...))
 }
 
+// Echo passes on a line of a config's own.
+func (l Lines) Echo(line string) { l.Printf("%s", line) }
+
 // An Event is one line of the log. Its text holds no control characters.
 type Event struct {
 	Port    string
@@ -61,6 +65,7 @@ type Event struct {
 	Text    string
 	Fault   *Fault // set if the event reports one
 	Cleared *Fault // set if the event reports the end of one
+	Warning *Fault // set at that level. Most have only a cause
 
 	Place  Place
 	Code   string // of the fault that the event is about, if any
@@ -90,7 +95,13 @@ func (s *Status) Printf(format string, args ...any) {
 
 // Warnf logs something that is amiss, but does not stop the boot.
 func (s *Status) Warnf(format string, args ...any) {
-	s.add(Event{Stage: s.Stage(), Level: Warning, Text: string(Warning) + ": " + text.Line(fmt.Sprintf(format, args...))})
+	s.WarnOf(&Fault{Cause: text.Line(fmt.Sprintf(format, args...))})
+}
+
+// WarnOf logs a warning that has a code and advice of its own.
+func (s *Status) WarnOf(f *Fault) {
+	line := strings.Join(append([]string{string(Warning) + ": " + f.Cause}, f.Next...), "; ")
+	s.add(Event{Stage: s.Stage(), Level: Warning, Text: line, Warning: f})
 }
 
 // Echo logs a line of the config's own.

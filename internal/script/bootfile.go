@@ -5,13 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"path"
 	"slices"
-	"strings"
 
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
+	"github.com/ibboot/ibboot/internal/provisioner"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/script/ipxe"
@@ -45,20 +44,13 @@ func (h *host) getBootFile(ctx context.Context) (*payload.File, error) {
 		return nil, err
 	}
 	file, err := h.GetBootFile(ctx, u)
-	switch err = h.abortIfUntrusted(err); { // a script may have led here, through an iPXE binary
+	switch err = h.abortIfUnsafe(err); { // a script may have led here, through an iPXE binary
 	case env.Aborted(err) || !errors.Is(err, fetch.ErrNotFound):
 		return file, err
-	case isXCATLink(u):
+	case provisioner.IsXCATLink(u):
 		return nil, fmt.Errorf("%s is missing, which is how xCAT sends a node to its disk: %w", fetch.Redact(u), env.ErrLocalDisk)
 	}
 	return nil, deadEnd{err}
-}
-
-// isXCATLink reports whether u is the link to GRUB that xCAT makes for one node.
-// xCAT deletes it for "nodeset boot", and the firmware then goes on to the disk.
-func isXCATLink(u *url.URL) bool {
-	folder, name := path.Split(path.Clean(u.Path))
-	return u.Scheme == "tftp" && folder == "/boot/grub2/" && strings.HasPrefix(name, "grub2-")
 }
 
 // firmwareOnly are the kinds of boot file that firmware may start, or pass over,

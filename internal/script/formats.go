@@ -53,7 +53,7 @@ func (h *host) formatOf(file *payload.File, isBootFile bool) (format, error) {
 func (h *host) start(ctx context.Context, entry payload.Entry, node env.Node, isBootFile bool) error {
 	f, err := h.formatOf(entry.Kernel, isBootFile)
 	if err != nil {
-		return h.abortIfUntrusted(err)
+		return h.abortIfUnsafe(err)
 	}
 	const maxDepth = 8
 	if h.depth == maxDepth {
@@ -62,12 +62,12 @@ func (h *host) start(ctx context.Context, entry payload.Entry, node env.Node, is
 	}
 	h.depth++
 	defer func() { h.depth-- }()
-	return h.abortIfUntrusted(f.run(ctx, h.env(node), entry))
+	return h.abortIfUnsafe(f.run(ctx, h.env(node), entry))
 }
 
 func (h *host) CanBoot(file *payload.File) error {
 	_, err := h.formatOf(file, false)
-	return h.abortIfUntrusted(err)
+	return h.abortIfUnsafe(err)
 }
 
 func (h *host) Boot(ctx context.Context, entry payload.Entry, node env.Node) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
+	"github.com/ibboot/ibboot/internal/provisioner"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/script/grub"
@@ -41,7 +42,7 @@ func (h *host) runShim(ctx context.Context, e env.Env, entry payload.Entry) erro
 	}
 	for _, u := range secondStages(shim.URL, e.Node.Arch) {
 		file, err := h.GetLoader(ctx, u)
-		if err = h.abortIfUntrusted(err); e.Absent(err) {
+		if err = h.abortIfUnsafe(err); e.Absent(err) {
 			continue
 		} else if err != nil {
 			return env.SearchError("shim's second stage", err)
@@ -49,7 +50,7 @@ func (h *host) runShim(ctx context.Context, e env.Env, entry payload.Entry) erro
 		defer h.close(file)
 		return h.start(ctx, payload.Entry{Kernel: file}, e.Node, false)
 	}
-	e.Logf("warning: there is no GRUB beside %s; looking for its config all the same", fetch.Redact(shim.URL))
+	e.Log.Warnf("there is no GRUB beside %s; looking for its config all the same", fetch.Redact(shim.URL))
 	return h.runGRUB(ctx, e, entry)
 }
 
@@ -71,12 +72,12 @@ func (h *host) runGRUB(ctx context.Context, e env.Env, entry payload.Entry) erro
 	if binary.ScriptOnly { // it came without a signature
 		loader.Unsigned = unsignedScript(binary)
 	}
-	if answersOnlyBeside(binary.URL) && strings.HasPrefix(build.Prefix, "/") {
+	if provisioner.AnswersOnlyIn(env.FolderOf(binary.URL)) && strings.HasPrefix(build.Prefix, "/") {
 		loader.Prefix = ""
 	}
 	var tried []*url.URL
 	if readable {
-		e.Logf("%s is %v; its dialect is %v", fetch.Redact(binary.URL), sniff.GRUB, loader.Dialect)
+		e.Log.Printf("%s is %v; its dialect is %v", fetch.Redact(binary.URL), sniff.GRUB, loader.Dialect)
 		err := grub.RunLoader(ctx, e, loader)
 		none, foundNone := err.(*grub.NoConfigError) //nolint:errorlint // one from a GRUB that this one has started is a fault
 		if !foundNone {
@@ -98,7 +99,7 @@ func (h *host) runGRUB(ctx context.Context, e env.Env, entry payload.Entry) erro
 				return err
 			}
 		}
-		e.Logf("GRUB config %s", fetch.Redact(u))
+		e.Log.Printf("GRUB config %s", fetch.Redact(u))
 		return grub.Run(ctx, e, grub.Start{Config: file, LoaderDir: env.FolderOf(binary.URL), Dialect: loader.Dialect})
 	}
 	// Cobbler, Foreman and Ironic write a pxelinux config for the node too.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ibboot/ibboot/internal/provisioner"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/script/grub"
 )
@@ -32,12 +33,6 @@ func secondStages(shim *url.URL, arch string) (urls []*url.URL) {
 	return urls
 }
 
-// answersOnlyBeside reports whether a loader comes from Warewulf's web server, which
-// would take /grub/grub.cfg for the name of a new node.
-func answersOnlyBeside(loader *url.URL) bool {
-	return byHTTP(loader) && env.FolderOf(loader).Path == "/efiboot/"
-}
-
 // guesses lists where a config may be that a GRUB has not asked for.
 //
 // A grub.cfg that this build would never read is there for another loader, and may
@@ -58,8 +53,8 @@ func guesses(loader *url.URL, readable bool, tried []*url.URL, node env.Node) (u
 		add(env.FolderOf(u), grub.NodeNames(node)...)
 	}
 	add(beside, grub.NodeNames(node)...)
-	// Warewulf writes one config for every build. A plan from local files does not know the server's root.
-	if !readable || path.Base(beside.Path) == "warewulf" || beside.Scheme == "file" {
+	// A plan from local files does not know the server's root.
+	if !readable || provisioner.HasOneGRUBConfig(beside) || beside.Scheme == "file" {
 		add(beside, all...)
 	}
 	if !readable && beside.Scheme == "tftp" {

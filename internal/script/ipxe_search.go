@@ -34,7 +34,7 @@ func (h *host) runIPXEShim(ctx context.Context, e env.Env, entry payload.Entry) 
 		u.Path = shimSuffix.ReplaceAllString(shim.URL.Path, "$1")
 	}
 	file, err := h.GetLoader(ctx, u)
-	if err = h.abortIfUntrusted(err); e.Absent(err) {
+	if err = h.abortIfUnsafe(err); e.Absent(err) {
 		return deadEnd{withURL(shim, fmt.Errorf("the file is %v, and %w: tried %s", sniff.IPXEShim, errNoIPXE, fetch.Redact(u)))}
 	} else if err != nil {
 		return env.SearchError("shim's second stage", err)
@@ -68,7 +68,7 @@ func (h *host) ownScript(ctx context.Context, e env.Env, binary *payload.File, b
 	if builtIn == "" {
 		return h.findAutoexec(ctx, e, binary)
 	}
-	e.Logf("%s is %v; running the script that is built into it", fetch.Redact(binary.URL), sniff.IPXE)
+	e.Log.Printf("%s is %v; running the script that is built into it", fetch.Redact(binary.URL), sniff.IPXE)
 	script, err := payload.FromBytes("iPXE's script", []byte(builtIn))
 	if err == nil && sniff.ReadAutoexec(binary, binary.Size()) == sniff.AutoexecBoth {
 		script.URL = binary.URL // from 2.0 on, relative names start in the binary's folder
@@ -89,7 +89,7 @@ func (h *host) findAutoexec(ctx context.Context, e env.Env, binary *payload.File
 		case file.Size() == 0: // iPXE drops it, and looks no further
 			return nil, file.Close()
 		}
-		e.Logf("%s is %v; running %s", fetch.Redact(binary.URL), sniff.IPXE, fetch.Redact(u))
+		e.Log.Printf("%s is %v; running %s", fetch.Redact(binary.URL), sniff.IPXE, fetch.Redact(u))
 		return file, nil
 	}
 	return nil, nil

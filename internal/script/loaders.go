@@ -10,6 +10,7 @@ import (
 	"github.com/ibboot/ibboot/internal/linux/cmdline"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
+	"github.com/ibboot/ibboot/internal/provisioner"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/script/pxelinux"
@@ -33,10 +34,6 @@ func runPXELINUX(ctx context.Context, e env.Env, entry payload.Entry) error {
 	return err
 }
 
-// otherClasses are the user classes that xCAT, Grendel, Tinkerbell and Pixiecore
-// give their scripts to.
-var otherClasses = []string{"xNBA", "grendel", "Tinkerbell", "pixiecore"}
-
 // runIPXEBinary does what an iPXE binary would. It runs a script that it is given
 // as its initrd or its arguments, which is how Foreman reaches iPXE from
 // pxelinux. Otherwise it runs the script that is built into it, or else its
@@ -58,7 +55,7 @@ func (h *host) runIPXEBinary(ctx context.Context, e env.Env, entry payload.Entry
 	}
 	h.inGivenScript = true
 	defer func() { h.inGivenScript = false }()
-	e.Logf("the kernel is %v; running the script that it is given", sniff.IPXE)
+	e.Log.Printf("the kernel is %v; running the script that it is given", sniff.IPXE)
 	if len(entry.Initrds) > 0 {
 		return h.Boot(ctx, payload.Entry{Kernel: entry.Initrds[0].File}, e.Node)
 	}
@@ -110,10 +107,10 @@ func (h *host) askAsOtherClasses(ctx context.Context, binary *payload.File) erro
 	}
 	h.askedAsOthers = true // the next file may be an iPXE binary too
 	err = unsupportedLoader(binary)
-	for _, class := range otherClasses {
-		h.Pacing.Logf("the boot file is %v; asking again as %s", sniff.IPXE, class)
+	for _, class := range provisioner.UserClasses() {
+		h.Status.Printf("the boot file is %v; asking again as %s", sniff.IPXE, class)
 		if askErr := h.Network.DHCP(ctx, env.DHCPRequest{UserClass: class}); askErr != nil {
-			h.Pacing.Logf("warning: %v", askErr)
+			h.Status.Warnf("%v", askErr)
 		} else if name, nameErr := h.Network.BootFile(); nameErr == nil && name != first {
 			err = h.runBootFile(ctx)
 		}

@@ -42,7 +42,7 @@ func (h *host) runEitherPlatform(ctx context.Context) error {
 	if !isDeadEnd(biosErr) || ctx.Err() != nil {
 		return biosErr
 	}
-	h.Pacing.Logf("as BIOS, %s; asking as UEFI", text.OneLine(biosErr))
+	h.Status.Printf("as BIOS, %s; asking as UEFI", text.OneLine(biosErr))
 	if err := h.askAs(ctx, env.EFI); err != nil {
 		return fmt.Errorf("%w; as UEFI, %s", biosErr, text.OneLine(err))
 	}
@@ -65,14 +65,14 @@ func (h *host) runEitherPlatform(ctx context.Context) error {
 
 	// A server that was still starting may have had nothing for anyone a moment
 	// ago. Now that it has something, BIOS has another try.
-	h.Pacing.Logf("UEFI is served; making sure that BIOS still has nothing to boot")
+	h.Status.Printf("UEFI is served; making sure that BIOS still has nothing to boot")
 	if err := h.askAs(ctx, env.BIOS); err != nil {
 		return err
 	}
 	if biosErr = h.runBootFile(ctx); !isDeadEnd(biosErr) {
 		return biosErr
 	}
-	h.Pacing.Logf("booting as UEFI, which ibboot.platform=efi does at once")
+	h.Status.Printf("booting as UEFI, which ibboot.platform=efi does at once")
 	if err := h.askAs(ctx, env.EFI); err != nil {
 		return err
 	}

@@ -9,37 +9,48 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"time"
 
 	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/fetch/trust"
+	"github.com/ibboot/ibboot/internal/mode"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/report"
+	"github.com/ibboot/ibboot/internal/retry"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/script/grub"
 )
 
 // Config is what one attempt gives to the site's config.
 type Config struct {
+	Options
 	// Node lacks its first link, which Network describes. It has a platform only
 	// if that is fixed.
 	Node      env.Node
 	Network   Network
 	Downloads *fetch.Downloader
 	// Load takes the entry that the config ends in. Its files stay the config's.
-	Load     func(context.Context, payload.Entry) error
+	Load   func(context.Context, payload.Entry) error
+	Status *report.Status
+	Seed   retry.Seed
+	// OtherPortReady and ShouldYield are as in env.PacerConfig.
+	OtherPortReady func() bool
+	ShouldYield    func(wasted time.Duration) bool
+	// OthersFirst makes the port yield rather than boot as UEFI, since another
+	// port may have something to boot as BIOS.
+	OthersFirst bool
+}
+
+// Options are the same for every attempt.
+type Options struct {
+	mode.Mode
 	Terminal Terminal // nil if there is none
-	Pacing   env.PacerConfig
-	// Waiting is as in env.Env.
-	Waiting func(why error) (done func())
-	Locked  bool
+	Locked   bool
 	// AskAgain lets DHCP be asked under other user classes.
 	AskAgain bool
 	// MayAskAsUEFI lets DHCP be asked as UEFI, if BIOS has nothing to boot.
 	MayAskAsUEFI bool
-	// OthersFirst makes the port yield rather than boot as UEFI, since another
-	// port may have something to boot as BIOS.
-	OthersFirst bool
 	// SkipDenied lets a search for a config go on past "access denied".
 	SkipDenied bool
 	// GRUB, unless it is zero, overrides what a binary says of its dialect.
@@ -79,7 +90,9 @@ func Run(ctx context.Context, cfg Config) error {
 }
 
 func runOnce(ctx context.Context, cfg Config) error {
-	h := &host{Config: cfg, Downloader: cfg.Downloads, pacer: env.NewPacer(cfg.Pacing)}
+	h := &host{Config: cfg, Downloader: cfg.Downloads, pacer: env.NewPacer(env.PacerConfig{
+		Mode: cfg.Mode, Seed: cfg.Seed, Log: cfg.Status, Caught: cfg.Status.Caught, OtherPortReady: cfg.OtherPortReady, ShouldYield: cfg.ShouldYield,
+	})}
 	if cfg.MayAskAsUEFI && !h.node().UEFI() {
 		return h.runEitherPlatform(ctx)
 	}
@@ -108,21 +121,26 @@ func (h *host) node() env.Node {
 
 func (h *host) env(node env.Node) env.Env {
 	return env.Env{
-		Node: node, Host: h, Console: h.Terminal, Logf: h.Pacing.Logf, Pacer: h.pacer, NoWait: h.Pacing.NoWait, Locked: h.Locked,
-		SkipDenied: h.SkipDenied, Waiting: h.Waiting,
+		Mode: h.Mode, Node: node, Host: h, Console: h.Terminal, Log: h.Status, Pacer: h.pacer, Locked: h.Locked,
+		SkipDenied: h.SkipDenied, Waiting: h.waiting,
 	}
+}
+
+func (h *host) waiting(why error) (done func()) {
+	h.Status.Wait(report.Script, report.Explain(why))
+	return func() { h.Status.ClearWait(report.Script) }
 }
 
 // close only warns, since a kernel may be loaded by now.
 func (h *host) close(file *payload.File) {
 	if err := file.Close(); err != nil {
-		h.Pacing.Logf("warning: %v", err)
+		h.Status.Warnf("%v", err)
 	}
 }
 
 func (h *host) Fetch(ctx context.Context, r env.Request) (*payload.File, error) {
 	file, err := h.Get(ctx, r.URL, r.Request)
-	return file, h.abortIfUntrusted(err)
+	return file, h.abortIfUnsafe(err)
 }
 
 // Verify is imgverify, whose failure a script may catch in an image without
@@ -132,13 +150,13 @@ func (h *host) Verify(ctx context.Context, file, signature *payload.File, signer
 	if err != nil && h.Locked {
 		return env.Abort(err)
 	}
-	return h.abortIfUntrusted(err)
+	return h.abortIfUnsafe(err)
 }
 
-// abortIfUntrusted keeps a config from catching an error that is no fault of its
+// abortIfUnsafe keeps a config from catching an error that is no fault of its
 // entry, which must not steer it into its fallback. That is a file that has
 // changed or may be a bad copy, and in an image with keys a failed signature or pin.
-func (h *host) abortIfUntrusted(err error) error {
+func (h *host) abortIfUnsafe(err error) error {
 	if err = h.SuspectCopies(err); errs.Has[*fetch.RestartError](err) {
 		return env.Abort(err)
 	}

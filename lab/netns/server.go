@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// patience bounds waits that take milliseconds on an idle machine.
-const patience = time.Minute
+// timeout bounds waits that take milliseconds on an idle machine.
+const timeout = time.Minute
 
 // A Server is a daemon in a namespace. It is stopped when the test ends, and if
 // the test failed, the end of its log is shown.
@@ -153,7 +153,7 @@ func (s *Server) end(signal os.Signal) {
 	}
 	select {
 	case <-s.exited:
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		s.n.t.Errorf("%s would not stop, and was killed: %v", s.args[0], s.cmd.Process.Kill())
 	}
 	s.cmd = nil
@@ -172,13 +172,13 @@ func (s *Server) Log() string {
 // Await waits until the log holds text.
 func (s *Server) Await(text string) {
 	s.n.t.Helper()
-	for limit := time.After(patience); !strings.Contains(s.Log(), text); {
+	for limit := time.After(timeout); !strings.Contains(s.Log(), text); {
 		select {
 		case err := <-s.exited:
 			s.cmd = nil
 			s.n.t.Fatalf("%s ended before it said %q: %v", s.args[0], text, err)
 		case <-limit:
-			s.n.t.Fatalf("%s did not say %q within %v", s.args[0], text, patience)
+			s.n.t.Fatalf("%s did not say %q within %v", s.args[0], text, timeout)
 		case <-time.After(5 * time.Millisecond):
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/ibboot/ibboot/internal/handoff"
 	"github.com/ibboot/ibboot/internal/lease/dhcp"
 	"github.com/ibboot/ibboot/internal/linux/netif"
+	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
@@ -96,7 +97,7 @@ func configure(ctx context.Context, r request, identity dhcp.Identity, logf func
 		}
 	}
 	lease.MTU = cmp.Or(r.mtu, lease.MTU)
-	if _, err := netif.Apply(r.device, lease.Settings, netif.Options{Logf: logf}); err != nil {
+	if _, err := netif.Apply(r.device, lease.Settings, netif.Options{Log: report.Lines(func(line string) { logf("%s", line) })}); err != nil {
 		return err
 	}
 	host := r.hostName(lease)

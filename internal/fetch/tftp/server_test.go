@@ -49,19 +49,19 @@ type server struct {
 }
 
 // get fetches s's file, and returns what arrived and what was logged.
-func (s server) get(t *testing.T, patience time.Duration) (got []byte, log string, err error) {
+func (s server) get(t *testing.T, timeout time.Duration) (got []byte, log string, err error) {
 	var out bytes.Buffer
 	err = Get(t.Context(), Request{
-		Server: s.start(t), Name: "file", Timeout: patience,
+		Server: s.start(t), Name: "file", Timeout: timeout,
 		Begin: func(int64) (io.Writer, error) { out.Reset(); return &out, nil },
 		Log:   report.Lines(func(line string) { log += line + "\n" }),
 	})
 	return out.Bytes(), log, err
 }
 
-func (s server) delivers(t *testing.T, patience time.Duration) (log string) {
+func (s server) delivers(t *testing.T, timeout time.Duration) (log string) {
 	t.Helper()
-	got, log, err := s.get(t, patience)
+	got, log, err := s.get(t, timeout)
 	if err != nil || !bytes.Equal(got, s.file) {
 		t.Fatalf("got %d bytes that are not the %d served: %v\n%s", len(got), len(s.file), err, log)
 	}

@@ -157,11 +157,11 @@ func TestLessIsAskedForWhenAServerCannotCope(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c.file = noise(t, 200000)
-			patience := time.Minute
+			timeout := time.Minute
 			if name == "silence" || name == "a narrow path" {
-				patience = time.Second
+				timeout = time.Second
 			}
-			if log := c.delivers(t, patience); !strings.Contains(log, c.logged) {
+			if log := c.delivers(t, timeout); !strings.Contains(log, c.logged) {
 				t.Errorf("the log lacks %q:\n%s", c.logged, log)
 			}
 		})

@@ -4,13 +4,14 @@ import (
 	"fmt"
 
 	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
 const twoStage = "boot in two stages: a small initrd that downloads the root file system (docs/kexec.md)"
 
 // choose says which path is to meet a demand, or why none can.
-func (m machine) choose(d demand, logf Logf) (direct bool, err error) {
+func (m machine) choose(d demand, log report.Logger) (direct bool, err error) {
 	tooLarge := m.checkFile(d)
 	switch {
 	case m.mode == File && tooLarge != nil:
@@ -20,7 +21,7 @@ func (m machine) choose(d demand, logf Logf) (direct bool, err error) {
 		}
 		return false, tooLarge
 	case m.mode == Direct || tooLarge != nil:
-		return m.needDirect(d, tooLarge, logf)
+		return m.needDirect(d, tooLarge, log)
 	}
 
 	harm := m.harmOfFile(d)
@@ -28,13 +29,13 @@ func (m machine) choose(d demand, logf Logf) (direct bool, err error) {
 		return false, nil
 	}
 	if barred := m.barred(); barred != nil {
-		logf("warning: %s; %s, which would avoid that", harm, barred.Reason)
+		log.Warnf("%s; %s, which would avoid that", harm, barred.Reason)
 	} else if err := m.checkDirect(d); err != nil {
-		logf("warning: %s; kexec=direct cannot be used, since %v", harm, err)
+		log.Warnf("%s; kexec=direct cannot be used, since %v", harm, err)
 	} else if m.mode == File {
-		logf("warning: %s; set kexec=auto to avoid that", harm)
+		log.Warnf("%s; set kexec=auto to avoid that", harm)
 	} else {
-		logf("using kexec=direct, since %s", harm)
+		log.Printf("using kexec=direct, since %s", harm)
 		return true, nil
 	}
 	return false, nil
@@ -42,7 +43,7 @@ func (m machine) choose(d demand, logf Logf) (direct bool, err error) {
 
 // needDirect is choose where only the direct path will do. tooLarge is why
 // kexec_file_load will not, or nil.
-func (m machine) needDirect(d demand, tooLarge *payload.TooLargeError, logf Logf) (direct bool, err error) {
+func (m machine) needDirect(d demand, tooLarge *payload.TooLargeError, log report.Logger) (direct bool, err error) {
 	if barred := m.barred(); barred != nil && tooLarge != nil {
 		tooLarge.Next = barred.Reason + ", which takes larger images; " + twoStage
 		return false, tooLarge
@@ -54,7 +55,7 @@ func (m machine) needDirect(d demand, tooLarge *payload.TooLargeError, logf Logf
 		return false, err
 	}
 	if m.mode == Auto {
-		logf("using kexec=direct, which Secure Boot would forbid, since %v", tooLarge)
+		log.Printf("using kexec=direct, which Secure Boot would forbid, since %v", tooLarge)
 	}
 	return true, nil
 }

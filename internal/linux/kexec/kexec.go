@@ -23,6 +23,7 @@ import (
 	"github.com/ibboot/ibboot/internal/linux/sysfs"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
+	"github.com/ibboot/ibboot/internal/report"
 )
 
 // A Mode chooses the system call that loads a kernel.
@@ -48,9 +49,6 @@ func ParseMode(s string) (Mode, error) {
 	return "", fmt.Errorf("the kexec mode %q is not auto, file or direct", s)
 }
 
-// A Logf is given warnings, and the reason for a path that was not asked for.
-type Logf = func(format string, args ...any)
-
 // A Loader loads kernels on this machine.
 type Loader struct {
 	Mode
@@ -61,18 +59,18 @@ type Loader struct {
 // Check returns the error that Load would, as far as that can be known without
 // the system call: a *NotKernelError, a *payload.TooLargeError or a
 // *RefusedError. It needs no privilege.
-func (l Loader) Check(e payload.Entry, logf Logf) error { return l.thisMachine().check(e, logf) }
+func (l Loader) Check(e payload.Entry, log report.Logger) error { return l.thisMachine().check(e, log) }
 
 // CheckFor is Check for another machine, of which only the architecture is
 // known, as GOARCH spells it.
-func (mode Mode) CheckFor(arch string, e payload.Entry, logf Logf) error {
-	return anyMachine(mode, arch).check(e, logf)
+func (mode Mode) CheckFor(arch string, e payload.Entry, log report.Logger) error {
+	return anyMachine(mode, arch).check(e, log)
 }
 
 // Load checks e and stages it for Jump. The entry's files stay the caller's,
 // and may be closed at once.
-func (l Loader) Load(ctx context.Context, e payload.Entry, logf Logf) error {
-	return l.thisMachine().load(ctx, e, logf)
+func (l Loader) Load(ctx context.Context, e payload.Entry, log report.Logger) error {
+	return l.thisMachine().load(ctx, e, log)
 }
 
 // Jump starts the kernel that Load staged. It returns only if that fails.
@@ -143,12 +141,12 @@ type checked struct {
 	direct bool
 }
 
-func (m machine) check(e payload.Entry, logf Logf) error {
-	return m.prepare(context.Background(), e, logf, func(checked) error { return nil })
+func (m machine) check(e payload.Entry, log report.Logger) error {
+	return m.prepare(context.Background(), e, log, func(checked) error { return nil })
 }
 
 // prepare checks e, and calls use with the outcome.
-func (m machine) prepare(ctx context.Context, e payload.Entry, logf Logf, use func(checked) error) (err error) {
+func (m machine) prepare(ctx context.Context, e payload.Entry, log report.Logger, use func(checked) error) (err error) {
 	if e.Kernel == nil {
 		return errors.New("there is no kernel to boot")
 	}
@@ -180,7 +178,7 @@ func (m machine) prepare(ctx context.Context, e payload.Entry, logf Logf, use fu
 		return err
 	}
 	d := entryDemand(info, initrdSize)
-	direct, err := m.choose(d, logf)
+	direct, err := m.choose(d, log)
 	if err != nil {
 		return err
 	}
@@ -215,15 +213,15 @@ func checkCmdline(cmdline string, kernel sniff.Info) error {
 	return nil
 }
 
-func (m machine) load(ctx context.Context, e payload.Entry, logf Logf) error {
-	return m.prepare(ctx, e, logf, func(c checked) error {
+func (m machine) load(ctx context.Context, e payload.Entry, log report.Logger) error {
+	return m.prepare(ctx, e, log, func(c checked) error {
 		if c.direct {
 			err := m.loadMapped(ctx, c)
 			failed := errs.Has[*RefusedError](err) || errs.Has[*payload.TooLargeError](err)
 			if m.mode != Auto || !failed || m.checkFile(c.demand) != nil {
 				return err
 			}
-			logf("warning: using kexec_file_load after all, since %v", err)
+			log.Warnf("using kexec_file_load after all, since %v", err)
 			return m.loadFiles(ctx, c)
 		}
 		err := m.loadFiles(ctx, c)
@@ -233,7 +231,7 @@ func (m machine) load(ctx context.Context, e payload.Entry, logf Logf) error {
 		if barred := m.barred(); barred != nil {
 			return withoutDirect(err, barred)
 		}
-		logf("using kexec=direct, since %v", err)
+		log.Printf("using kexec=direct, since %v", err)
 		return m.loadMapped(ctx, c)
 	})
 }

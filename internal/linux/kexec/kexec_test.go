@@ -20,6 +20,7 @@ import (
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/payload/sniff/sample"
+	"github.com/ibboot/ibboot/internal/report"
 )
 
 const mib, gib = 1 << 20, 1 << 30
@@ -121,7 +122,7 @@ func TestLoadPassesTheRightBytes(t *testing.T) {
 			}
 			// A script may try again with the same files.
 			for _, m.mode = range []Mode{Direct, Auto, File, Direct} {
-				must(t, errors.Join(m.load(t.Context(), e, t.Logf), m.mode.CheckFor(c.arch, e, t.Logf)))
+				must(t, errors.Join(m.load(t.Context(), e, report.Lines(nil)), m.mode.CheckFor(c.arch, e, report.Lines(nil))))
 			}
 			if loads != 4 {
 				t.Errorf("%d loads, want 4", loads)
@@ -150,7 +151,7 @@ func TestNotAKernel(t *testing.T) {
 		{sample.Zboot("gzip", gzipped(t, packed)), sniff.Kernel, "packed twice"},
 		{sample.Zboot("gzip", gzipped(t, []byte("words"))), sniff.Text, "words"},
 	} {
-		err := Auto.CheckFor("arm64", payload.Entry{Kernel: file(t, c.file)}, t.Logf)
+		err := Auto.CheckFor("arm64", payload.Entry{Kernel: file(t, c.file)}, report.Lines(nil))
 		if e, ok := errors.AsType[*NotKernelError](err); !ok || e.Kind != c.kind || !strings.Contains(e.Error(), c.says) {
 			t.Errorf("got %v; want %s, with %q", err, c.kind, c.says)
 		}
@@ -160,7 +161,7 @@ func TestNotAKernel(t *testing.T) {
 func TestScriptOnlyIsNeverUnpacked(t *testing.T) {
 	f := file(t, gzipped(t, sample.Image()))
 	f.ScriptOnly = true
-	if err := Auto.CheckFor("arm64", payload.Entry{Kernel: f}, t.Logf); !errors.Is(err, payload.ErrScriptOnly) {
+	if err := Auto.CheckFor("arm64", payload.Entry{Kernel: f}, report.Lines(nil)); !errors.Is(err, payload.ErrScriptOnly) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -170,7 +171,7 @@ func TestCancelledLoadStagesNothing(t *testing.T) {
 	cancel()
 	for arch, kernel := range map[string][]byte{"amd64": sample.BzImage(), "arm64": gzipped(t, sample.Image())} {
 		for _, mode := range []Mode{File, Direct} {
-			if err := anyMachine(mode, arch).load(ctx, payload.Entry{Kernel: file(t, kernel)}, t.Logf); !errors.Is(err, context.Canceled) {
+			if err := anyMachine(mode, arch).load(ctx, payload.Entry{Kernel: file(t, kernel)}, report.Lines(nil)); !errors.Is(err, context.Canceled) {
 				t.Errorf("%s, %s: got %v", arch, mode, err)
 			}
 		}
@@ -188,7 +189,7 @@ func wantTooLarge(t *testing.T, err error, says string) {
 
 func TestCommandLine(t *testing.T) {
 	check := func(arch string, kernel []byte, cmdline string) error {
-		return Auto.CheckFor(arch, payload.Entry{Kernel: file(t, kernel), Cmdline: cmdline}, t.Logf)
+		return Auto.CheckFor(arch, payload.Entry{Kernel: file(t, kernel), Cmdline: cmdline}, report.Lines(nil))
 	}
 	wantTooLarge(t, check("amd64", sample.BzImage(), strings.Repeat("x", 2016)), "")
 	wantTooLarge(t, check("amd64", sample.BzImage(), strings.Repeat("x", 2017)), "2016 bytes")

@@ -9,6 +9,7 @@ import (
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/initrd"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
+	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
@@ -86,7 +87,7 @@ func (m machine) checkSize(what string, size int64) error {
 	if size < smallestKernel { // a script must be able to run where no kernel can be loaded
 		return nil
 	}
-	_, err := m.choose(demand{what: what, largest: size, download: size, read: size, staged: size}, func(string, ...any) {})
+	_, err := m.choose(demand{what: what, largest: size, download: size, read: size, staged: size}, report.Lines(nil))
 	return err
 }
 

@@ -117,7 +117,7 @@ func tryLoad(t *testing.T, m machine, initrd int64, fileErr error) (calls, words
 		return nil
 	}
 	e := payload.Entry{Kernel: file(t, sample.BzImage()), Initrds: []payload.Initrd{{File: hollow(t, initrd)}}}
-	err := m.load(t.Context(), e, func(format string, args ...any) { words += fmt.Sprintf(format, args...) })
+	err := m.load(t.Context(), e, report.Lines(func(line string) { words += line }))
 	return strings.TrimSpace(calls), words + verdict(err)
 }
 
@@ -164,7 +164,7 @@ func TestChoiceOfPath(t *testing.T) {
 	} {
 		e := entryDemand(sampleKernel(t), c.initrd)
 		path, words := "", ""
-		direct, err := c.on.choose(e, func(format string, args ...any) { words += fmt.Sprintf(format, args...) })
+		direct, err := c.on.choose(e, report.Lines(func(line string) { words += line }))
 		if err == nil {
 			path = map[bool]string{false: "file", true: "direct"}[direct]
 		}
@@ -209,7 +209,7 @@ func TestAutoGoesBackWhenTheDirectPathFails(t *testing.T) {
 			c.on.fileLoad = func(_, _ *os.File, _ string) error { back = true; return nil }
 			c.on.directLoad = func(context.Context, []byte, []byte, string) error { return failure }
 			e := payload.Entry{Kernel: file(t, sample.BzImage()), Initrds: []payload.Initrd{{File: hollow(t, c.initrd)}}}
-			if err := c.on.load(t.Context(), e, t.Logf); back != c.back || (err == nil) != back {
+			if err := c.on.load(t.Context(), e, report.Lines(nil)); back != c.back || (err == nil) != back {
 				t.Errorf("%s, after %v: kexec_file_load is called: %t, and the error is %v", name, failure, back, err)
 			}
 		}
@@ -230,7 +230,7 @@ func TestRulesHoldOnAnyMachine(t *testing.T) {
 		release, free := []string{"5.15", "6.1", "6.16"}[random.IntN(3)], random.Int64N(ram+1)
 		choose := func(m machine) (bool, error) {
 			m.free = func() int64 { return free - size } // after the download
-			return m.choose(entryDemand(kernel, size), func(string, ...any) {})
+			return m.choose(entryDemand(kernel, size), report.Lines(nil))
 		}
 		_, fileErr := choose(node(File, release, ram, free))
 		for _, mode := range []Mode{Auto, File, Direct} {
@@ -260,8 +260,8 @@ func TestMemoryNeededIsWhatALoadAsksFor(t *testing.T) {
 		need, err := mode.MemoryNeeded(e)
 		must(t, err)
 		left := need - initrd - e.Kernel.Size()
-		must(t, node(mode, "6.1", gib, left).check(e, t.Logf))
-		if !errs.Has[*payload.TooLargeError](node(mode, "6.1", gib, left-1).check(e, t.Logf)) {
+		must(t, node(mode, "6.1", gib, left).check(e, report.Lines(nil)))
+		if !errs.Has[*payload.TooLargeError](node(mode, "6.1", gib, left-1).check(e, report.Lines(nil))) {
 			t.Errorf("%s: a byte less than %d is enough", mode, need)
 		}
 	}
@@ -280,7 +280,7 @@ func TestATmpfsThatIsTooSmallIsRefused(t *testing.T) {
 		{5 * gib, "root=initramfs", ""},
 	} {
 		e := payload.Entry{Kernel: file(t, sample.BzImage()), Initrds: []payload.Initrd{{File: hollow(t, c.initrd)}}, Cmdline: c.cmdline}
-		if words := verdict(node(Direct, "6.1", 12*gib, 7*gib).check(e, t.Logf)); !says(words, c.says) {
+		if words := verdict(node(Direct, "6.1", 12*gib, 7*gib).check(e, report.Lines(nil))); !says(words, c.says) {
 			t.Errorf("%d bytes with %q: got %q, want %q", c.initrd, c.cmdline, words, c.says)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/payload/sniff/sample"
+	"github.com/ibboot/ibboot/internal/report"
 )
 
 func packedKernels(t testing.TB, image []byte) [][]byte {
@@ -28,7 +29,7 @@ func loadOnARM(t *testing.T, kernel []byte) (loaded []byte) {
 	}
 	f, err := payload.FromBytes("test", kernel)
 	must(t, err)
-	err = m.load(t.Context(), payload.Entry{Kernel: f}, t.Logf)
+	err = m.load(t.Context(), payload.Entry{Kernel: f}, report.Lines(nil))
 	must(t, f.Close())
 	notKernel := errs.Has[*NotKernelError](err)
 	tooLarge := errs.Has[*payload.TooLargeError](err)
@@ -60,7 +61,7 @@ func TestUnpackedKernelStaysOffTheHeap(t *testing.T) {
 	e := payload.Entry{Kernel: file(t, gzipped(t, append(sample.Image(), make([]byte, size)...)))}
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	must(t, Auto.CheckFor("arm64", e, t.Logf))
+	must(t, Auto.CheckFor("arm64", e, report.Lines(nil)))
 	runtime.ReadMemStats(&after)
 	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > size/8 {
 		t.Errorf("unpacking %d bytes allocated %d", size, allocated)

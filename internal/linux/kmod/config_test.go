@@ -10,6 +10,7 @@ import (
 
 	"github.com/ibboot/ibboot/internal/linux/kmod/kmodtest"
 	"github.com/ibboot/ibboot/internal/linux/rootfs"
+	"github.com/ibboot/ibboot/internal/report"
 )
 
 func parametersIn(content string) (all []Parameter) {
@@ -73,7 +74,7 @@ func TestKernelArgumentsOverrideBuiltInParameters(t *testing.T) {
 	n := newNode(t, kmodtest.Kernel())
 	n.write(ParametersFile, Parameter{"e1000", "a=two words"}.Line()+Parameter{"e1000", "b=1"}.Line())
 	insert := n.insert
-	n.Loader = newLoader(n.root, kmodtest.Release, []string{"e1000.b=2"}, t.Logf)
+	n.Loader = newLoader(n.root, kmodtest.Release, []string{"e1000.b=2"}, report.Lines(nil))
 	n.insert = insert
 	n.write(AlwaysDir+"/site.conf", "e1000")
 	n.loads(`e1000(a="two words" b=1 b=2)`)

@@ -25,7 +25,7 @@ type Loader struct {
 	root    string
 	release string
 	args    []string
-	logf    func(format string, args ...any)
+	log     Logger
 	insert  func(module []byte, parameters string) error
 	bind    func(driver, address string) error
 
@@ -41,29 +41,35 @@ type Loader struct {
 	abandoned []*call
 }
 
+// A Logger is told of steps and warnings.
+type Logger interface {
+	Printf(format string, args ...any)
+	Warnf(format string, args ...any)
+}
+
 // NewLoader returns a Loader that takes module parameters and
 // modprobe.blacklist from the kernel's arguments, given split and unquoted. They
 // override the parameters in the image's modprobe.d.
-func NewLoader(kernelArgs []string, logf func(format string, args ...any)) *Loader {
+func NewLoader(kernelArgs []string, log Logger) *Loader {
 	release, err := sysfs.Kernel.Read("osrelease")
-	l := newLoader("/", release, kernelArgs, logf)
+	l := newLoader("/", release, kernelArgs, log)
 	l.unusable = errors.Join(err, l.unusable)
 	return l
 }
 
-func newLoader(root, release string, args []string, logf func(string, ...any)) *Loader {
+func newLoader(root, release string, args []string, log Logger) *Loader {
 	builtIn, err := builtInParameters(rootfs.Root(root))
 	if err != nil {
-		logf("warning: loading modules without their built-in parameters: %v", err)
+		log.Warnf("loading modules without their built-in parameters: %v", err)
 	}
 	l := &Loader{
-		root: root, release: release, args: append(builtIn, args...), logf: logf, insert: unix.InitModule,
+		root: root, release: release, args: append(builtIn, args...), log: log, insert: unix.InitModule,
 		seen: map[string]bool{}, failed: map[string]error{}, probes: map[string]*call{},
 	}
 	l.bind = l.bindInSysfs
 	l.walker = Walker{Warn: func(err error) {
 		if !errors.Is(err, unix.ENODEV) { // a module for another CPU
-			logf("optional module %v", err)
+			log.Printf("optional module %v", err)
 		}
 	}}
 	if l.walker.Index, l.unusable = l.open(); l.unusable != nil {
@@ -256,7 +262,7 @@ func (l *Loader) visit(ctx context.Context, m *Module) error {
 		return err
 	}
 	if parameters != "" {
-		l.logf("loading %s with %s", m.Name, text.Escape(parameters))
+		l.log.Printf("loading %s with %s", m.Name, text.Escape(parameters))
 	}
 	insert := func() error {
 		_, err := l.run(ctx, "loading "+m.Name, func() error { return explain(l.insert(data, parameters)) })

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ibboot/ibboot/internal/linux/kmod/kmodtest"
+	"github.com/ibboot/ibboot/internal/report"
 )
 
 // Devices as sysfs describes them.
@@ -43,7 +44,7 @@ func newNode(t *testing.T, modules files, args ...string) *node {
 		named[file] = content
 	}
 	named.Write(t, filepath.Join(root, "lib/modules", kmodtest.Release))
-	n := &node{Loader: newLoader(root, kmodtest.Release, args, t.Logf), t: t}
+	n := &node{Loader: newLoader(root, kmodtest.Release, args, report.Lines(nil)), t: t}
 	n.insert = func(module []byte, parameters string) error {
 		_, name, _ := strings.Cut(string(module), "\nmodule ")
 		if err := n.refuses[name]; err != nil {
@@ -198,7 +199,7 @@ func TestMissing(t *testing.T) {
 func TestImageForAnotherKernel(t *testing.T) {
 	n := newNode(t, kmodtest.Kernel())
 	n.plug(1, connectX6)
-	l := newLoader(n.root, "6.12.0", nil, t.Logf)
+	l := newLoader(n.root, "6.12.0", nil, report.Lines(nil))
 	const want = "the image's modules are for Linux 6.1.0-test, but this is 6.12.0"
 	wantError(t, l.Load(t.Context()), want)
 	if got := l.Missing(); len(got) != 1 || !strings.Contains(got[0].Cause, want) {

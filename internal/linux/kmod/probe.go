@@ -53,10 +53,10 @@ func (l *Loader) run(ctx context.Context, what string, do func() error) (*call, 
 		case <-c.done:
 			return c, c.err
 		case <-announce:
-			l.logf("still %s", what)
+			l.log.Printf("still %s", what)
 			continue
 		case <-abandon:
-			l.logf("still %s after %v; going on with any other adapter", what, abandonAfter)
+			l.log.Printf("still %s after %v; going on with any other adapter", what, abandonAfter)
 		case <-ctx.Done():
 		}
 		l.abandoned = append(l.abandoned, c)
@@ -102,7 +102,7 @@ func (l *Loader) withoutProbing(load func() error) error {
 		err = os.WriteFile(path, []byte("0"), 0)
 	}
 	if err != nil {
-		l.logf("warning: one stuck adapter may hold up the others: %v", err)
+		l.log.Warnf("one stuck adapter may hold up the others: %v", err)
 		return load()
 	}
 	return errors.Join(load(), os.WriteFile(path, was, 0))

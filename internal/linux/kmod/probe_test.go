@@ -2,7 +2,6 @@ package kmod
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -14,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ibboot/ibboot/internal/linux/kmod/kmodtest"
+	"github.com/ibboot/ibboot/internal/report"
 )
 
 const (
@@ -29,7 +29,7 @@ const (
 // It returns the order in which they were bound, and what was logged.
 func stuckNode(t *testing.T) (n *node, bound func() []string, logged *[]string) {
 	n, logged = newNode(t, kmodtest.Kernel()), new([]string)
-	n.logf = func(format string, args ...any) { *logged = append(*logged, fmt.Sprintf(format, args...)) }
+	n.log = report.Lines(func(line string) { *logged = append(*logged, line) })
 	n.plug(1, connectX6)
 	n.plug(2, connectX6)
 	n.write(autoprobe, "1\n")

@@ -28,12 +28,12 @@ type Settings struct {
 
 // Options adjust Apply.
 type Options struct {
-	// Gentle is for a machine in service. The resolver is left alone, and so
+	// InService is for a machine in service. The resolver is left alone, and so
 	// is an interface that has an address; new routes yield to existing ones.
-	Gentle bool
+	InService bool
 	// ResolvConf is the resolver's file, /etc/resolv.conf if empty.
 	ResolvConf string
-	Logf       func(format string, args ...any) // for warnings; required
+	Log        Logger // required
 }
 
 const (
@@ -42,6 +42,12 @@ const (
 	// yieldingMetric loses to any route that a network manager makes.
 	yieldingMetric = 1 << 20
 )
+
+// A Logger is told of steps and warnings.
+type Logger interface {
+	Printf(format string, args ...any)
+	Warnf(format string, args ...any)
+}
 
 // Apply configures an interface that is up. A refused MTU or route only warns,
 // since the server may be in reach without it. After an error nothing is left
@@ -54,16 +60,16 @@ func Apply(name string, s Settings, o Options) (Undo, error) {
 	if !s.Addr.IsValid() {
 		return nil, fmt.Errorf("no address to give %s", name)
 	}
-	e := editor{link: link, logf: o.Logf}
+	e := editor{link: link, log: o.Log}
 	routes := reachable(s)
-	if o.Gentle {
+	if o.InService {
 		held, err := Addrs(name)
 		if err != nil {
 			return nil, err
 		}
 		for _, p := range held {
 			if p.Addr().Is4() == s.Addr.Addr().Is4() && !p.Addr().IsLinkLocalUnicast() {
-				e.logf("%s already has %s, and is left as it is", name, p)
+				e.log.Printf("%s already has %s, and is left as it is", name, p)
 				return nothing, nil
 			}
 		}
@@ -77,13 +83,13 @@ func Apply(name string, s Settings, o Options) (Undo, error) {
 	}
 	for _, r := range routes {
 		if err := e.addRoute(r); err != nil {
-			e.logf("warning: %v", err)
+			e.log.Warnf("%v", err)
 		}
 	}
-	if !o.Gentle && len(s.DNS) > 0 {
+	if !o.InService && len(s.DNS) > 0 {
 		undo, err := setResolver(o.ResolvConf, resolvConf(name, s))
 		if err != nil {
-			e.logf("warning: host names may not resolve: %v", err)
+			e.log.Warnf("host names may not resolve: %v", err)
 		} else {
 			e.undos = append(e.undos, undo)
 		}
@@ -116,7 +122,7 @@ func reachable(s Settings) []Route {
 type editor struct {
 	link   Link
 	metric int
-	logf   func(format string, args ...any)
+	log    Logger
 	undos  Undos
 }
 
@@ -128,11 +134,11 @@ func (e *editor) setMTU(mtu int) {
 	}
 	got, err := SetMTU(name, mtu)
 	if err != nil {
-		e.logf("warning: %v; keeping %d", err, was)
+		e.log.Warnf("%v; keeping %d", err, was)
 		return
 	}
 	if got != mtu {
-		e.logf("warning: %s took MTU %d in place of %d", name, got, mtu)
+		e.log.Warnf("%s took MTU %d in place of %d", name, got, mtu)
 	}
 	e.undos = append(e.undos, func() error {
 		_, err := SetMTU(e.link.String(), was)

@@ -92,8 +92,8 @@ func TestReadGRUB(t *testing.T) {
 }
 
 func TestReadIPXEScript(t *testing.T) {
-	spoilt := biosIPXE(t, builtInScript)
-	spoilt[len(spoilt)-20] ^= 1
+	damaged := biosIPXE(t, builtInScript)
+	damaged[len(damaged)-20] ^= 1
 	// The sample's section starts at offset 1024, and at address 0.
 	unended := sample.IPXE("#!ipxe\nchain bootf\x90f\x90")
 	le.PutUint64(unended[2048:], uint64(bytes.Index(unended, []byte("#!ipxe\n"))-1024))
@@ -108,7 +108,7 @@ func TestReadIPXEScript(t *testing.T) {
 		"no NUL":         {unended, "#!ipxe\nchain boot"},
 		"BIOS":           {biosIPXE(t, builtInScript), builtInScript},
 		"BIOS with none": {biosIPXE(t, ""), ""},
-		"BIOS, spoilt":   {spoilt, ""},
+		"BIOS, damaged":  {damaged, ""},
 	} {
 		if got := readIPXE(test.binary); got != test.want {
 			t.Errorf("%s: got %q", name, got)

@@ -19,13 +19,13 @@ import (
 // one fault together. So writes are late, few and spread out.
 const (
 	// A fault is published once it has lasted so long, and up to jitter more.
-	patience = 30 * time.Second
-	jitter   = 10 * time.Second
+	holdOff = 30 * time.Second
+	jitter  = 10 * time.Second
 	// settle is how long a recovery or a change of fault must last to count. It
 	// outlasts the start of a new attempt, in which no fault shows yet.
 	settle = 10 * time.Second
 	// The pause after each write doubles up to longestPause. It starts again from
-	// patience when twice that has passed without a write.
+	// holdOff when twice that has passed without a write.
 	longestPause = 5 * time.Minute
 )
 
@@ -51,7 +51,7 @@ type device struct {
 func newDevice(name string, dir sysfs.Dir, saveDir string, seed retry.Seed, status *report.Status) *device {
 	return &device{
 		name: name, dir: dir, savePath: filepath.Join(saveDir, name+".description"), status: status,
-		jitter: time.Duration(seed.Rand().Int64N(int64(jitter))), pauses: retry.New(seed, patience, longestPause),
+		jitter: time.Duration(seed.Rand().Int64N(int64(jitter))), pauses: retry.New(seed, holdOff, longestPause),
 		firstSeen: map[string]time.Time{}, lastStuck: time.Now(),
 	}
 }
@@ -83,7 +83,7 @@ func (d *device) stuck(h holdup) {
 		d.firstSeen[h.code] = now
 	}
 	lasted := now.Sub(d.firstSeen[h.code])
-	if lasted >= patience+d.jitter && !now.Before(d.nextWrite) {
+	if lasted >= holdOff+d.jitter && !now.Before(d.nextWrite) {
 		// The clock may have been set since the fault began.
 		d.publish(Stuck{Code: h.code, Port: h.port, Since: now.Add(-lasted)})
 	}

@@ -17,7 +17,7 @@ import (
 
 const (
 	original = "MT4119 ConnectX5   Mellanox Technologies"
-	due      = patience + jitter + 2*time.Second // by when a fault is published
+	due      = holdOff + jitter + 2*time.Second  // by when a fault is published
 	settled  = settle + jitter/2 + 2*time.Second // by when a recovery is
 )
 
@@ -113,9 +113,9 @@ func TestALastingFaultIsWrittenOnceAndTakenBack(t *testing.T) {
 	onNode(t, func(_ *testing.T, n *node) {
 		s := n.port("a", 1)
 		wait(s, report.NoSM)
-		time.Sleep(patience)
+		time.Sleep(holdOff)
 		n.says("a", original)
-		time.Sleep(due - patience)
+		time.Sleep(due - holdOff)
 		n.says("a", "ibboot no-sm port=1 since=2026-03-01T09:30:01Z")
 		time.Sleep(time.Hour)
 		n.wrote(1, 1)

@@ -12,7 +12,9 @@ import (
 	"time"
 
 	"github.com/ibboot/ibboot/internal/fetch"
+	"github.com/ibboot/ibboot/internal/mode"
 	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
@@ -30,17 +32,22 @@ type Env struct {
 	Host Host
 	// Console is the keyboard. It is nil if there is none.
 	Console Console
-	// Logf takes the config's output, and each failure that it catches.
-	Logf  func(format string, args ...any)
-	Pacer *Pacer
+	Log     Log
+	Pacer   *Pacer
 	// Waiting, if set, is told why the config waits for a person, until done is called.
 	Waiting func(why error) (done func())
-	// NoWait skips every wait, for a plan or a dry run.
-	NoWait bool
+	mode.Mode
 	// Locked keeps outside values from steering a signed config.
 	Locked bool
 	// SkipDenied takes "access denied" for "not found" in a search for a config.
 	SkipDenied bool
+}
+
+// A Log takes a config's steps, the failures that it catches, and its warnings.
+type Log interface {
+	report.Logger
+	// Echo takes a line that the config itself prints.
+	Echo(line string)
 }
 
 // A Host acts for a config. A config may catch a method's error, unless that

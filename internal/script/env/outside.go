@@ -118,7 +118,7 @@ func (e *Env) argument(w Word) (string, error) {
 		}
 	}
 	if out.Len() != len(w.Text) {
-		e.Logf("the argument %s holds spaces or quotes from outside the script, which are passed as %%XX", text.Brief(name))
+		e.Log.Printf("the argument %s holds spaces or quotes from outside the script, which are passed as %%XX", text.Brief(name))
 	}
 	return out.String(), nil
 }

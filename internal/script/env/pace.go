@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/ibboot/ibboot/internal/mode"
+	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/retry"
 )
 
@@ -30,12 +32,12 @@ type Pacer struct {
 // PacerConfig says how a Pacer waits.
 type PacerConfig struct {
 	Seed retry.Seed
-	Logf func(format string, args ...any)
+	Log  report.Logger
 	// Caught, if set, is given the error of a request that fails in a loop, and
 	// nil when the next request starts.
 	Caught func(error)
-	// NoWait skips the pauses, and ends with ErrLoop a config that needs many.
-	NoWait bool
+	// An unattended run skips the pauses, and ends with ErrLoop a config that needs many.
+	mode.Mode
 	// OtherPortReady reports whether another port is waiting for its turn.
 	OtherPortReady func() bool
 	// ShouldYield reports whether a loop that has wasted so long should end
@@ -57,8 +59,8 @@ const (
 	maxWork     = 256 << 20
 	requestWork = 4 << 10
 
-	// noWaitPauses lets a plan see the end of a loop that counts ten attempts.
-	noWaitPauses = 12
+	// unattendedPauses lets a plan see the end of a loop that counts ten attempts.
+	unattendedPauses = 12
 )
 
 // NewPacer returns a Pacer for all the configs of one attempt.
@@ -158,12 +160,12 @@ func (p *Pacer) Pause(ctx context.Context, why string) error {
 	p.credit = max(p.credit, creditPerPause)
 	delay := p.backoff.Next()
 	p.Waited(delay)
-	if p.cfg.NoWait {
-		if p.pauses++; p.pauses > noWaitPauses {
+	if p.cfg.Unattended {
+		if p.pauses++; p.pauses > unattendedPauses {
 			return Abort(ErrLoop)
 		}
 		return nil
 	}
-	p.cfg.Logf("the script %s; waiting %.1fs", why, delay.Seconds())
+	p.cfg.Log.Printf("the script %s; waiting %.1fs", why, delay.Seconds())
 	return retry.Sleep(ctx, delay)
 }

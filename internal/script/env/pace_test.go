@@ -13,7 +13,7 @@ import (
 func TestAScriptThatRetriesInVainSlowsDownAndShowsAsStuck(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		status := report.NewLog(func(report.Event) {}).Status("port")
-		p := NewPacer(PacerConfig{Logf: status.Printf, Caught: status.Caught, ShouldYield: func(time.Duration) bool { return false }})
+		p := NewPacer(PacerConfig{Log: status, Caught: status.Caught, ShouldYield: func(time.Duration) bool { return false }})
 		missing := report.NewFault(report.FetchFailed, "404")
 		chain := func(result error) (holdup string) {
 			if err := p.Request(t.Context(), "kernel", func() error { return result }); !errors.Is(err, result) {

@@ -101,7 +101,7 @@ func init() {
 // ignored is a command that succeeds in GRUB, and has no bearing on which entry boots.
 func ignored(why string) command {
 	return command{run: func(m *machine, c call) error {
-		m.printf("warning: %v", m.at.wrap(fmt.Errorf("%s does nothing: %s", c.name, why)))
+		m.warnf("%v", m.at.wrap(fmt.Errorf("%s does nothing: %s", c.name, why)))
 		return nil
 	}}
 }

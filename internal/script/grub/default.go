@@ -114,12 +114,12 @@ func (m *machine) defaultEntry() (index int, mistake *env.Error) {
 	if mistake = cmp.Or(m.menu.mistaken(found), m.decidingSlip(found)); mistake != nil {
 		return index, mistake
 	}
-	const format = "warning: the default, %s, %s of the menu at %s line %d, so its entry %s is the default"
+	const format = "the default, %s, %s of the menu at %s line %d, so its entry %s is the default"
 	switch written, taken := m.menu.asWritten(name), text.Brief(m.menu.entries[index].Text); {
 	case written >= 0 && written != index:
-		m.printf(format, text.Brief(value.Text), "is not how this GRUB names the entry "+text.Brief(m.menu.entries[written].Text), m.at.file, m.at.line, taken)
+		m.warnf(format, text.Brief(value.Text), "is not how this GRUB names the entry "+text.Brief(m.menu.entries[written].Text), m.at.file, m.at.line, taken)
 	case found.index < 0, written < 0 && len(m.menu.entries) > 1 && m.isSet("default"):
-		m.printf(format, text.Brief(value.Text), "is no entry", m.at.file, m.at.line, taken)
+		m.warnf(format, text.Brief(value.Text), "is no entry", m.at.file, m.at.line, taken)
 	}
 	return index, nil
 }
@@ -138,7 +138,7 @@ func (m *machine) nextFallback() *entry {
 		if m.dialect.has(namesFirst) || !m.dialect.known() && found.byName {
 			found = m.menu.nameFirst(value)
 		} else if found.byName {
-			m.printf("warning: the fallback %s is not a number, as this GRUB needs it to be", text.Brief(value))
+			m.warnf("the fallback %s is not a number, as this GRUB needs it to be", text.Brief(value))
 			break
 		}
 		m.set("fallback", list.From(len(list.Text)-len(found.rest)))
@@ -148,7 +148,7 @@ func (m *machine) nextFallback() *entry {
 		case found.index >= 0:
 			return m.menu.entries[found.index]
 		default:
-			m.printf("warning: the fallback %s is no entry of the menu", text.Brief(strings.TrimSuffix(value, found.rest)))
+			m.warnf("the fallback %s is no entry of the menu", text.Brief(strings.TrimSuffix(value, found.rest)))
 		}
 	}
 	return nil

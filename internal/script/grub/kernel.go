@@ -11,6 +11,7 @@ import (
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
+	"github.com/ibboot/ibboot/internal/provisioner"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/script/env"
 )
@@ -37,7 +38,7 @@ var (
 
 func (m *machine) unload() {
 	if err := m.kernel.Close(); err != nil {
-		m.printf("warning: %v", err)
+		m.warnf("%v", err)
 	}
 	m.kernel = kernel{}
 }
@@ -46,8 +47,8 @@ func (m *machine) linux(c call) error {
 	if len(c.args) == 0 {
 		return errNoFile
 	}
-	if path.Base(c.args[0].Text) == "chain.c32" { // Ironic sends a node to its disk in this way
-		m.end(fmt.Errorf("chain.c32: %w", env.ErrLocalDisk))
+	if provisioner.KernelMeansDisk(c.args[0].Text) {
+		m.end(fmt.Errorf("%s: %w", path.Base(c.args[0].Text), env.ErrLocalDisk))
 		return errFalse
 	}
 	cmdline, err := m.commandLine(c.args)

@@ -160,7 +160,7 @@ func (m *machine) settle(err error) status {
 // that may be why nothing boots, or else the first of any kind.
 func (m *machine) note(err *env.Error) {
 	if errors.Is(err, errSyntax) || errors.Is(err, errNoCommand) {
-		m.printf("warning: %v", err)
+		m.warnf("%v", err)
 	} else { // configs expect some files to be missing
 		m.printf("%v", err)
 	}
@@ -181,17 +181,22 @@ func (e loadError) Unwrap() error { return e.error }
 // whyNothing returns why a config or an entry has booted nothing.
 func (m *machine) whyNothing(otherwise *env.Error) *env.Error { return cmp.Or(m.cause, otherwise) }
 
-// printf logs one line.
-func (m *machine) printf(format string, args ...any) {
+// printf logs a step, and echof a line of the config's own.
+func (m *machine) printf(format string, args ...any) { m.Log.Printf("%s", m.line(format, args...)) }
+func (m *machine) echof(format string, args ...any)  { m.Log.Echo(m.line(format, args...)) }
+func (m *machine) warnf(format string, args ...any)  { m.Log.Warnf("%s", m.line(format, args...)) }
+
+// line returns the next line of the log, and charges for it.
+func (m *machine) line(format string, args ...any) string {
 	m.flush()
 	m.Pacer.Work(printCost)
-	m.Logf("%s", keyboard.Printable(fmt.Sprintf(format, args...)))
+	return keyboard.Printable(fmt.Sprintf(format, args...))
 }
 
 // flush logs what echo has left.
 func (m *machine) flush() {
 	if line := m.partLine; line != "" {
 		m.partLine = ""
-		m.printf("%s", line)
+		m.echof("%s", line)
 	}
 }

@@ -209,7 +209,7 @@ func (m *machine) hidesMenu() bool {
 func (m *machine) list() {
 	entries := m.menu.entries
 	for i, e := range entries[:min(len(entries), maxListed)] {
-		m.printf("%s", e.Line(i))
+		m.echof("%s", e.Line(i))
 	}
 	if len(entries) > maxListed {
 		m.printf("     and %d more", len(entries)-maxListed)

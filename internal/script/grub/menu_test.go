@@ -24,7 +24,7 @@ menuentry Broken { linux /absent; }
 
 func attended(config, keys string) *grubtest.Rig {
 	r := newRig(config)
-	r.NoWait, r.Console = false, &envtest.Keyboard{Keys: keys}
+	r.Unattended, r.Console = false, &envtest.Keyboard{Keys: keys}
 	return r
 }
 
@@ -78,7 +78,7 @@ func TestAMenuThatWaitsStartsNothing(t *testing.T) {
 	}
 	for _, console := range []env.Console{nil, &envtest.Keyboard{Broken: true}} {
 		r := newRig(entries)
-		r.NoWait, r.Console = false, console
+		r.Unattended, r.Console = false, console
 		if wantResult(t, r, grubtest.Waits); !strings.Contains(r.Log.String(), "2) One [o]") {
 			t.Errorf("the entries are not listed:\n%s", &r.Log)
 		}

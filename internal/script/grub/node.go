@@ -141,7 +141,7 @@ func (m *machine) describeNode() {
 		server = env.Mark(m.first.Hostname(), env.Given)
 	}
 	m.setExported("net_default_server", server)
-	if m.NoWait {
+	if m.Unattended {
 		m.answers, _ = m.Node.Setting("choose")
 	}
 }
@@ -178,7 +178,7 @@ func (m *machine) dhcpOption(c call) error {
 		return fmt.Errorf("the format is %s, and not string, number or hex", text.Brief(format))
 	}
 	if c.args[0].Text == "-" {
-		m.printf("%s", value)
+		m.echof("%s", value)
 		return nil
 	}
 	origin := env.Given

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ibboot/ibboot/internal/fetch"
+	"github.com/ibboot/ibboot/internal/mode"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/script/env"
@@ -35,8 +36,8 @@ var errRivalStops = errors.New("the comparison is over")
 func (m *machine) startRival(start func(*machine)) (stop func()) {
 	shared := &recorder{Host: m.Host, answers: map[string]answer{}}
 	e := m.Env
-	e.Host, e.Console, e.NoWait, e.Logf = replayer{shared}, nil, true, func(string, ...any) {}
-	e.Pacer = env.NewPacer(env.PacerConfig{NoWait: true, OtherPortReady: func() bool { return false }, ShouldYield: func(time.Duration) bool { return false }})
+	e.Host, e.Console, e.Unattended, e.Log = replayer{shared}, nil, true, report.Lines(nil)
+	e.Pacer = env.NewPacer(env.PacerConfig{Mode: mode.Mode{Unattended: true}, OtherPortReady: func() bool { return false }, ShouldYield: func(time.Duration) bool { return false }})
 	r, other := &rival{}, newMachine(m.ctx, e, rhel9)
 	r.next, stop = iter.Pull(func(yield func(*entry) bool) {
 		defer other.unload()

@@ -57,7 +57,7 @@ func (m *machine) watchDefault(args []word) {
 		m.slip = nil
 	} else if s := readSlip(m.at, env.Join(args).Text); s != nil {
 		if m.slip = s; s.variable == "default" { // any other may be meant as it is
-			m.printf("warning: %v", m.at.wrap(errSlip))
+			m.warnf("%v", m.at.wrap(errSlip))
 		}
 	}
 }

@@ -158,7 +158,7 @@ func (m *machine) assign(w word) error {
 		return err
 	}
 	if err := text.CheckVisible(w.Text[:equals]); err != nil {
-		m.printf("warning: %v", m.at.wrap(fmt.Errorf("the variable's name %w", err)))
+		m.warnf("%v", m.at.wrap(fmt.Errorf("the variable's name %w", err)))
 	}
 	m.set(w.Text[:equals], w.From(equals+1))
 	return nil
@@ -215,7 +215,7 @@ func (m *machine) setOrPrint(c call, value word) error {
 	if c.has("set") {
 		return m.setNamed(c.option("set"), value)
 	}
-	m.printf("%s", value.Text)
+	m.echof("%s", value.Text)
 	return nil
 }
 

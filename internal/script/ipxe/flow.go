@@ -19,7 +19,7 @@ func (m *machine) echo(c call) error {
 	if c.has("n") && len(line) < env.MaxLine {
 		m.partLine = line
 	} else {
-		m.printf("%s", line)
+		m.echof("%s", line)
 	}
 	return nil
 }
@@ -89,7 +89,7 @@ func (m *machine) isset(c call) error {
 
 func (m *machine) sleep(c call) error {
 	seconds, err := parseInteger(c.args[0].Text)
-	if err != nil || seconds == 0 || m.NoWait {
+	if err != nil || seconds == 0 || m.Unattended {
 		return err
 	}
 	m.flush()

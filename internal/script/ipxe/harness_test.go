@@ -14,6 +14,7 @@ import (
 
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff/sample"
+	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/retry"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/script/env/envtest"
@@ -53,8 +54,8 @@ func newRig(more files) *rig {
 		DHCP: env.Reply{NextServer: "192.0.2.1", BootFile: "http://192.0.2.1/boot.ipxe", Options: map[uint8][]byte{12: []byte("n01")}},
 	}}}
 	r.Host, r.host = &r.host, envtest.Host{OnFetch: r.fetch, OnBoot: r.load, OnDHCP: r.dhcp}
-	r.Logf = func(format string, args ...any) { r.log = append(r.log, fmt.Sprintf(format, args...)) }
-	r.NoWait = true
+	r.Log = report.Lines(func(line string) { r.log = append(r.log, line) })
+	r.Unattended = true
 	return r
 }
 
@@ -119,7 +120,7 @@ func (r *rig) runFile(ctx context.Context, t testing.TB, content string) error {
 func (r *rig) start(ctx context.Context) error {
 	e := r.Env
 	if e.Pacer == nil {
-		e.Pacer = envtest.Pacer(r.seed, r.NoWait, r.Logf)
+		e.Pacer = envtest.Pacer(r.seed, r.Unattended, r.Log)
 	}
 	u, err := BootURL(r.Node, r.Node.Links[0].DHCP.BootFile)
 	if err != nil {

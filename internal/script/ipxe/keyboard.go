@@ -23,7 +23,7 @@ var errNobody = report.NewFault(report.BadScript, "iPXE would wait for a person 
 // unanswered is for a command with no timeout that has no keyboard to wait for.
 // A plan goes on, to show what Enter would lead to.
 func (m *machine) unanswered(what string) error {
-	if !m.NoWait {
+	if !m.Unattended {
 		return env.Abortf("%w, and there is no console", errNobody)
 	}
 	m.printf("(a node would wait here for %s)", what)

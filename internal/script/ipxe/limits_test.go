@@ -42,7 +42,7 @@ func TestWorkWithinTheLimitsIsNotSlowed(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			r, start := newRig(nil), time.Now()
-			r.NoWait = false
+			r.Unattended = false
 			r.boot(t, script+"\nchain vmlinuz")
 			equal(t, script, time.Since(start), 0)
 		})
@@ -66,7 +66,7 @@ func TestALongScriptWithNoLoopIsNotSlowed(t *testing.T) {
 		for _, noWait := range []bool{false, true} {
 			synctest.Test(t, func(t *testing.T) {
 				r, start := newRig(files{"helper": "#!ipxe\nimgfetch gone ||"}), time.Now()
-				r.NoWait = noWait
+				r.Unattended = noWait
 				equal(t, text.Brief(script), r.run(t, script+"chain vmlinuz"), nil)
 				equal(t, text.Brief(script), time.Since(start), 0)
 			})
@@ -101,7 +101,7 @@ func TestEndlessScriptsArePaced(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			r, start := newRig(nil), time.Now()
 			var early, held int
-			r.NoWait = false
+			r.Unattended = false
 			r.host.OnFetch = func(ctx context.Context, req env.Request) (*payload.File, error) {
 				if held = max(held, r.stillOpen()); time.Since(start) < 5*time.Minute {
 					early++
@@ -134,7 +134,7 @@ func TestRetriesOutlastAnOutageAndDriftApart(t *testing.T) {
 	for seed := range retry.Seed(nodes) {
 		synctest.Test(t, func(t *testing.T) {
 			r, start := newRig(nil), time.Now()
-			r.NoWait, r.seed = false, seed
+			r.Unattended, r.seed = false, seed
 			r.host.OnFetch = func(ctx context.Context, req env.Request) (*payload.File, error) {
 				if req.URL.Path == "/vmlinuz" && time.Since(start) < outage {
 					return nil, errNotFound
@@ -153,7 +153,7 @@ func TestRetriesOutlastAnOutageAndDriftApart(t *testing.T) {
 func TestALoopThatSleepsKeepsItsOwnPace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, start := newRig(nil), time.Now()
-		r.NoWait = false
+		r.Unattended = false
 		r.boot(t, ":l sleep 1\ninc i\niseq ${i} 20 || goto l\nchain vmlinuz")
 		equal(t, "time", time.Since(start), 20*time.Second)
 	})
@@ -171,9 +171,9 @@ func TestALoopThatCountsDoesNotFloodTheConsole(t *testing.T) {
 // withOtherPort runs a script while another port gets a lease after 2 s.
 func withOtherPort(t *testing.T, script string) (time.Duration, error) {
 	r, start := newRig(nil), time.Now()
-	r.NoWait = false
+	r.Unattended = false
 	r.Pacer = env.NewPacer(env.PacerConfig{
-		Logf: r.Logf, OtherPortReady: func() bool { return time.Since(start) >= 2*time.Second },
+		Log: r.Log, OtherPortReady: func() bool { return time.Since(start) >= 2*time.Second },
 		ShouldYield: func(wasted time.Duration) bool { return wasted >= 10*time.Second },
 	})
 	err := r.run(t, script)

@@ -114,19 +114,23 @@ func (m *machine) base() *url.URL {
 	return tftpURL(m.settings.text("next-server").Text, "")
 }
 
-// printf logs one line.
-func (m *machine) printf(format string, args ...any) {
+// printf logs a step, and echof a line of the config's own.
+func (m *machine) printf(format string, args ...any) { m.Log.Printf("%s", m.line(format, args...)) }
+func (m *machine) echof(format string, args ...any)  { m.Log.Echo(m.line(format, args...)) }
+
+// line returns the next line of the log, and charges for it.
+func (m *machine) line(format string, args ...any) string {
 	m.flush()
 	if m.script != nil && len(m.script.jumps) > 0 {
 		m.Pacer.Work(printCost)
 	}
-	m.Logf("%s", keyboard.Printable(fmt.Sprintf(format, args...)))
+	return keyboard.Printable(fmt.Sprintf(format, args...))
 }
 
 // flush logs what echo -n has left.
 func (m *machine) flush() {
 	if line := m.partLine; line != "" {
 		m.partLine = ""
-		m.printf("%s", line)
+		m.echof("%s", line)
 	}
 }

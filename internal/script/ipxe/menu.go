@@ -81,18 +81,18 @@ func (it item) String() string { return cmp.Or(it.text, it.name.Text) }
 // showMenu returns the items that can be chosen, their names, and the default's index.
 func (m *machine) showMenu(menu *list[item], c call) (choices []keyboard.Choice, names []word, chosen int) {
 	if menu.heading != "" {
-		m.printf("%s", menu.heading)
+		m.echof("%s", menu.heading)
 	}
 	for _, it := range menu.entries {
 		if it.name.Text == "" {
-			m.printf("     %s", it.text)
+			m.echof("     %s", it.text)
 			continue
 		}
 		if c.has("default") && it.name.Text == c.options["default"] || !c.has("default") && it.preferred {
 			chosen = len(choices)
 		}
 		choice := keyboard.Choice{Text: it.String(), Key: it.key}
-		m.printf("%s", choice.Line(len(choices)))
+		m.echof("%s", choice.Line(len(choices)))
 		choices, names = append(choices, choice), append(names, it.name)
 	}
 	return choices, names, chosen
@@ -105,10 +105,10 @@ func (m *machine) present(c call) error {
 		return err
 	}
 	m.Pacer.Work(form.size)
-	m.printf("%s", form.heading)
+	m.echof("%s", form.heading)
 	for _, it := range form.entries {
 		if it.name.Text == "" {
-			m.printf("%s", it.text)
+			m.echof("%s", it.text)
 		} else if err := m.ask(it.String()+": ", it.name, it.secret, 0); err != nil {
 			return err
 		}

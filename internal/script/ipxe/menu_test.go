@@ -53,7 +53,7 @@ func TestKeyboard(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			r, start := newRig(nil), time.Now()
-			r.NoWait, r.Console = false, &envtest.Keyboard{Keys: c.keys}
+			r.Unattended, r.Console = false, &envtest.Keyboard{Keys: c.keys}
 			r.boot(t, c.script+"\nchain vmlinuz ${x}")
 			equal(t, c.name, r.cmdline, c.want)
 			equal(t, c.name, time.Since(start), c.takes)
@@ -64,7 +64,7 @@ func TestKeyboard(t *testing.T) {
 func TestAKeyStopsTheCountdown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(nil)
-		r.NoWait, r.Console = false, &envtest.Keyboard{Keys: " "}
+		r.Unattended, r.Console = false, &envtest.Keyboard{Keys: " "}
 		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()
 		failsWith(t, "menu", r.runFile(ctx, t, "#!ipxe\n"+menu+"choose -t 100 x ||\nchain vmlinuz"), "line 8: choose: context deadline exceeded")
@@ -76,7 +76,7 @@ func TestWithNoKeyboardOnlyATimeoutGoesOn(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			node := func() *rig {
 				r := newRig(nil)
-				r.NoWait, r.Console = false, console
+				r.Unattended, r.Console = false, console
 				return r
 			}
 			r := node()
@@ -113,7 +113,7 @@ func TestAPlanShowsTheMenuAndNeverWaits(t *testing.T) {
 
 func TestLoginHidesThePassword(t *testing.T) {
 	r, k := newRig(nil), &envtest.Keyboard{Keys: "me\rs/cret\r"}
-	r.NoWait, r.Console = false, k
+	r.Unattended, r.Console = false, k
 	r.boot(t, "login\nchain http://${username}:${password:uristring}@h/vmlinuz")
 	equal(t, "URL", r.urls(), "http://me:s%2Fcret@h/vmlinuz")
 	equal(t, "console", k.Echoed+strings.Join(r.log, ""), "Username: me\r\nPassword: ******\r\n")

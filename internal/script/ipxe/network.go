@@ -203,7 +203,7 @@ func (m *machine) ping(c call) error {
 	if count == 0 {
 		count = 4
 	}
-	if m.NoWait {
+	if m.Unattended {
 		count = 1
 	}
 	interval := time.Second

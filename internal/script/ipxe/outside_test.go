@@ -76,7 +76,7 @@ func TestALockedScriptCannotBeSteered(t *testing.T) {
 	failsWith(t, "imgtrust", locked("").run(t, "imgtrust --allow"), "always needs signatures")
 
 	r := locked("")
-	r.NoWait, r.Console = false, &envtest.Keyboard{Keys: " rd.break\r"}
+	r.Unattended, r.Console = false, &envtest.Keyboard{Keys: " rd.break\r"}
 	if err := r.run(t, "set args quiet\nread args\nchain vmlinuz ${args}"); !errors.Is(err, env.ErrOutsideValue) {
 		t.Errorf("typed arguments: %v", err)
 	}

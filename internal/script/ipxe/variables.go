@@ -69,9 +69,9 @@ func (m *machine) show(c call) error {
 	case err != nil:
 		return fmt.Errorf("%s: %w", r.name, err)
 	case c.has("quiet"):
-		m.printf("%s", w.Text)
+		m.echof("%s", w.Text)
 	default:
-		m.printf("%s:%s = %s", r.name, v.typ.name, w.Text)
+		m.echof("%s:%s = %s", r.name, v.typ.name, w.Text)
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/script/env/envtest"
 )
@@ -25,7 +26,7 @@ func TestOnlyAnEndlessWaitIsReported(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			reported, ended := 0, 0
 			k := New(&env.Env{
-				Console: &envtest.Keyboard{Keys: test.keys}, Pacer: envtest.Pacer(0, false, t.Logf),
+				Console: &envtest.Keyboard{Keys: test.keys}, Pacer: envtest.Pacer(0, false, report.Lines(nil)),
 				Waiting: func(error) func() { reported++; return func() { ended++ } },
 			}, t.Logf)
 			k.ConfigReportsWaits = test.own

@@ -56,7 +56,7 @@ func New(e *env.Env, printf func(format string, args ...any)) *Keyboard {
 }
 
 // Attended reports whether there is a keyboard to wait for.
-func (k *Keyboard) Attended() bool { return k.env.Console != nil && !k.env.NoWait }
+func (k *Keyboard) Attended() bool { return k.env.Console != nil && !k.env.Unattended }
 
 func (k *Keyboard) readByte(ctx context.Context, timeout time.Duration) (byte, error) {
 	if timeout > 0 {
@@ -129,7 +129,7 @@ func (k *Keyboard) readSequence(ctx context.Context) (Key, error) {
 // Warewulf answers a port that it does not know with "sleep 60" and "reboot".
 func (k *Keyboard) Sleep(ctx context.Context, d time.Duration, leavesNext bool, ends func(Key) bool) error {
 	deadline := time.Now().Add(d)
-	for left := d; left > 0 && !k.env.NoWait; left = time.Until(deadline) {
+	for left := d; left > 0 && !k.env.Unattended; left = time.Until(deadline) {
 		if leavesNext {
 			if left = min(left, time.Second); k.env.Pacer.OtherPortReady() {
 				return nil

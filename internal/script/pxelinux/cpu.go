@@ -22,7 +22,7 @@ func (s *session) cpuHas(feature string) (bool, error) {
 	case !isFlag && feature != "multicore":
 		return true, nil
 	case s.Node.Sys == nil || isFlag && s.Node.Arch != "amd64":
-		s.Logf("ifcpu.c32 tests for %s; assuming a multi-core server with virtualization, and no hypervisor", feature)
+		s.Log.Printf("ifcpu.c32 tests for %s; assuming a multi-core server with virtualization, and no hypervisor", feature)
 		return feature != "hypervisor", nil
 	case isFlag:
 		alias, err := fs.ReadFile(s.Node.Sys, cpuFolder+"modalias")

@@ -38,7 +38,7 @@ func (s *session) bootKernel(ctx context.Context, c command) (_ outcome, err err
 		return finished, c.errorf("%w", err)
 	}
 	if c.label != "" {
-		s.Logf("pxelinux label %s", text.Escape(c.label))
+		s.Log.Printf("pxelinux label %s", text.Escape(c.label))
 	}
 	if entry.Kernel, err = s.download(ctx, c.place, kernel); err != nil {
 		return notLoaded, s.suggestLabel(c, err)

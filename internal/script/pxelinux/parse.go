@@ -112,7 +112,7 @@ func (p *parser) directive(at place, keyword, rest string) {
 	case "noescape":
 		c.noEscape = nonzero(rest)
 	case "say":
-		p.Logf("%s", text.Escape(rest))
+		p.Log.Echo(text.Escape(rest))
 	default:
 		if slices.Contains(fileKeywords, keyword) {
 			cmd.place, cmd.keyword, cmd.file = at, keyword, rest
@@ -262,7 +262,7 @@ func (p *parser) include(ctx context.Context, at place, rest string, depth int) 
 func (p *parser) readOptional(ctx context.Context, at place, name string, depth int) error {
 	file, err := p.another(ctx, at, name)
 	if p.Absent(err) || errors.Is(err, errBadName) {
-		p.Logf("%v; going on without it", err)
+		p.Log.Printf("%v; going on without it", err)
 		return nil
 	}
 	if err != nil {

@@ -83,7 +83,7 @@ type session struct {
 	files, bytes, steps int
 }
 
-func (s *session) warn(err error) { s.Logf("warning: %v", err) }
+func (s *session) warn(err error) { s.Log.Warnf("%v", err) }
 
 func run(ctx context.Context, e env.Env, from start) error {
 	s := &session{Env: e, id: identityOf(e.Node)}

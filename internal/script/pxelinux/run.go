@@ -96,7 +96,7 @@ func (s *session) fallBack(ctx context.Context, cause error, keyword string, l l
 	if env.Aborted(cause) || ctx.Err() != nil {
 		return finished, cause
 	}
-	s.Logf("%v; going on with %s", cause, keyword)
+	s.Log.Printf("%v; going on with %s", cause, keyword)
 	err = s.Pacer.Request(ctx, fmt.Sprint(keyword, l.place), func() (err error) {
 		result, err = run()
 		return err

@@ -51,7 +51,7 @@ func (s *session) find(ctx context.Context, from start) (source, error) {
 			// which may well install it afresh.
 			return source{}, env.SearchError("a pxelinux config", err)
 		}
-		s.Logf("pxelinux config %s", file.file)
+		s.Log.Printf("pxelinux config %s", file.file)
 		return file, nil
 	}
 	tried := strings.ReplaceAll(strings.Join(names, ", "), ", "+configFolder, ", ")

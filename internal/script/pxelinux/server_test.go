@@ -3,7 +3,6 @@ package pxelinux
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net"
 	"net/netip"
@@ -18,6 +17,7 @@ import (
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/payload/sniff/sample"
+	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/script/env/envtest"
 )
@@ -104,10 +104,10 @@ func (s *server) boot(t *testing.T, from start) (booted string, err error) {
 	if from.url == nil {
 		from.url = parseURL(t, root+"pxelinux.0")
 	}
-	logf := func(format string, args ...any) { s.log = append(s.log, fmt.Sprintf(format, args...)) }
+	log := report.Lines(func(line string) { s.log = append(s.log, line) })
 	host := &envtest.Host{OnFetch: s.fetch}
-	e := env.Env{Node: node, Host: host, Logf: logf, Pacer: envtest.Pacer(1, !s.wait, logf), SkipDenied: s.skipDenied}
-	e.Node.Settings, e.NoWait, e.Console = s.settings, !s.wait, s.console
+	e := env.Env{Node: node, Host: host, Log: log, Pacer: envtest.Pacer(1, !s.wait, log), SkipDenied: s.skipDenied}
+	e.Node.Settings, e.Unattended, e.Console = s.settings, !s.wait, s.console
 	if s.sys != nil {
 		e.Node.Sys = s.sys
 	}

@@ -21,13 +21,13 @@ var errNoEnter = report.NewFault(report.BadScript, "PXELINUX would wait for a ke
 // the timeout out so that an installer never starts by itself, so only a person
 // may start the entry. A plan shows what Enter would boot.
 func (s *session) awaitEnter(ctx context.Context, at place, entry string) error {
-	if s.NoWait {
+	if s.Unattended {
 		s.warn(at.errorf("PXELINUX would wait for a key; taking %s, which a node starts only if someone presses Enter", entry))
 		return nil
 	}
-	keys := keyboard.New(&s.Env, s.Logf)
+	keys := keyboard.New(&s.Env, s.Log.Printf)
 	if keys.Attended() {
-		s.Logf("press Enter within %v to start %s", enterTimeout, entry)
+		s.Log.Printf("press Enter within %v to start %s", enterTimeout, entry)
 		isEnter := func(k keyboard.Key) bool { return k == keyboard.Enter }
 		switch err := keys.Sleep(ctx, enterTimeout, true, isEnter); {
 		case errors.Is(err, keyboard.ErrCancelled): // by Enter

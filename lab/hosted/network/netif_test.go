@@ -3,7 +3,6 @@ package network
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -14,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ibboot/ibboot/internal/linux/netif"
+	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/lab/netns"
 )
 
@@ -36,7 +36,7 @@ func state(node *netns.Namespace) string {
 // apply returns what Apply logged, and a function that undoes its work.
 func apply(t *testing.T, node *netns.Namespace, s netif.Settings, o netif.Options) (log string, undo func()) {
 	t.Helper()
-	o.Logf = func(format string, args ...any) { log += fmt.Sprintf(format+"\n", args...) }
+	o.Log = report.Lines(func(line string) { log += line + "\n" })
 	if o.ResolvConf == "" {
 		o.ResolvConf = filepath.Join(t.TempDir(), "resolv.conf")
 	}
@@ -83,13 +83,13 @@ func TestRefusedMTUAndRouteOnlyWarn(t *testing.T) {
 	undo() // what has vanished counts as undone
 }
 
-func TestGentleSparesAMachineInService(t *testing.T) {
+func TestApplySparesAMachineInService(t *testing.T) {
 	t.Parallel()
 	head, node := netns.Pair(t)
 	node.Cable("eth1", head, "eth1")
 	node.AddAddr("eth1", "203.0.113.2/24")
 	node.Run("ip", "route", "add", "default", "via", "203.0.113.1", "metric", "100")
-	gentle := netif.Options{Gentle: true, ResolvConf: filepath.Join(t.TempDir(), "resolv.conf")}
+	gentle := netif.Options{InService: true, ResolvConf: filepath.Join(t.TempDir(), "resolv.conf")}
 
 	_, undo := apply(t, node, settings4, gentle)
 	contains(t, node.Run("ip", "route", "get", "198.18.0.1"), "dev eth1")
@@ -109,11 +109,11 @@ func TestGentleSparesAMachineInService(t *testing.T) {
 	}
 }
 
-func TestGentleYieldsOnASubnetThatIsInService(t *testing.T) {
+func TestApplyYieldsOnASubnetThatIsInService(t *testing.T) {
 	t.Parallel()
 	head, node := netns.Pair(t)
 	before := state(node)
-	_, undo := apply(t, node, settings4, netif.Options{Gentle: true})
+	_, undo := apply(t, node, settings4, netif.Options{InService: true})
 	contains(t, node.Run("ip", "route", "show", "192.0.2.0/24"), "metric 1048576")
 	if undo(); state(node) != before {
 		t.Errorf("before:\n%safter:\n%s", before, state(node))
@@ -121,7 +121,7 @@ func TestGentleYieldsOnASubnetThatIsInService(t *testing.T) {
 
 	node.Cable("eth1", head, "eth1")
 	node.Run("ip", "address", "add", "192.0.2.9/24", "dev", "eth1", "metric", "100")
-	_, undo = apply(t, node, settings4, netif.Options{Gentle: true})
+	_, undo = apply(t, node, settings4, netif.Options{InService: true})
 	contains(t, node.Run("ip", "route", "get", "192.0.2.1"), "dev eth1")
 	undo()
 }

@@ -7,8 +7,10 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/ibboot/ibboot/internal/mode"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
+	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/retry"
 	"github.com/ibboot/ibboot/internal/script/env"
 )
@@ -26,9 +28,9 @@ type Host struct {
 }
 
 // Pacer returns a Pacer for a node with one port.
-func Pacer(seed retry.Seed, noWait bool, logf func(string, ...any)) *env.Pacer {
+func Pacer(seed retry.Seed, unattended bool, log report.Logger) *env.Pacer {
 	return env.NewPacer(env.PacerConfig{
-		Seed: seed, NoWait: noWait, Logf: logf,
+		Seed: seed, Mode: mode.Mode{Unattended: unattended}, Log: log,
 		OtherPortReady: func() bool { return false }, ShouldYield: func(time.Duration) bool { return false },
 	})
 }

@@ -11,9 +11,11 @@ import (
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/fetch"
+	"github.com/ibboot/ibboot/internal/mode"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/payload/sniff/sample"
+	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/script/env/envtest"
 	"github.com/ibboot/ibboot/internal/script/grub"
@@ -48,9 +50,9 @@ func NewRig(files map[string]string) *Rig {
 		DHCP: env.Reply{NextServer: Server, Options: map[uint8][]byte{}},
 	}
 	r.Env = env.Env{
-		Node: env.Node{Links: []env.Link{link}, Arch: "amd64", Platform: env.BIOS}, NoWait: true,
+		Node: env.Node{Links: []env.Link{link}, Arch: "amd64", Platform: env.BIOS}, Mode: mode.Mode{Unattended: true},
 		Host: &envtest.Host{OnFetch: r.fetch, OnBoot: r.boot},
-		Logf: func(format string, args ...any) { fmt.Fprintf(&r.Log, format+"\n", args...) },
+		Log:  report.Lines(func(line string) { fmt.Fprintln(&r.Log, line) }),
 	}
 	return r
 }
@@ -122,7 +124,7 @@ func (r *Rig) RunLoader(ctx context.Context, path, binary string) error {
 // RunFrom calls run with the config at a URL.
 func (r *Rig) RunFrom(ctx context.Context, location string, run func(config *payload.File) error) error {
 	if r.Pacer == nil {
-		r.Pacer = envtest.Pacer(1, r.NoWait, r.Logf)
+		r.Pacer = envtest.Pacer(1, r.Unattended, r.Env.Log)
 	}
 	u, err := url.Parse(location)
 	if err != nil {
