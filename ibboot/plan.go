@@ -53,29 +53,26 @@ func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 	if err != nil {
 		return nil, asFault(report.AsBadOption(err))
 	}
-	node := env.Node{Arch: cmp.Or(q.Arch, runtime.GOARCH), Settings: q.Settings}
-	if node.Platform, err = lease.ParsePlatform(cfg.Platform, node.Arch); err != nil {
-		return nil, asFault(report.AsBadOption(err))
-	}
-	network, err := q.network(cfg, node)
+	node, bootFile, err := q.node(cfg)
 	if err != nil {
 		return nil, asFault(report.AsBadOption(err))
 	}
 	var logged loggedWarnings
 	s, err := newSettings(Config{
-		URL: network.bootFile, Mirrors: cfg.Mirrors, Proxy: cfg.Proxy, Append: cfg.Append, Events: logged.tap(cfg.Events), DryRun: true,
+		URL: bootFile, Mirrors: cfg.Mirrors, Proxy: cfg.Proxy, Append: cfg.Append, Events: logged.tap(cfg.Events), DryRun: true,
 		GRUB: cfg.GRUB, SkipDenied: cfg.SkipDenied, AnswerTimeout: cfg.AnswerTimeout, Kexec: cfg.Kexec, Handoff: cfg.Handoff, Ipconfig: cfg.Ipconfig,
 	}, builtIn)
 	if err != nil {
 		return nil, asFault(report.AsBadOption(err))
 	}
 
-	judge, err := newJudge(s, q, node, network.link)
+	judge, err := newJudge(s, q, node)
 	if err != nil {
 		return nil, asFault(report.AsBadOption(err))
 	}
-	nodeBuild, _ := node.Setting("ibboot-build")
-	s.build = loaderBuild{id: nodeBuild} // the node's, not this machine's
+	s.build = loaderBuild{id: node.Build} // the node's, not this machine's
+	network := planNetwork{node.Links[0], bootFile}
+	node.Links = nil // the network describes the only one
 	s.kexec.SecureBoot = func() bool { return false }
 
 	defer payload.LimitToHalf()()
@@ -84,7 +81,7 @@ func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 	b := boot{
 		cfg: s, status: s.log.Status(""), seed: retry.Seed(q.GUID), turn: onlyTurn, node: node, network: network,
 		// A server's script has no business with this machine's files.
-		localFiles: strings.HasPrefix(strings.ToLower(network.bootFile), "file:"),
+		localFiles: strings.HasPrefix(strings.ToLower(bootFile), "file:"),
 		checkSize: func(size int64) error {
 			return cmp.Or(s.kexec.CheckSizeFor(node.Arch, "the file", size), payload.CheckMemory("the file", size))
 		},
@@ -134,32 +131,35 @@ func (planNetwork) DHCP(context.Context, env.DHCPRequest) error { return nil }
 func (planNetwork) SetAddress(env.Address) error                { return nil }
 func (planNetwork) Route() fetch.Route                          { return fetch.Route{} }
 
-func (q Question) network(cfg Config, node env.Node) (_ planNetwork, err error) {
-	link := env.Link{Up: true, GUID: uint64(q.GUID), MAC: cfg.MAC, PKey: uint16(cfg.PKey)}
-	if mac, ok := node.Setting("mac"); ok {
-		if link.MAC, err = dhcp.ParseMAC(mac); err != nil {
-			return planNetwork{}, err
-		}
-	} else if q.GUID != 0 {
-		link.MAC = dhcp.InfiniBand(link.GUID, "", cfg.MAC).MAC
-	}
-
-	bootFile := q.BootFile
-	if bootFile == "" {
-		return planNetwork{}, errors.New("there is no boot file to plan from")
+// node describes the node that q is about, and returns its boot file as a URL.
+func (q Question) node(cfg Config) (node env.Node, bootFile string, err error) {
+	if bootFile = q.BootFile; bootFile == "" {
+		return node, "", errors.New("there is no boot file to plan from")
 	}
 	if !strings.Contains(bootFile, "://") {
 		path, err := filepath.Abs(bootFile)
 		if err != nil {
-			return planNetwork{}, err
+			return node, "", err
 		}
 		bootFile = (&url.URL{Scheme: "file", Path: path}).String()
 	}
-	node.Links = []env.Link{link}
+	node = env.Node{Arch: cmp.Or(q.Arch, runtime.GOARCH), Links: []env.Link{{
+		Up: true, GUID: uint64(q.GUID), MAC: cfg.MAC, PKey: uint16(cfg.PKey), DHCP: env.Reply{BootFile: q.BootFile},
+	}}}
+	if node.Platform, err = lease.ParsePlatform(cfg.Platform, node.Arch); err != nil {
+		return node, "", err
+	}
+	if node, err = ipxe.With(node, q.Settings...); err != nil {
+		return node, "", err
+	}
+	link := &node.Links[0]
+	if link.GUID != 0 {
+		link.MAC = dhcp.InfiniBand(link.GUID, "", link.MAC).MAC
+	}
 	u, err := ipxe.BootURL(node, bootFile)
 	if err != nil {
-		return planNetwork{}, err
+		return node, "", err
 	}
-	link.DHCP = env.Reply{NextServer: u.Hostname(), BootFile: q.BootFile}
-	return planNetwork{link, bootFile}, nil
+	link.DHCP.NextServer = cmp.Or(link.DHCP.NextServer, u.Hostname())
+	return node, bootFile, nil
 }

@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -92,7 +90,8 @@ type judge struct {
 	link   handoff.Link
 }
 
-func newJudge(cfg *settings, q Question, node env.Node, link env.Link) (judge, error) {
+func newJudge(cfg *settings, q Question, node env.Node) (judge, error) {
+	link := node.Links[0]
 	var names []string
 	for _, family := range kmod.Families {
 		if family.Name != "rxe" { // has no IPoIB
@@ -109,30 +108,12 @@ func newJudge(cfg *settings, q Question, node env.Node, link env.Link) (judge, e
 	if number := link.PKey & 0x7fff; number != 0x7fff && number != 0 {
 		j.link.Child = link.PKey
 	}
-	j.link.HostName, _ = node.Setting("hostname")
-	j.link.Address, j.link.Gateway = settingPrefix(node), settingAddress(node, "gateway")
-	if server := settingAddress(node, "dns"); server.IsValid() {
-		j.link.DNS = []netip.Addr{server}
+	const optHostName = 12
+	j.link.HostName, j.link.Gateway, j.link.DNS = node.TextOption(optHostName), link.Address.Gateway, link.Address.DNS
+	if link.Address.Prefix.IsValid() {
+		j.link.Address = link.Address.Prefix
 	}
 	return j, nil
-}
-
-// settingAddress returns zero for a setting that is absent or no address.
-func settingAddress(node env.Node, name string) netip.Addr {
-	value, _ := node.Setting(name)
-	if address, err := netip.ParseAddr(value); err == nil {
-		return address
-	}
-	return netip.Addr{}
-}
-
-// settingPrefix returns zero unless both ip and netmask are set.
-func settingPrefix(node env.Node) netip.Prefix {
-	ones, bits := net.IPMask(settingAddress(node, "netmask").AsSlice()).Size()
-	if bits == 0 {
-		return netip.Prefix{}
-	}
-	return netip.PrefixFrom(settingAddress(node, "ip"), ones)
 }
 
 // verdict judges an entry that kexec would take, as it is before the hand-over.

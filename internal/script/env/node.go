@@ -8,8 +8,6 @@ import (
 	"net/netip"
 	"os"
 	"runtime"
-	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/linux/sysfs"
@@ -32,8 +30,14 @@ type Node struct {
 	UUID [16]byte
 	// Build is the running image's build id, or empty.
 	Build string
-	// Settings are NAME=VALUE in iPXE's names, and override all of the above.
-	Settings []string
+	// SMBIOS holds fields that take the place of those in Sys, by iPXE's names.
+	SMBIOS map[string]string
+	// Redirected means that the boot file's name is not the one that DHCP gave.
+	Redirected bool
+	// Choices are a plan's answers to GRUB's menus.
+	Choices string
+	// Variables are NAME=VALUE for iPXE alone: the settings that have no field here.
+	Variables []string
 }
 
 // ThisMachine describes the machine that ibboot runs on.
@@ -59,23 +63,8 @@ func DefaultPlatform(arch string) string {
 // UEFI reports whether configs are told that the firmware is UEFI.
 func (n Node) UEFI() bool { return n.Platform == EFI }
 
-// Setting returns the last value in Settings for a setting of the first link.
-func (n Node) Setting(name string) (string, bool) {
-	for _, pair := range slices.Backward(n.Settings) {
-		key, value, _ := strings.Cut(pair, "=")
-		key, _, _ = strings.Cut(strings.ToLower(key), ":")
-		if key == name || key == "net0/"+name || key == "netx/"+name {
-			return value, true
-		}
-	}
-	return "", false
-}
-
 // TextOption returns a DHCP option of the link in use, or "".
 func (n Node) TextOption(code uint8) string {
-	if value, ok := n.Setting(strconv.Itoa(int(code))); ok {
-		return value
-	}
 	link := n.Links[n.Boot]
 	value, _, _ := strings.Cut(cmp.Or(string(link.DHCP.Options[code]), string(link.Proxy.Options[code])), "\x00")
 	return value
@@ -118,8 +107,17 @@ type Link struct {
 	DHCP, Proxy Reply
 }
 
+// BootReply returns the answer that has named the boot file.
+func (l Link) BootReply() Reply {
+	if l.Proxy.BootFile != "" {
+		return l.Proxy
+	}
+	return l.DHCP
+}
+
 // An Address is a link's IP configuration, of either family.
 type Address struct {
+	// Prefix has -1 bits if a plan is given an address and no netmask.
 	Prefix  netip.Prefix
 	Gateway netip.Addr
 	DNS     []netip.Addr

@@ -104,7 +104,7 @@ func TestAPlanChooses(t *testing.T) {
 		"1": booted + "one", "More>Three": booted + "three", "More": grubtest.Waits, "Broken": grubtest.Nothing, "None": grubtest.Nothing,
 	} {
 		r := newRig("timeout=5" + entries)
-		r.Node.Settings = []string{"choose=" + choice}
+		r.Node.Choices = choice
 		wantResult(t, r, want)
 	}
 }

@@ -30,26 +30,16 @@ var interfaces = []string{"pxe", "efinet0", "efinet0_dhcp", "pxe_dhcp"}
 
 // A property is something that GRUB, or ibboot, knows of the link.
 type property struct {
-	name string
-	// setting is iPXE's name for it, by which a plan or a script overrides it.
-	setting string
-	origin  env.Origin
-	value   string
+	name   string
+	origin env.Origin
+	value  string
 }
 
 func (m *machine) link() env.Link { return m.Node.Links[m.Node.Boot] }
 
-// reply returns the answer that has named the boot file.
-func (m *machine) reply() env.Reply {
-	if proxy := m.link().Proxy; proxy.BootFile != "" {
-		return proxy
-	}
-	return m.link().DHCP
-}
-
 // httpBoot returns the boot file's URL if the lease is one for UEFI's HTTP boot.
 func (m *machine) httpBoot() *url.URL {
-	if u, err := url.Parse(m.reply().BootFile); err == nil && u.Host != "" && m.Node.TextOption(optVendorClass) == "HTTPClient" {
+	if u, err := url.Parse(m.link().BootReply().BootFile); err == nil && u.Host != "" && m.Node.TextOption(optVendorClass) == "HTTPClient" {
 		return u
 	}
 	return nil
@@ -58,35 +48,35 @@ func (m *machine) httpBoot() *url.URL {
 func (m *machine) properties() []property {
 	link, option := m.link(), m.Node.TextOption
 	ip := ""
-	if link.Address.Prefix.IsValid() {
+	if link.Address.Prefix.Addr().IsValid() {
 		ip = link.Address.Prefix.Addr().String()
 	}
-	bootFile := m.reply().BootFile
+	bootFile := m.link().BootReply().BootFile
 	if u := m.httpBoot(); u != nil {
 		bootFile = u.RequestURI()
 	}
 	return []property{
-		{"mac", "", env.Given, link.MAC.String()},
-		{"ip", "ip", env.Given, ip},
-		{"next_server", "next-server", env.Given, m.reply().NextServer},
-		{"boot_file", "filename", env.Given, bootFile},
-		{"dhcp_server_name", "", env.Given, cmp.Or(option(optServerName), m.reply().ServerName)},
-		{"hostname", "hostname", env.Label, option(optHostName)},
-		{"domain", "domain", env.Label, option(optDomain)},
-		{"rootpath", "root-path", env.Given, option(optRootPath)},
-		{"extensionspath", "", env.Given, option(optExtensionsPath)},
-		{"vendor_class_identifier", "", env.Given, option(optVendorClass)},
-		{"clientid", "", env.Given, option(optClientID)},
-		{"clientuuid", "", env.Given, clientUUID(link)},
+		{"mac", env.Given, link.MAC.String()},
+		{"ip", env.Given, ip},
+		{"next_server", env.Given, m.link().BootReply().NextServer},
+		{"boot_file", env.Given, bootFile},
+		{"dhcp_server_name", env.Given, cmp.Or(option(optServerName), m.link().BootReply().ServerName)},
+		{"hostname", env.Label, option(optHostName)},
+		{"domain", env.Label, option(optDomain)},
+		{"rootpath", env.Given, option(optRootPath)},
+		{"extensionspath", env.Given, option(optExtensionsPath)},
+		{"vendor_class_identifier", env.Given, option(optVendorClass)},
+		{"clientid", env.Given, option(optClientID)},
+		{"clientuuid", env.Given, clientUUID(link)},
 
-		{"guid", "guid", env.Given, guid(link.GUID)},
-		{"node_guid", "node-guid", env.Given, guid(link.NodeGUID)},
-		{"lid", "lid", env.Given, nonzero("%d", link.LID)},
-		{"sm_lid", "sm-lid", env.Given, nonzero("%d", link.SMLID)},
-		{"pkey", "pkey", env.Given, nonzero("%#x", link.PKey)},
-		{"switch_guid", "switch-guid", env.Given, guid(link.SwitchGUID)},
-		{"switch_name", "switch-name", env.Label, link.SwitchName},
-		{"switch_port", "switch-port", env.Given, nonzero("%d", uint16(link.SwitchPort))},
+		{"guid", env.Given, guid(link.GUID)},
+		{"node_guid", env.Given, guid(link.NodeGUID)},
+		{"lid", env.Given, nonzero("%d", link.LID)},
+		{"sm_lid", env.Given, nonzero("%d", link.SMLID)},
+		{"pkey", env.Given, nonzero("%#x", link.PKey)},
+		{"switch_guid", env.Given, guid(link.SwitchGUID)},
+		{"switch_name", env.Label, link.SwitchName},
+		{"switch_port", env.Given, nonzero("%d", uint16(link.SwitchPort))},
 	}
 }
 
@@ -119,9 +109,6 @@ func (m *machine) describeNode() {
 		m.setExported("feature_"+feature, own("y"))
 	}
 	for _, p := range m.properties() {
-		if value, ok := m.Node.Setting(p.setting); ok && p.setting != "" {
-			p.value = value
-		}
 		if p.value == "" {
 			continue
 		}
@@ -142,7 +129,7 @@ func (m *machine) describeNode() {
 	}
 	m.setExported("net_default_server", server)
 	if m.Unattended {
-		m.answers, _ = m.Node.Setting("choose")
+		m.answers = m.Node.Choices
 	}
 }
 
@@ -156,9 +143,6 @@ func (m *machine) dhcpOption(c call) error {
 		return fmt.Errorf("there is no DHCP option %s", text.Brief(c.args[2].Text))
 	}
 	raw, sent := m.link().DHCP.Options[uint8(code)]
-	if value, ok := m.Node.Setting(fmt.Sprint(code)); ok {
-		raw, sent = []byte(value), true
-	}
 	if !sent {
 		return fmt.Errorf("the DHCP server has sent no option %d", code)
 	}

@@ -30,7 +30,7 @@ func TestVariablesOfTheFabric(t *testing.T) {
 	link := &r.Node.Links[0]
 	link.GUID, link.PKey, link.SwitchName, link.SwitchPort = 0x0002c90300aa0011, 0x8010, "leaf7", 12
 	link.DHCP.Options[hostName], link.DHCP.Options[224] = []byte("n001\x00"), []byte{1, 2}
-	r.Node.Arch, r.Node.Platform, r.Node.Settings = "arm64", env.EFI, []string{"lid=5"}
+	r.Node.Arch, r.Node.Platform, r.Node.Links[0].LID = "arm64", env.EFI, 5
 	wantResult(t, r, booted+"g=00:02:c9:03:00:aa:00:11 p=0x8010 s=leaf7:12 l=5 h=n001 i=efinet0 arm64-efi n=258 x=0102")
 }
 
@@ -63,7 +63,7 @@ func TestSMBIOS(t *testing.T) {
 		"--type 2 --get-string 07": "given",
 	} {
 		r := passing("v=unset; smbios --set v "+options, "v=$v")
-		r.Node.Sys, r.Node.Settings = fstest.MapFS{smbios.TableFile: {Data: []byte(table)}}, []string{"board-serial=given"}
+		r.Node.Sys, r.Node.SMBIOS = fstest.MapFS{smbios.TableFile: {Data: []byte(table)}}, map[string]string{"board-serial": "given"}
 		wantResult(t, r, booted+"v="+want)
 	}
 }

@@ -111,14 +111,7 @@ func NetworkNames(node env.Node) (names []string) {
 	return names
 }
 
-func addressOf(node env.Node) netip.Addr {
-	if given, ok := node.Setting("ip"); ok {
-		if addr, err := netip.ParseAddr(given); err == nil {
-			return addr
-		}
-	}
-	return node.Links[node.Boot].Address.Prefix.Addr()
-}
+func addressOf(node env.Node) netip.Addr { return node.Links[node.Boot].Address.Prefix.Addr() }
 
 // clientUUID returns the UUID in the server's answer, with its bytes as they come.
 func clientUUID(link env.Link) string {

@@ -52,7 +52,7 @@ func (m *machine) smbios(c call) error {
 func (m *machine) smbiosField(c call, getter string, offset uint64) (string, error) {
 	kind, handle := number(c.option("type").Text), number(c.option("handle").Text)
 	if name, named := smbiosSettings[fmt.Sprint(kind, " ", getter, " ", offset)]; named {
-		if value, ok := m.Node.Setting(name); ok {
+		if value, ok := m.Node.SMBIOS[name]; ok {
 			return value, nil
 		}
 		if m.Node.Sys == nil {

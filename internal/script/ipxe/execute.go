@@ -67,9 +67,8 @@ func (m *machine) nodeForLoader() (env.Node, error) {
 	if err != nil {
 		return env.Node{}, err
 	}
-	node := m.Node
-	node.Settings = slices.Clip(node.Settings)
-	pass := func(name, from string) { node.Settings = append(node.Settings, name+"="+m.settings.text(from).Text) }
+	var settings []string
+	pass := func(name, from string) { settings = append(settings, name+"="+m.settings.text(from).Text) }
 	changed := func(name string) bool { return m.settings.text(name).Text != before.settings.text(name).Text }
 
 	pass("209:string", "209:string")
@@ -90,7 +89,8 @@ func (m *machine) nodeForLoader() (env.Node, error) {
 			}
 		}
 	}
-	return node, before.close()
+	node, err := With(m.Node, settings...)
+	return node, errors.Join(err, before.close())
 }
 
 func (m *machine) mayRun(img *image) error {

@@ -11,11 +11,16 @@ import (
 )
 
 // firmwareScopes returns the read-only scopes that describe the machine.
-func firmwareScopes(sys fs.FS) []*scope {
+func firmwareScopes(node env.Node) []*scope {
 	readOnly := func(name string, read func(fs.FS, setting) (value, bool)) *scope {
 		return &scope{
 			name: name, family: name, fixed: always, explicit: name != "smbios",
-			provide: func(key setting) (value, bool) { return read(sys, key) },
+			provide: func(key setting) (value, bool) {
+				if given, ok := node.SMBIOS[key.name]; ok && name == "smbios" {
+					return smbiosText(key, given)
+				}
+				return read(node.Sys, key)
+			},
 		}
 	}
 	return []*scope{

@@ -100,7 +100,7 @@ func TestBootFileNames(t *testing.T) {
 		"http://h/ipxe/${mac:hexhyp}?a=${asset}": "http://h/ipxe/00-02-c9-aa-00-11?a=No%20Asset%20Tag",
 	} {
 		r := newRig(nil)
-		r.Node.Settings = []string{"asset=No Asset Tag"}
+		r.Node.SMBIOS = map[string]string{"asset": "No Asset Tag"}
 		r.Node.Links[0].Proxy = env.Reply{NextServer: "192.0.2.2", BootFile: "from-proxy"}
 		u, err := BootURL(r.Node, name)
 		equal(t, name, fmt.Sprint(u, err), want+" <nil>")
@@ -170,10 +170,8 @@ func TestAnotherLoaderGetsTheSettingsThatChanged(t *testing.T) {
 		r := newRig(files{"pxelinux.0": "\xea PXELINUX 6.04" + strings.Repeat("\x00", 2048)})
 		var got []string
 		r.host.OnBoot = func(_ context.Context, _ payload.Entry, node env.Node) error {
-			for _, name := range []string{"next-server", "filename"} {
-				if value, ok := node.Setting(name); ok {
-					got = append(got, name+"="+value)
-				}
+			if reply := node.Links[node.Boot].BootReply(); node.Redirected {
+				got = []string{"next-server=" + reply.NextServer, "filename=" + reply.BootFile}
 			}
 			return nil
 		}

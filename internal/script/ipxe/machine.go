@@ -60,8 +60,8 @@ func newMachine(ctx context.Context, e env.Env) (*machine, error) {
 	e.Node.Links = slices.Clone(e.Node.Links)
 	m := &machine{Env: e, ctx: ctx}
 	m.settings, m.keyboard = newSettings(m), keyboard.New(&m.Env, m.printf)
-	for _, assignment := range e.Node.Settings {
-		if err := m.settings.override(assignment); err != nil {
+	for _, assignment := range e.Node.Variables {
+		if err := m.settings.preset(assignment); err != nil {
 			return nil, fmt.Errorf("setting %s: %w", text.Brief(assignment), err)
 		}
 	}

@@ -17,7 +17,7 @@ func always(setting) bool { return true }
 // newSettings builds the tree in iPXE's order of search.
 func newSettings(m *machine) *settings {
 	s := &settings{}
-	s.root.children = append(firmwareScopes(m.Node.Sys), &scope{name: "builtin", provide: m.builtin, fixed: always})
+	s.root.children = append(firmwareScopes(m.Node), &scope{name: "builtin", provide: m.builtin, fixed: always})
 	links := m.Node.Links
 	if m.Node.Boot < 0 || m.Node.Boot >= len(links) {
 		m.Node.Boot = 0

@@ -2,7 +2,6 @@ package ipxe
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -205,45 +204,24 @@ func (s *settings) put(r reference, v value) error {
 	return nil
 }
 
-// override applies NAME=VALUE from the operator. It stands for what the node
-// would have been told, so it counts as an outside value, and one without a
-// scope also shows under netX or smbios.
-func (s *settings) override(assignment string) error {
-	name, spelling, ok := strings.Cut(assignment, "=")
-	if !ok || name == "" {
-		return errors.New("write it as NAME=VALUE")
-	}
+// preset stores one of the node's Variables. It stands for what the node would
+// have been told, so it counts as an outside value, and one without a scope also
+// shows under netX.
+func (s *settings) preset(assignment string) error {
+	name, spelling, _ := strings.Cut(assignment, "=")
 	r, err := s.parse(name, true)
 	if err != nil {
 		return err
 	}
-	v := value{word: env.Mark(spelling, r.outsideOrigin()), typ: cmp.Or(r.typ, stringType)}
-	if v.typ == hexType {
-		spelling = strings.ReplaceAll(spelling, "-", ":")
+	raw, err := r.bytes(spelling)
+	if err != nil {
+		return err
 	}
-	raw, err := v.typ.parse(spelling)
-	switch {
-	case err == nil || spelling == "":
-		v.word = env.Mark(string(raw), r.outsideOrigin())
-	case r.name == "next-server":
-		v.literal = true
-	default:
-		return fmt.Errorf("%s has the type %s", r.name, v.typ.name)
-	}
-	if r.scope == &s.root {
-		if home := s.home(r.setting); home != nil {
-			if err := s.put(reference{r.setting, home}, v); err != nil {
-				return err
-			}
+	v := value{word: env.Mark(string(raw), r.outsideOrigin()), typ: cmp.Or(r.typ, stringType)}
+	if link := s.root.child("netX"); r.scope == &s.root && link != nil {
+		if err := s.put(reference{r.setting, link}, v); err != nil {
+			return err
 		}
 	}
 	return s.put(r, v)
-}
-
-// home returns the scope where a real node would have a setting, or nil.
-func (s *settings) home(key setting) *scope {
-	if key.family != "" {
-		return s.root.child(key.family)
-	}
-	return s.root.child("netX")
 }

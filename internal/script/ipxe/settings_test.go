@@ -170,11 +170,17 @@ func TestScopes(t *testing.T) {
 
 func TestOverrides(t *testing.T) {
 	r := newRig(nil)
-	r.Node.Settings = []string{"mac=02-00-00-00-00-09", "serial=S 1", "next-server=head:8080", "rack=7"}
+	var err error
+	if r.Node, err = With(r.Node, "mac=02-00-00-00-00-09", "serial=S 1", "next-server=head:8080", "rack=7"); err != nil {
+		t.Fatal(err)
+	}
 	equal(t, "values", r.output(t, "echo ${net0/mac} ${smbios/serial} ${next-server} ${rack}"), "02:00:00:00:00:09 S 1 head:8080 7")
-	for set, want := range map[string]string{"mac": "NAME=VALUE", "uuid=7": "uuid has the type uuid"} {
-		r.Node.Settings = []string{set}
-		failsWith(t, set, r.run(t, ""), want)
+	for set, want := range map[string]string{
+		"mac": "NAME=VALUE", "uuid=7": "uuid has the type uuid", "pkey=0x18010": "from 0 to 65535", "lid=x": "a number", "guid=12": "16 hex digits",
+		"ip=10.0.0": "type ipv4", "gateway:hex=01": "an IPv4 address", "netmask=255.0.255.0": "ones before", "12:hex=n1": "type hex", "a:b=1": "no type",
+	} {
+		_, err := With(r.Node, set)
+		failsWith(t, set, err, want)
 	}
 }
 

@@ -56,7 +56,10 @@ func smbiosFile(sys fs.FS, key setting) (value, bool) {
 	if !ok {
 		return value{}, false
 	}
-	content := strings.TrimSuffix(string(readSys(sys, "class/dmi/id/"+name)), "\n")
+	return smbiosText(key, strings.TrimSuffix(string(readSys(sys, "class/dmi/id/"+name)), "\n"))
+}
+
+func smbiosText(key setting, content string) (value, bool) {
 	if key.name != "uuid" {
 		return provided(key, content, stringType)
 	}

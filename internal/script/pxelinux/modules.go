@@ -9,6 +9,7 @@ import (
 
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/internal/script/ipxe"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
@@ -154,16 +155,18 @@ func (s *session) chainLoader(ctx context.Context, at place, args []string) (_ o
 	if err != nil {
 		return atPrompt, at.errorf("%w", err)
 	}
-	node := s.Node
-	node.Settings = slices.Concat(node.Settings, chainOptions(strings.Fields(options)))
+	settings := chainOptions(strings.Fields(options))
 	if isURL(name) || namesTFTP(name) {
-		node.Settings = append(node.Settings, "next-server="+u.Hostname())
+		settings = append(settings, "next-server="+u.Hostname())
 	}
 	// A TFTP path is passed on as it is written, without the working folder.
 	if u.Scheme != "tftp" {
 		name = u.String()
 	}
-	node.Settings = append(node.Settings, "filename="+name)
+	node, err := ipxe.With(s.Node, append(settings, "filename="+name)...)
+	if err != nil {
+		return atPrompt, at.errorf("%w", err)
+	}
 	loader, err := s.Host.Fetch(ctx, env.Request{URL: u})
 	if err != nil {
 		return atPrompt, err

@@ -31,7 +31,10 @@ func FoundNone(err error) bool { return errors.Is(err, ErrNoConfig) && !errs.Has
 // Run stands in for the PXELINUX binary in entry.Kernel. Like RunConfig and
 // RunIn, it returns nil once a kernel is loaded.
 func Run(ctx context.Context, e env.Env, entry payload.Entry) error {
-	bootFile, _ := e.Node.Setting("filename")
+	var bootFile string
+	if e.Node.Redirected {
+		bootFile = e.Node.Links[e.Node.Boot].BootReply().BootFile
+	}
 	return run(ctx, e, start{
 		url: entry.Kernel.URL, bootFile: bootFile, name: e.Node.TextOption(optConfigFile), prefix: e.Node.TextOption(optPathPrefix),
 	})

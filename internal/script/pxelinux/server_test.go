@@ -20,6 +20,7 @@ import (
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/script/env/envtest"
+	"github.com/ibboot/ibboot/internal/script/ipxe"
 )
 
 const (
@@ -107,7 +108,11 @@ func (s *server) boot(t *testing.T, from start) (booted string, err error) {
 	log := report.Lines(func(line string) { s.log = append(s.log, line) })
 	host := &envtest.Host{OnFetch: s.fetch}
 	e := env.Env{Node: node, Host: host, Log: log, Pacer: envtest.Pacer(1, !s.wait, log), SkipDenied: s.skipDenied}
-	e.Node.Settings, e.Unattended, e.Console = s.settings, !s.wait, s.console
+	e.Unattended, e.Console = !s.wait, s.console
+	var setErr error
+	if e.Node, setErr = ipxe.With(e.Node, s.settings...); setErr != nil {
+		t.Fatal(setErr)
+	}
 	if s.sys != nil {
 		e.Node.Sys = s.sys
 	}

@@ -16,13 +16,14 @@ func (s *session) sysappend(bits uint32) []env.Word {
 	return append(ownWord(s.id.args(bits)), s.dmiArgs(bits)...)
 }
 
-// dmi lists SYSAPPEND's strings from bit 4 up, each with its file in sysfs.
-var dmi = []struct{ name, file string }{
-	{"SYSVENDOR", "sys_vendor"}, {"SYSPRODUCT", "product_name"}, {"SYSVERSION", "product_version"},
-	{"SYSSERIAL", "product_serial"}, {"SYSSKU", "product_sku"}, {"SYSFAMILY", "product_family"},
-	{"MBVENDOR", "board_vendor"}, {"MBPRODUCT", "board_name"}, {"MBVERSION", "board_version"},
-	{"MBSERIAL", "board_serial"}, {"MBASSET", "board_asset_tag"},
-	{"BIOSVENDOR", "bios_vendor"}, {"BIOSVERSION", "bios_version"}, {"SYSFF", "chassis_type"},
+// dmi lists SYSAPPEND's strings from bit 4 up, each with its file in sysfs, and with
+// iPXE's name for it if there is one.
+var dmi = []struct{ name, file, setting string }{
+	{"SYSVENDOR", "sys_vendor", "manufacturer"}, {"SYSPRODUCT", "product_name", "product"}, {"SYSVERSION", "product_version", ""},
+	{"SYSSERIAL", "product_serial", "serial"}, {"SYSSKU", "product_sku", ""}, {"SYSFAMILY", "product_family", ""},
+	{"MBVENDOR", "board_vendor", ""}, {"MBPRODUCT", "board_name", ""}, {"MBVERSION", "board_version", ""},
+	{"MBSERIAL", "board_serial", "board-serial"}, {"MBASSET", "board_asset_tag", ""},
+	{"BIOSVENDOR", "bios_vendor", ""}, {"BIOSVERSION", "bios_version", ""}, {"SYSFF", "chassis_type", ""},
 }
 
 // args returns the arguments that SYSAPPEND's first three bits ask for.
@@ -33,7 +34,10 @@ func (n identity) args(bits uint32) string {
 		if err != nil {
 			server = netip.Addr{} // a name, which ip= cannot take
 		}
-		mask := net.IP(net.CIDRMask(n.Address.Bits(), 32))
+		mask := net.IPv4bcast
+		if n.Address.IsValid() {
+			mask = net.IP(net.CIDRMask(n.Address.Bits(), 32))
+		}
 		args = append(args, fmt.Sprintf("ip=%s:%s:%s:%s", n.Address.Addr(), orZeros(server), orZeros(n.Gateway), mask))
 	}
 	if bits&2 != 0 && len(n.MAC) > 0 {
@@ -49,11 +53,16 @@ func (n identity) args(bits uint32) string {
 // outside the config.
 func (s *session) dmiArgs(bits uint32) (args []env.Word) {
 	for i, field := range dmi {
-		if bits&(0x10<<i) == 0 || s.Node.Sys == nil {
+		if bits&(0x10<<i) == 0 {
 			continue
 		}
-		if b, err := fs.ReadFile(s.Node.Sys, "class/dmi/id/"+field.file); err == nil {
-			name, value := env.Mark(field.name+"=", env.Own), env.Mark(oneWord(string(b)), env.Label)
+		content, known := s.Node.SMBIOS[field.setting]
+		if !known && s.Node.Sys != nil {
+			b, err := fs.ReadFile(s.Node.Sys, "class/dmi/id/"+field.file)
+			content, known = string(b), err == nil
+		}
+		if known {
+			name, value := env.Mark(field.name+"=", env.Own), env.Mark(oneWord(content), env.Label)
 			args = append(args, env.Word{Text: name.Text + value.Text, Origins: name.Origins + value.Origins})
 		}
 	}
