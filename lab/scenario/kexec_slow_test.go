@@ -123,7 +123,7 @@ func TestLongMemoryMapArrivesWhole(t *testing.T) {
 		"boot.ipxe": strings.Replace(bootScript("kernel", args, "initrd"), "\n", "\nshell\n", 1),
 		"kernel":    fixture.ReadFile(t, vm.Debian(t).Image), "initrd": vm.Initrd(t, nil),
 	})
-	node := server.Node(vm.Machine{Memory: 512, Args: "ibboot.kexec=direct", Files: inspection(t, fmt.Sprintf(`set -e
+	node := server.Node(vm.Machine{Memory: 512, Files: inspection(t, fmt.Sprintf(`set -e
 		busybox cp -r /sys/firmware/memmap /map
 		cd /map
 		names=$(busybox seq 100 %d)
@@ -134,6 +134,7 @@ func TestLongMemoryMapArrivesWhole(t *testing.T) {
 		busybox mount -o bind /map /sys/firmware/memmap
 		echo "found: a long map"`, 99+pages, from))}, "boot.ipxe")
 	inspect(node)
+	node.Wait(`using kexec=direct, since .* would lose memory`)
 	node.Boots(args)
 	if found := node.Lines(`extended: \[mem 0x0000000002[0-9a-f]{3}000-0x0000000002[0-9a-f]{3}fff\] reserved`); len(found) != pages {
 		t.Errorf("the second kernel knows %d of the %d reserved pages", len(found), pages)
