@@ -143,7 +143,7 @@ func (g *guest) ticks() (int64, error) {
 func assembleStub(t *testing.T) string {
 	dir := t.TempDir()
 	for _, command := range [][]string{
-		{"as", "--32", "-o", dir + "/kernel.o", "testdata/kernel.s"},
+		{"as", "--64", "-o", dir + "/kernel.o", "testdata/kernel.s"},
 		{"objcopy", "-O", "binary", "-j", ".text", dir + "/kernel.o", dir + "/kernel"},
 	} {
 		_, err := fixture.Exec("", command[0], command[1:]...)

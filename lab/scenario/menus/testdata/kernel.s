@@ -95,16 +95,17 @@ gdt_limit:
 gdt_base:
 	.long gdt - disk
 
-	.org 1024
-	.code32
-body32:	cld
-	mov initrd - disk(%esi), %ebx
-	mov initrd_size - disk(%esi), %ebp
-	mov cmdline - disk(%esi), %esi
+# The report is the same in both of the body's modes, but for the register that
+# points at the header.
+	.macro report header
+	cld
+	mov initrd - disk(\header), %ebx
+	mov initrd_size - disk(\header), %ebp
+	mov cmdline - disk(\header), %esi
 	mov $CONSOLE, %dx
 	mov $2, %al
 	out %al, %dx
-1:	cmpb $0, (%esi)
+1:	cmpb $0, (\header)
 	je 2f
 	outsb
 	jmp 1b
@@ -119,5 +120,15 @@ body32:	cld
 	out %al, %dx
 3:	hlt
 	jmp 3b
+	.endm
+
+	.org 1024
+	.code32
+body32:	report %esi
+
+# GRUB for UEFI starts it here.
+	.org 1024 + 0x200
+	.code64
+	report %rsi
 	.balign 16
 mark:
