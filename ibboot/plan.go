@@ -8,9 +8,11 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/fetch"
+	"github.com/ibboot/ibboot/internal/fetch/trust"
 	"github.com/ibboot/ibboot/internal/image"
 	"github.com/ibboot/ibboot/internal/lease"
 	"github.com/ibboot/ibboot/internal/lease/dhcp"
@@ -40,6 +42,21 @@ type Question struct {
 	Driver string
 	// Memory is the node's in bytes, or zero for no check of it.
 	Memory int64
+	// Keys, CA and HTTPSScripts are those that the node's image is built with,
+	// as in initramfs.Spec. Keys and CA name files.
+	Keys, CA     []string
+	HTTPSScripts bool
+}
+
+// trusted returns what the node's image trusts. Unless q says, that is what the
+// running image does, if there is one.
+func (q Question) trusted() (image.Config, error) {
+	if len(q.Keys)+len(q.CA) == 0 && !q.HTTPSScripts {
+		return image.Load(os.DirFS("/"))
+	}
+	builtIn, err := trust.Read(q.CA, q.Keys)
+	builtIn.HTTPSScripts = q.HTTPSScripts
+	return builtIn, err
 }
 
 // Plan follows a site's config as a node would, and gives a [Verdict] on the entry
@@ -49,7 +66,7 @@ type Question struct {
 // Of cfg it uses PKey, MAC, Platform, Mirrors, Proxy, AnswerTimeout, Append,
 // Handoff, Ipconfig, Kexec, GRUB, SkipDenied and Events. An error is a [*Fault].
 func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
-	builtIn, err := image.Load(os.DirFS("/"))
+	builtIn, err := q.trusted()
 	if err != nil {
 		return nil, asFault(report.AsBadOption(err))
 	}
@@ -113,7 +130,7 @@ func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 	}
 	if o.Action == Boot {
 		o.Verdict = verdict
-		o.Warnings = append(o.Warnings, logged...)
+		o.Warnings = slices.Insert(o.Warnings, 0, logged...)
 	}
 	return o.Result, nil
 }

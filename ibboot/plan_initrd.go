@@ -4,36 +4,35 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/errs"
-	"github.com/ibboot/ibboot/internal/linux/kmod"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/initrd"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/report"
+	"github.com/ibboot/ibboot/internal/text"
 )
+
+// unpackLimit is the most that a plan unpacks of an entry's initrds.
+const unpackLimit = 32 << 30
 
 // An inventory is what a plan has found in an entry's initrds.
 type inventory struct {
-	wanted []string // modules
-	// releases lists the kernels for which each wanted module is there or built in.
-	// A module outside a kernel's directory is listed under "".
-	releases     map[string][]string
-	listsBuiltIn bool
-	unpacked     int64
+	modules
+	unpacked int64
 	// blind says why a module that was not found may be there all the same.
 	blind   string
 	damaged bool
 }
 
 // readInitrds goes through the initrds up to the first damage, as Linux does.
-func (v *Verdict) readInitrds(ctx context.Context, parts []payload.Initrd, wanted []string) (inventory, error) {
-	found := inventory{wanted: wanted, releases: map[string][]string{}}
+// It stops once they have unpacked to more than limit.
+func (v *Verdict) readInitrds(ctx context.Context, parts []payload.Initrd, wanted []string, limit int64) (inventory, error) {
+	found := inventory{modules: newModules(wanted)}
+	walker := initrd.Walker{Visit: found.add, Left: limit}
 	if len(parts) == 0 {
 		found.blind = "there is no initrd, so they must be built into the kernel"
 	}
@@ -42,24 +41,33 @@ func (v *Verdict) readInitrds(ctx context.Context, parts []payload.Initrd, wante
 		if part.Path != "" {
 			err = found.add(initrd.Member{Name: part.Path, Size: part.File.Size(), Content: part.File.Reader()})
 		} else {
-			err = initrd.Walk(ctx, part.File.Reader(), found.add)
+			err = walker.Walk(ctx, part.File.Reader())
 		}
 		name := partName(part)
+		const rebuild = "build it anew, or copy it to the server again"
 		const lost = "Linux may unpack nothing after that, not even the hand-over's files"
 		switch {
 		case ctx.Err() != nil:
 			return found, fmt.Errorf("reading %s: %w", name, context.Cause(ctx))
+		case err == nil && walker.Open:
+			v.warn(report.BadInitrd, rebuild, "%s has lost its end: its last archive has no trailer", name)
+			walker.Open = false
+			continue
 		case err == nil:
 			continue
+		case errors.Is(err, initrd.ErrLimit):
+			v.skip("the initrd beyond its first %s, unpacked", text.Size(limit))
+			found.unpacked, found.blind = max(found.unpacked, limit), "part of the initrd was not read"
+			return found, nil
 		case errs.Has[*initrd.UnreadError](err):
 			v.skip("the content of %s: %v", name, err)
-			found.blind = "part of the initrd was not read"
+			found.blind, walker.Open = "part of the initrd was not read", false
 			continue
 		case errors.Is(err, initrd.ErrNoArchive) && sniff.Identify(part.File, part.File.Size()).IsText(): // checkInitrds has warned of it
 		case errors.Is(err, initrd.ErrNoArchive):
 			v.warn(report.BadInitrd, "check the URL; if the file is meant, give it a path in the initrd", "%s: %v; %s", name, err, lost)
 		default:
-			v.warn(report.BadInitrd, "build it anew, or copy it to the server again", "%s is damaged: %v; %s", name, err, lost)
+			v.warn(report.BadInitrd, rebuild, "%s is damaged: %v; %s", name, err, lost)
 		}
 		found.damaged = true
 		break
@@ -67,69 +75,63 @@ func (v *Verdict) readInitrds(ctx context.Context, parts []payload.Initrd, wante
 	return found, nil
 }
 
-var (
-	kernelDirectory = regexp.MustCompile(`(?:^|/)lib/modules/([^/]+)/`)
-	// dracut's squash module and live images keep their modules in such a file.
-	fileSystemImage = regexp.MustCompile(`(\.(squashfs|sqsh|sfs|erofs)|(squash|erofs)-root\.img)$`)
-)
+// dracut's squash module and live images keep their modules in such a file.
+var fileSystemImage = regexp.MustCompile(`(\.(squashfs|sqsh|sfs|erofs)|(squash|erofs)-root\.img)$`)
 
 func (inv *inventory) add(m initrd.Member) error {
 	const page = 4096
 	inv.unpacked += (m.Size + page - 1) / page * page
-	switch base := path.Base(m.Name); {
-	case base == "modules.builtin":
-		inv.listsBuiltIn = true
-		list, err := io.ReadAll(io.LimitReader(m.Content, 1<<20))
-		for file := range strings.FieldsSeq(string(list)) {
-			inv.addModule(m.Name, file)
-		}
-		return err
-	case strings.Contains(base, ".ko"):
-		inv.addModule(m.Name, base)
-	case fileSystemImage.MatchString(base):
+	if fileSystemImage.MatchString(m.Name) {
 		inv.blind = fmt.Sprintf("they may be in %.80q, a file system inside the initrd", m.Name)
 	}
-	return nil
-}
-
-// addModule notes a module's file, of which the member at source is evidence.
-func (inv *inventory) addModule(source, file string) {
-	name, isModule := strings.CutSuffix(kmod.Plain(path.Base(file)), ".ko")
-	if name = strings.ReplaceAll(name, "-", "_"); !isModule || !slices.Contains(inv.wanted, name) {
-		return
-	}
-	release := ""
-	if match := kernelDirectory.FindStringSubmatch(source); match != nil {
-		release = match[1]
-	}
-	const most = 64 // kernels in one initrd
-	if known := inv.releases[name]; len(known) < most && !slices.Contains(known, release) {
-		inv.releases[name] = append(known, release)
-	}
+	return inv.note(m)
 }
 
 // checkDrivers looks for the port's modules. The kernel's release may be unknown.
 func (v *Verdict) checkDrivers(found inventory, release string) {
-	var missing, others []string
+	var missing, others, loose []string
 	for _, name := range found.wanted {
-		if releases := found.releases[name]; !slices.ContainsFunc(releases, func(r string) bool { return r == release || r == "" || release == "" }) {
+		releases, outside := found.find(name)
+		if !slices.Contains(releases, release) && (release != "" || len(releases) == 0) {
 			missing, others = append(missing, name), append(others, releases...)
+			if outside {
+				loose = append(loose, name)
+			}
 		}
 	}
 	list := strings.Join(missing, ", ")
 	const next = "add what is missing to the initrd (docs/handoff.md); if the nodes have another adapter, name it with -driver"
 	switch {
+	case len(missing) == 0 && release == "":
+		v.skip("whether the modules are for this kernel: its header gives no release")
 	case len(missing) == 0:
 	case found.damaged:
 		v.skip("the modules %s: the initrd is not sound", list)
 	case found.blind != "":
 		v.skip("the modules %s: %s", list, found.blind)
 	case len(others) > 0:
-		v.warn(noDriver, "serve the kernel and the initrd that belong together",
-			"the kernel is Linux %.80s, and the initrd lacks %s for it; it has modules for %.80s", release, list, others[0])
+		v.warn(noDriver, servePair, "the kernel is Linux %.80s, and the initrd lacks %s for it; it has modules for %.80s", release, list, others[0])
+	case len(loose) == len(missing):
+		v.skip("the modules %s: they lie outside lib/modules, where only the initrd's own scripts would find them", list)
 	case found.listsBuiltIn:
 		v.warn(noDriver, next, "the initrd lacks %s, which its modules.builtin does not list either", list)
 	default:
 		v.warn(noDriver, next, "the initrd lacks %s; it has no modules.builtin to say what is built into the kernel", list)
+	}
+}
+
+const servePair = "serve the kernel and the initrd that belong together"
+
+// checkRelease is for a root on a local disk, whose driver a plan does not know.
+// It sees that the initrd's modules, if it has any, are for this kernel.
+func (v *Verdict) checkRelease(found inventory, release string) {
+	switch {
+	case len(found.releases) == 0 || slices.Contains(found.releases, release):
+	case release == "":
+		v.skip("whether the modules are for this kernel: its header gives no release")
+	case found.damaged || found.blind != "":
+		v.skip("whether the modules are for this kernel: not all of them were seen")
+	default:
+		v.warn(noDriver, servePair, "the kernel is Linux %.80s, and the initrd has modules only for %.80s", release, found.releases[0])
 	}
 }

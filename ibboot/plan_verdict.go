@@ -8,12 +8,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/handoff"
 	"github.com/ibboot/ibboot/internal/linux/cmdline"
 	"github.com/ibboot/ibboot/internal/linux/kmod"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/report"
+	"github.com/ibboot/ibboot/internal/rootimage"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/text"
 )
@@ -39,13 +41,13 @@ type Handoff struct {
 
 // A Warning is a reason why a node may not come up.
 type Warning struct {
-	Code  string   `json:"code"` // bad-initrd, no-driver, no-port, too-large, loader or logged
+	Code  string   `json:"code"` // bad-initrd, no-driver, no-port, no-root-image, too-large, loader or logged
 	Cause string   `json:"cause"`
 	Next  []string `json:"next"` // what to try
 }
 
 // The warnings' codes that are not also faults.
-const noDriver, noPort, anotherLoader, wasLogged = "no-driver", "no-port", "loader", "logged"
+const noDriver, noPort, noRootImage, anotherLoader, wasLogged = "no-driver", "no-port", "no-root-image", "loader", "logged"
 
 func (v *Verdict) warn(code, next, format string, args ...any) {
 	v.Warnings = append(v.Warnings, Warning{code, fmt.Sprintf(format, args...), []string{next}})
@@ -119,14 +121,20 @@ func newJudge(cfg *settings, q Question, node env.Node) (judge, error) {
 // verdict judges an entry that kexec would take, as it is before the hand-over.
 func (j judge) verdict(ctx context.Context, entry payload.Entry) (_ Verdict, err error) {
 	v := Verdict{Warnings: []Warning{}, NotChecked: []string{}}
-	found, err := v.readInitrds(ctx, entry.Initrds, append(slices.Clone(j.family.Modules), "ib_ipoib"))
+	found, err := v.readInitrds(ctx, entry.Initrds, append(slices.Clone(j.family.Modules), "ib_ipoib"), min(cmp.Or(j.memory, unpackLimit), unpackLimit))
 	if err != nil {
 		return v, err
 	}
 	loader, isLoader := offeredBuild(entry)
-	if isLoader || handoff.UsesPort(entry.Cmdline) {
-		release, _ := sniff.KernelVersion(entry.Kernel)
+	release, _ := sniff.KernelVersion(entry.Kernel)
+	if isLoader || handoff.UsesPort(entry.Cmdline) || !cmdline.HasRootOnDisk(entry.Cmdline) {
 		v.checkDrivers(found, release)
+	} else {
+		v.checkRelease(found, release)
+	}
+	rootSize, err := j.checkRootImages(ctx, &v, entry.Cmdline)
+	if err != nil {
+		return v, err
 	}
 	final := entry
 	switch {
@@ -142,7 +150,7 @@ func (j judge) verdict(ctx context.Context, entry payload.Entry) (_ Verdict, err
 			return v, err
 		}
 	}
-	return v, j.checkMemory(&v, final, found)
+	return v, j.checkMemory(&v, final, found, rootSize)
 }
 
 // handOver makes the hand-over as the node would.
@@ -169,8 +177,34 @@ func (j judge) handOver(ctx context.Context, v *Verdict, entry payload.Entry) (p
 	return final, nil
 }
 
+// checkRootImages asks for the files that the initrd will download, and returns their size.
+func (j judge) checkRootImages(ctx context.Context, v *Verdict, line string) (total int64, _ error) {
+	for _, root := range rootimage.Find(line) {
+		if root.URL == nil {
+			v.skip("the root image of %s: %s", root.Argument, root.WhyNoURL)
+			continue
+		}
+		size, err := fetch.Size(ctx, root.URL, j.cfg.trust)
+		switch name := fetch.Redact(root.URL); {
+		case ctx.Err() != nil:
+			return 0, fmt.Errorf("asking for %s: %w", name, context.Cause(ctx))
+		case errors.Is(err, fetch.ErrNotFound):
+			v.warn(noRootImage, "put the image on the server, or correct "+root.Argument, "the root image %s is not on its server", name)
+		case err != nil: // the initrd has its own routes, CAs and logins
+			v.skip("the root image %s: %s", name, text.OneLine(err))
+		case size == 0:
+			v.warn(noRootImage, "build it anew, or copy it to the server again", "the root image %s is empty", name)
+		case size < 0:
+			v.skip("the size of the root image %s: its server does not say", name)
+		default:
+			total += size
+		}
+	}
+	return total, nil
+}
+
 // checkMemory finds the stage of the boot that needs most.
-func (j judge) checkMemory(v *Verdict, entry payload.Entry, found inventory) error {
+func (j judge) checkMemory(v *Verdict, entry payload.Entry, found inventory, rootSize int64) error {
 	loading, err := j.cfg.kexec.MemoryNeeded(entry)
 	if err != nil {
 		return err
@@ -186,6 +220,9 @@ func (j judge) checkMemory(v *Verdict, entry payload.Entry, found inventory) err
 	}
 	if inHalf := 2 * found.unpacked; inHalf > v.Memory && cmdline.UnpacksIntoTmpfs(entry.Cmdline) {
 		v.Memory, stage = inHalf, fmt.Sprintf("since the initrd unpacks to %s, in a tmpfs that may take half of the memory", text.Size(found.unpacked))
+	}
+	if withRoot := found.unpacked + rootSize; withRoot > v.Memory {
+		v.Memory, stage = withRoot, fmt.Sprintf("to hold the root image of %s", text.Size(rootSize))
 	}
 	if j.memory > 0 && v.Memory > j.memory {
 		v.warn(report.TooLarge, "make the image smaller, or boot in two stages: a small initrd that downloads the root file system",

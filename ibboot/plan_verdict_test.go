@@ -5,9 +5,15 @@ import (
 	"compress/gzip"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
+
+	"github.com/u-root/u-root/pkg/cpio"
 
 	"github.com/ibboot/ibboot/ibboot"
 	"github.com/ibboot/ibboot/internal/image"
@@ -31,6 +37,20 @@ func initrdOf(t *testing.T, files fixture.Files, paths ...string) string {
 
 func soundInitrd(t *testing.T, files fixture.Files) string {
 	return initrdOf(t, files, modules+"kernel/mlx5_core.ko.xz", modules+"extra/mlx5_ib.ko.zst", modules+"ib-ipoib.ko")
+}
+
+// weakUpdate returns an archive with a link to another kernel's module.
+func weakUpdate(t *testing.T) string {
+	var archive strings.Builder
+	w := cpio.Newc.Writer(&archive)
+	fixture.Check(t, w.WriteRecord(cpio.Symlink(modules+"weak-updates/ib_ipoib.ko", "../../6.0.9/extra/ib_ipoib.ko")))
+	fixture.Check(t, cpio.WriteTrailer(w))
+	return archive.String()
+}
+
+func withoutTrailer(t *testing.T) string {
+	archive := fixture.Archive(t, fixture.Files{"a": "b"})
+	return archive[:strings.LastIndex(archive, "070701")]
 }
 
 // judge plans Linux 6.1.0 with these arguments and initrds.
@@ -96,21 +116,27 @@ func TestAPlanLooksForTheDrivers(t *testing.T) {
 		initrds      []string
 		want         string
 	}{
-		"no IPoIB":             {"", "ip=dhcp", []string{adapterOnly}, "no-driver: the initrd lacks ib_ipoib; it has no modules.builtin"},
-		"a node image":         {"", "", []string{adapterOnly}, "no-driver: "},
-		"a root on disk":       {"", "root=/dev/sda1", []string{adapterOnly}, ""},
-		"built in":             {"", "", []string{adapterOnly, builtIn("kernel/fs/a.ko\nkernel/ulp/ib_ipoib.ko\n")}, ""},
-		"not built in":         {"", "", []string{adapterOnly + builtIn("kernel/fs/a.ko\n")}, "modules.builtin does not list"},
-		"after microcode":      {"", "", []string{fixture.Archive(t, fixture.Files{"kernel/x86/microcode/a": "b"}) + sound}, ""},
-		"another adapter":      {"MLX4", "", []string{sound}, "lacks mlx4_core, mlx4_ib"},
-		"another kernel":       {"", "", []string{adapterOnly, initrdOf(t, none(), "lib/modules/6.0.9/ib_ipoib.ko")}, "lacks ib_ipoib for it; it has modules for 6.0.9"},
-		"outside the tree":     {"", "", []string{adapterOnly, initrdOf(t, none(), "drivers/ib_ipoib.ko")}, ""},
-		"a squashed root":      {"", "", []string{initrdOf(t, none(), "squash-root.img")}, "not checked: the modules mlx5_core, mlx5_ib, ib_ipoib: they may be in"},
-		"bzip2":                {"", "", []string{"BZh91AY&SY"}, "does not unpack bzip2\nnot checked: the modules"},
-		"no initrd":            {"", "ip=dhcp", nil, "not checked: the modules mlx5_core, mlx5_ib, ib_ipoib: there is no initrd"},
-		"cut off":              {"", "", []string{sound[:len(sound)-20]}, "/0 is damaged: the gzip data at byte 0: it is cut off"},
-		"a server's reply":     {"", "", []string{"OK\n", sound}, "/0 is NOT AN INITRD but 3 B of text, and it is left out"},
-		"damage, root on disk": {"", "root=/dev/sda1", []string{sound + "junk"}, "bad-initrd: "},
+		"no IPoIB":               {"", "ip=dhcp", []string{adapterOnly}, "no-driver: the initrd lacks ib_ipoib; it has no modules.builtin"},
+		"a node image":           {"", "", []string{adapterOnly}, "no-driver: "},
+		"a root on disk":         {"", "root=/dev/sda1", []string{adapterOnly}, ""},
+		"built in":               {"", "", []string{adapterOnly, builtIn("kernel/fs/a.ko\nkernel/ulp/ib_ipoib.ko\n")}, ""},
+		"not built in":           {"", "", []string{adapterOnly + builtIn("kernel/fs/a.ko\n")}, "modules.builtin does not list"},
+		"after microcode":        {"", "", []string{fixture.Archive(t, fixture.Files{"kernel/x86/microcode/a": "b"}) + sound}, ""},
+		"another adapter":        {"MLX4", "", []string{sound}, "lacks mlx4_core, mlx4_ib"},
+		"another kernel":         {"", "", []string{adapterOnly, initrdOf(t, none(), "lib/modules/6.0.9/ib_ipoib.ko")}, "lacks ib_ipoib for it; it has modules for 6.0.9"},
+		"outside the tree":       {"", "", []string{adapterOnly, initrdOf(t, none(), "drivers/ib_ipoib.ko")}, "not checked: the modules ib_ipoib: they lie outside"},
+		"DKMS's copy":            {"", "", []string{adapterOnly, initrdOf(t, none(), "var/lib/dkms/a/6.1.0/module/ib_ipoib.ko")}, "no-driver: "},
+		"a weak update":          {"", "", []string{adapterOnly, weakUpdate(t), initrdOf(t, none(), "lib/modules/6.0.9/extra/ib_ipoib.ko")}, ""},
+		"a dead link":            {"", "", []string{adapterOnly, weakUpdate(t)}, "no-driver: "},
+		"a root by no device":    {"", "root=other", []string{adapterOnly}, "no-driver: "},
+		"a disk, another kernel": {"", "root=UUID=1", []string{initrdOf(t, none(), "lib/modules/6.0.9/nvme.ko")}, "has modules only for 6.0.9"},
+		"no trailer":             {"", "", []string{sound, withoutTrailer(t)}, "/1 has lost its end"},
+		"a squashed root":        {"", "", []string{initrdOf(t, none(), "squash-root.img")}, "not checked: the modules mlx5_core, mlx5_ib, ib_ipoib: they may be in"},
+		"bzip2":                  {"", "", []string{"BZh91AY&SY"}, "does not unpack bzip2\nnot checked: the modules"},
+		"no initrd":              {"", "ip=dhcp", nil, "not checked: the modules mlx5_core, mlx5_ib, ib_ipoib: there is no initrd"},
+		"cut off":                {"", "", []string{sound[:len(sound)-20]}, "/0 is damaged: the gzip data at byte 0: it is cut off"},
+		"a server's reply":       {"", "", []string{"OK\n", sound}, "/0 is NOT AN INITRD but 3 B of text, and it is left out"},
+		"damage, root on disk":   {"", "root=/dev/sda1", []string{sound + "junk"}, "bad-initrd: "},
 	} {
 		wantOnly(t, name, judge(t, ibboot.Config{}, ibboot.Question{Driver: c.driver}, c.args, c.initrds...), c.want)
 	}
@@ -129,6 +155,7 @@ func TestAPlanComparesWithTheNodesMemory(t *testing.T) {
 		{large, "", 143 * mib, "needs at least 144.0 MiB since the initrd unpacks to 72.0 MiB, in a tmpfs"},
 		{large, "rootfstype=ramfs", 73 * mib, ""},
 		{large, "rootfstype=ramfs", 72 * mib, "to unpack the initrd"},
+		{large, "", mib, "not checked: the initrd beyond its first 1.0 MiB"},
 	} {
 		wantOnly(t, fmt.Sprint(c.args, " in ", c.memory), judge(t, ibboot.Config{}, ibboot.Question{Memory: c.memory}, c.args, c.initrd), c.want)
 	}
@@ -158,5 +185,45 @@ func TestAPlanOfAnUpgrade(t *testing.T) {
 	r, console, err := plan(t, ibboot.Config{}, ibboot.Question{BootFile: base + "/s", Settings: []string{"ibboot-build=" + build}})
 	if err != nil || r.Cmdline != "by="+build {
 		t.Errorf("the second step gives %+v, %v\n%s", r, err, console)
+	}
+}
+
+func TestAPlanAsksForTheRootImage(t *testing.T) {
+	const mib = 1 << 20
+	var asked atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch asked.Add(1); r.URL.Path {
+		case "/root.img":
+			http.ServeContent(w, r, "", time.Unix(1, 0), bytes.NewReader(make([]byte, 100*mib)))
+		case "/empty":
+			http.ServeContent(w, r, "", time.Unix(1, 0), strings.NewReader(""))
+		case "/busy":
+			w.WriteHeader(http.StatusServiceUnavailable)
+		default:
+			http.NotFound(w, r)
+		}
+	}))
+	defer server.Close()
+	sound := soundInitrd(t, fixture.Files{})
+	for _, c := range []struct {
+		args     string
+		memory   int64
+		want     string
+		requests int32
+	}{
+		{"root=live:URL/root.img", 101 * mib, "", 1},
+		{"root=live:URL/root.img", 100 * mib, "to hold the root image of 100.0 MiB", 1},
+		{"imgurl=URL/gone.img", 0, "no-root-image: the root image " + server.URL + "/gone.img is not on", 1},
+		{"root=live:URL/empty", 0, "/empty is empty", 1},
+		{"root=live:URL/busy", 0, "503", 1},
+		{"root=live:URL/root.img?token=1", 0, "only one request", 0},
+		{"root=live:URL/image/00:02:c9:aa:00:11", 0, "as the node's own", 0},
+		{"root=wwinit wwinit.uri=URL/provision/00:02:c9:aa:00:11", 0, "not checked: the root image of root=wwinit", 0},
+	} {
+		asked.Store(0)
+		wantOnly(t, c.args, judge(t, ibboot.Config{}, ibboot.Question{Memory: c.memory}, strings.ReplaceAll(c.args, "URL", server.URL), sound), c.want)
+		if asked.Load() != c.requests {
+			t.Errorf("%s takes %d requests, want %d", c.args, asked.Load(), c.requests)
+		}
 	}
 }

@@ -16,9 +16,15 @@ import (
 
 func runBoot(ctx context.Context, c *call) (err error) {
 	c.flags.BoolVar(&c.opts.DryRun, "dry-run", false, "stop short of loading the kernel, and undo the set-up")
-	asJSON := c.flags.Bool("json", false, "print a dry run's result as JSON")
+	asJSON := c.flags.Bool("json", false, "print a dry run's result, or its fault, as JSON")
 	asInit := c.flags.Bool("init", false, "act as a uinit: load modules, read kernel arguments and follow on-fail")
 	flagged := c.opts.Flags(c.flags, options.Names()...)
+	var result *ibboot.Result
+	defer func() {
+		if c.opts.DryRun {
+			err = c.printOutcome(result, err, *asJSON)
+		}
+	}()
 	switch _, err := c.parse(0); {
 	case err != nil:
 		return err
@@ -42,12 +48,8 @@ func runBoot(ctx context.Context, c *call) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, b.loader.Close()) }()
-	result, err := b.load(ctx)
-	switch {
-	case err != nil:
+	if result, err = b.load(ctx); err != nil || c.opts.DryRun {
 		return err
-	case c.opts.DryRun:
-		return c.printResult(result, *asJSON)
 	}
 	return b.act(result.Action)
 }
@@ -107,6 +109,10 @@ func (b *booter) act(action ibboot.Action) error {
 	case ibboot.PowerOff:
 		return powerOff(b.console)
 	}
+	return nothingBooted(action)
+}
+
+func nothingBooted(action ibboot.Action) error {
 	return &ibboot.Fault{
 		Code: report.LocalBoot, Cause: fmt.Sprintf("nothing was booted: the config asks for %s", action),
 		Next: []string{"if this node should boot from the network, set it to do so on the server"},

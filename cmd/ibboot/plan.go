@@ -3,6 +3,8 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
+	"flag"
 	"fmt"
 	"math"
 	"regexp"
@@ -10,6 +12,8 @@ import (
 	"strings"
 
 	"github.com/ibboot/ibboot/ibboot"
+	"github.com/ibboot/ibboot/internal/errs"
+	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/text"
 	"github.com/ibboot/ibboot/smc"
 )
@@ -17,7 +21,7 @@ import (
 // architectures maps the usual spellings to Go's.
 var architectures = map[string]string{"amd64": "amd64", "x86_64": "amd64", "x86-64": "amd64", "arm64": "arm64", "aarch64": "arm64"}
 
-func runPlan(ctx context.Context, c *call) error {
+func runPlan(ctx context.Context, c *call) (err error) {
 	var q ibboot.Question
 	c.flags.Func("guid", "the node's port `GUID`, which also gives its MAC", func(v string) (err error) {
 		q.GUID, err = smc.ParseGUID(v)
@@ -42,7 +46,19 @@ func runPlan(ctx context.Context, c *call) error {
 		return err
 	})
 	c.flags.StringVar(&q.SaveDir, "save", "", "write kernel, initrd and cmdline to this `FOLDER`")
-	asJSON := c.flags.Bool("json", false, "print the result as JSON")
+	each := func(files *[]string) func(string) error {
+		return func(file string) error {
+			*files = append(*files, file)
+			return nil
+		}
+	}
+	c.flags.Func("key", "act as an image that is built with the minisign public key in `FILE`; may be repeated", each(&q.Keys))
+	c.flags.Func("ca", "act as an image that is built with the certificates in `FILE`; may be repeated", each(&q.CA))
+	c.flags.BoolVar(&q.HTTPSScripts, "https-scripts", false, "with -key and -ca, accept unsigned scripts that come by HTTPS")
+	strict := c.flags.Bool("strict", false, "exit with 1 unless the action is boot and there is no warning")
+	asJSON := c.flags.Bool("json", false, "print the result, or the fault, as JSON")
+	var result *ibboot.Result
+	defer func() { err = c.printOutcome(result, err, *asJSON) }()
 	operands, err := c.parseOptions(1, "mac", "pkey", "platform", "mirror", "proxy", "answer-timeout", "skip-denied", "grub", "append", "handoff", "kexec", "timeout")
 	if err != nil {
 		return err
@@ -53,11 +69,17 @@ func runPlan(ctx context.Context, c *call) error {
 	defer stop()
 	ctx, cancel := withTimeout(ctx, c.opts.Timeout)
 	defer cancel()
-	result, err := ibboot.Plan(ctx, c.opts.Config, q)
-	if err != nil {
+	if result, err = ibboot.Plan(ctx, c.opts.Config, q); err != nil || !*strict {
 		return err
 	}
-	return c.printResult(result, *asJSON)
+	if result.Action != ibboot.Boot {
+		return nothingBooted(result.Action)
+	}
+	if len(result.Warnings) > 0 {
+		first := result.Warnings[0]
+		return &ibboot.Fault{Code: first.Code, Cause: first.Cause, Next: first.Next}
+	}
+	return nil
 }
 
 var memorySize = regexp.MustCompile(`^(\d{1,6}(?:\.\d+)?) ?([MGT])(?:I?B)?$`)
@@ -72,11 +94,27 @@ func parseMemory(v string) (int64, error) {
 	return 0, fmt.Errorf("%q is not a size such as 512M or 64G", v)
 }
 
-// printResult shows where a plan or a dry run led.
-func (c *call) printResult(r *ibboot.Result, asJSON bool) error {
-	if asJSON {
-		return c.printJSON(r)
+// printOutcome shows where a plan or a dry run led, which may be to a result, an
+// error or both. It returns that error, with any of its own.
+func (c *call) printOutcome(r *ibboot.Result, err error, asJSON bool) error {
+	outcome := struct {
+		*ibboot.Result
+		Fault *report.Fault `json:"fault,omitempty"`
+	}{Result: r}
+	switch fault, isFault := errors.AsType[*ibboot.Fault](err); {
+	case errors.Is(err, flag.ErrHelp) || errs.Has[usageError](err), r == nil && !asJSON:
+		return err
+	case !asJSON:
+		return errors.Join(err, c.printResult(r))
+	case isFault:
+		outcome.Fault = (*report.Fault)(fault)
+	case err != nil:
+		outcome.Fault = report.Explain(err)
 	}
+	return errors.Join(err, c.printJSON(outcome))
+}
+
+func (c *call) printResult(r *ibboot.Result) error {
 	var b strings.Builder
 	row := func(name, value string) { fmt.Fprintf(&b, "%-8s %s\n", name, text.Escape(value)) }
 	file := func(name string, f ibboot.File) {

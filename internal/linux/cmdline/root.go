@@ -1,6 +1,9 @@
 package cmdline
 
-import "strings"
+import (
+	"regexp"
+	"strings"
+)
 
 // UnpacksIntoTmpfs reports whether Linux, given this command line, unpacks its
 // initrd into a tmpfs, which may take half of the memory. A ramfs has no limit, and
@@ -20,4 +23,17 @@ func UnpacksIntoTmpfs(line string) bool {
 		}
 	}
 	return root == "" && types == "" || strings.Contains(types, "tmpfs")
+}
+
+// diskRoot matches the ways in which Linux and dracut name a block device.
+var diskRoot = regexp.MustCompile(`^(block:|live:)?(/dev/|(PART|CD)?(UUID|LABEL)=|ZFS=|zfs:|gpt-auto|\d+:\d+$|(0x)?[0-9a-f]{3,4}$)`)
+
+// HasRootOnDisk reports whether the last root= names a local device.
+func HasRootOnDisk(line string) (onDisk bool) {
+	for _, arg := range Kernel(line) {
+		if name, value := arg.Cut(); name == "root" {
+			onDisk = diskRoot.MatchString(value) && value != "/dev/nfs" && !strings.HasPrefix(value, "/dev/ram")
+		}
+	}
+	return onDisk
 }

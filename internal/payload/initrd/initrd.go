@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"strconv"
 	"strings"
 
@@ -24,6 +25,7 @@ type Member struct {
 	Name    string
 	Size    int64
 	Content io.Reader // holds until visit returns
+	IsLink  bool
 
 	inode string // the same for all names of a file that has several, and otherwise empty
 }
@@ -42,6 +44,39 @@ var ErrCutOff = errors.New("it is cut off")
 // Walk calls visit for each member. Any error but ErrNoArchive, an *UnreadError,
 // the context's and visit's own says how the file is damaged.
 func Walk(ctx context.Context, file *io.SectionReader, visit func(Member) error) error {
+	return (&Walker{Visit: visit, Left: math.MaxInt64}).Walk(ctx, file)
+}
+
+// ErrLimit means that a Walker has unpacked as much as it may.
+var ErrLimit = errors.New("the limit on unpacking is reached")
+
+// A Walker is Walk with a limit, which notes how an archive ends.
+type Walker struct {
+	Visit func(Member) error
+	// Left is how many more bytes may be unpacked.
+	Left int64
+	// Open means that the latest member was no trailer. Linux needs none, but every
+	// tool writes one, so the archive has lost its end.
+	Open bool
+}
+
+// A limitedReader charges what it reads to a Walker.
+type limitedReader struct {
+	io.Reader
+	walker *Walker
+}
+
+func (r limitedReader) Read(p []byte) (int, error) {
+	if r.walker.Left < 0 {
+		return 0, ErrLimit
+	}
+	n, err := r.Reader.Read(p)
+	r.walker.Left -= int64(n)
+	return n, err
+}
+
+// Walk is as the function of that name. It may also return ErrLimit.
+func (w *Walker) Walk(ctx context.Context, file *io.SectionReader) error {
 	file, err := withoutBootconfig(file)
 	if err != nil {
 		return err
@@ -52,7 +87,7 @@ func Walk(ctx context.Context, file *io.SectionReader, visit func(Member) error)
 	in := newCursor(ctx, file)
 	for start := int64(0); ; {
 		in.reset(io.NewSectionReader(file, start, file.Size()-start), start)
-		found, err := readMembers(in, visit)
+		found, err := w.readMembers(in)
 		switch {
 		case err != nil:
 			return fmt.Errorf("the cpio archive at byte %d: %w", start, err)
@@ -76,9 +111,9 @@ func Walk(ctx context.Context, file *io.SectionReader, visit func(Member) error)
 		case f.Stream == nil:
 			return &UnreadError{f.Name}
 		}
-		size, err := readStream(ctx, f, io.NewSectionReader(file, start, file.Size()-start), visit)
+		size, err := w.readStream(ctx, f, io.NewSectionReader(file, start, file.Size()-start))
 		switch {
-		case errs.Has[*UnreadError](err), first && errors.Is(err, ErrNoArchive):
+		case errs.Has[*UnreadError](err), errors.Is(err, ErrLimit), first && errors.Is(err, ErrNoArchive):
 			return err
 		case err != nil:
 			return fmt.Errorf("the %s data at byte %d: %s", f.Name, start, describe(err))
@@ -102,13 +137,13 @@ func describe(err error) string {
 
 // readStream reads one compressed stream, and returns its length. Linux wants
 // whole members in each.
-func readStream(ctx context.Context, f unpack.Format, packed *io.SectionReader, visit func(Member) error) (int64, error) {
+func (w *Walker) readStream(ctx context.Context, f unpack.Format, packed *io.SectionReader) (int64, error) {
 	raw, plain, err := openStream(ctx, f, packed)
 	if err != nil {
 		return 0, err
 	}
-	in := newCursor(ctx, plain)
-	switch found, err := readMembers(in, visit); {
+	in := newCursor(ctx, limitedReader{plain, w})
+	switch found, err := w.readMembers(in); {
 	case err != nil:
 		return 0, err
 	case in.atEnd():
@@ -140,9 +175,9 @@ func openStream(ctx context.Context, f unpack.Format, packed *io.SectionReader) 
 }
 
 // readMembers reads members and zeros, up to the end or to something else.
-func readMembers(in *cursor, visit func(Member) error) (found bool, err error) {
+func (w *Walker) readMembers(in *cursor) (found bool, err error) {
 	for in.skipZeroRuns(1); in.offset%4 == 0 && strings.HasPrefix(string(in.peek(2)), "07"); in.skipZeroRuns(1) {
-		if err := readMember(in, visit); err != nil {
+		if err := w.readMember(in); err != nil {
 			return found, err
 		}
 		found = true
@@ -153,7 +188,7 @@ func readMembers(in *cursor, visit func(Member) error) (found bool, err error) {
 // headerSize is that of a member's header in cpio's newc format.
 const headerSize = 110
 
-func readMember(in *cursor, visit func(Member) error) error {
+func (w *Walker) readMember(in *cursor) error {
 	const (
 		longestName                = 4096
 		inodeAt, linksAt, deviceAt = 6, 38, 62
@@ -180,17 +215,18 @@ func readMember(in *cursor, visit func(Member) error) error {
 	kind, size, nameSize := fields[0]&kinds, fields[1], fields[2]
 
 	name, _, _ := strings.Cut(string(in.take(int(min(nameSize, longestName)))), "\x00")
+	w.Open = name != "TRAILER!!!"
 	in.skip(max(nameSize-longestName, 0))
 	if size > 0 { // the last member needs no padding
 		in.skip(-in.offset & 3)
 	}
 	content := &io.LimitedReader{R: in, N: size}
 	if in.err == nil && nameSize <= longestName && (kind == regular || kind == link) {
-		m := Member{Name: name, Size: size, Content: content}
+		m := Member{Name: name, Size: size, Content: content, IsLink: kind == link}
 		if fields[3] > 1 {
 			m.inode = header[inodeAt:modeAt] + header[deviceAt:deviceAt+16]
 		}
-		if err := visit(m); err != nil {
+		if err := w.Visit(m); err != nil {
 			return err
 		}
 	}

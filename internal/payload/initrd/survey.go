@@ -23,12 +23,13 @@ func Survey(ctx context.Context, file *io.SectionReader) (unpacked int64, err er
 	in := newSeekingCursor(ctx, file)
 	in.skipZeroRuns(1)
 	mayBeAnything := in.left() < headerSize
+	walker := Walker{Visit: func(m Member) error {
+		unpacked += pages(m.Size)
+		return nil
+	}}
 	for !in.atEnd() {
 		start, name := in.offset, "cpio"
-		_, err := readMembers(in, func(m Member) error {
-			unpacked += pages(m.Size)
-			return nil
-		})
+		_, err := walker.readMembers(in)
 		if err == nil && !in.atEnd() {
 			format, _ := unpack.ByMagic(in.peek(2))
 			start, name = in.offset, format.Name
