@@ -68,7 +68,7 @@ func compareGenerated(t *testing.T, g *grubGuest, path, binary string, arrange f
 // runLoader returns what ibboot does with the configs, and how often it has taken Enter.
 func runLoader(t *testing.T, configs map[string]string, path, binary string, enters int) (result string, pressed int, log string) {
 	r, keyboard := grubtest.NewRig(maps.Clone(configs)), &envtest.Keyboard{Keys: strings.Repeat("\r", enters), Broken: true}
-	r.Unattended, r.Console, r.Pacer = false, keyboard, envtest.Pacer(1, true, r.Logf)
+	r.Unattended, r.Console, r.Pacer = false, keyboard, envtest.Pacer(1, true, r.Env.Log)
 	err := r.RunLoader(t.Context(), path, binary)
 	return r.Result(err), enters - len(keyboard.Keys), fmt.Sprint(&r.Log, err)
 }
