@@ -1,6 +1,7 @@
 package ibboot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -53,6 +54,7 @@ func (p leasedMachinePort) attempt(ctx context.Context, t turn) (o outcome, err 
 		node:      env.ThisMachine(t.others),
 		network:   p,
 		checkSize: func(size int64) error { return p.cfg.kexec.CheckSize("the file", size) },
+		check:     func(entry payload.Entry) error { return p.cfg.kexec.Check(entry, report.Lines(nil)) },
 		handOver:  p.handOver,
 		load:      p.load,
 	}
@@ -71,7 +73,7 @@ func (p leasedMachinePort) attempt(ctx context.Context, t turn) (o outcome, err 
 		p.status.Printf("times: %s", p.status.Times())
 	}
 	if err == nil {
-		p.status.Conclude(string(o.Action))
+		p.status.Conclude(o.summary())
 	}
 	stopSyslog()
 	return o, err
@@ -87,10 +89,13 @@ type boot struct {
 
 	node       env.Node // its links are the other ports
 	network    network
-	localFiles bool                   // allow file: URLs
-	checkSize  func(size int64) error // may refuse a file before its download
-	handOver   step                   // gives the booted system this network
+	localFiles bool                      // allow file: URLs
+	checkSize  func(size int64) error    // may refuse a file before its download
+	check      func(payload.Entry) error // says whether load could work
+	handOver   step                      // gives the booted system this network
 	load       func(context.Context, payload.Entry) error
+
+	downloads *fetch.Downloader // from run on
 }
 
 // run follows the site's config, to a kernel or to whatever else it asks for.
@@ -100,12 +105,16 @@ func (b boot) run(ctx context.Context) (outcome, error) {
 	fetching := b.cfg.fetch
 	fetching.Status, fetching.Seed, fetching.OtherPortReady = b.status, b.seed, b.turn.otherReady
 	fetching.Route, fetching.Files, fetching.CheckSize = b.network.Route, b.localFiles, b.checkSize
-	downloads := fetch.NewDownloader(fetching)
-	defer func() { b.status.Warn(downloads.Close()) }()
+	b.downloads = fetch.NewDownloader(fetching)
+	defer func() { b.status.Warn(b.downloads.Close()) }()
+	options, terminal := b.cfg.script, &watchedTerminal{Terminal: b.cfg.Terminal}
+	if options.Terminal != nil {
+		options.Terminal = terminal
+	}
 
 	var result *Result
 	err := script.Run(ctx, script.Config{
-		Options: b.cfg.script, Node: b.node, Network: b.network, Downloads: downloads, Status: b.status, Seed: b.seed,
+		Options: options, Node: b.node, Network: b.network, Downloads: b.downloads, Status: b.status, Seed: b.seed,
 		OtherPortReady: b.turn.otherReady, ShouldYield: b.turn.shouldYield, OthersFirst: b.turn.firstOfSeveral,
 		// Loading is a callback, since "boot || goto x" must catch a refused kernel.
 		Load: func(ctx context.Context, entry payload.Entry) (err error) {
@@ -114,7 +123,7 @@ func (b boot) run(ctx context.Context) (outcome, error) {
 		},
 	})
 	if err != nil {
-		return b.actionFor(err, downloads.LastTimeout())
+		return b.actionFor(err, terminal.used.Load())
 	}
 	return outcome{Result: result}, nil
 }
@@ -127,6 +136,10 @@ func (b boot) finish(ctx context.Context, entry payload.Entry) (*Result, error) 
 		next, err := step(ctx, entry)
 		// The files that a step adds are closed here. The config closes its own.
 		defer func(from payload.Entry) { b.status.Warn(next.CloseExcept(from)) }(entry)
+		if err != nil && !env.Aborted(err) { // a file that is being replaced can look broken
+			_, changed := b.checkSnapshot(ctx, entry)
+			err = cmp.Or(changed, err)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -141,7 +154,8 @@ func (b boot) finish(ctx context.Context, entry payload.Entry) (*Result, error) 
 
 // actionFor turns a config's wish for something other than a kernel into an
 // outcome, and returns any other error as it is.
-func (b boot) actionFor(err, lastTimeout error) (outcome, error) {
+func (b boot) actionFor(err error, byKey bool) (outcome, error) {
+	lastTimeout := b.downloads.LastTimeout()
 	action, serverAway := LocalBoot, lastTimeout != nil && b.cfg.Retry
 	if stop, ok := errors.AsType[*env.StopError](err); ok {
 		action = Action(stop.Command)
@@ -152,14 +166,18 @@ func (b boot) actionFor(err, lastTimeout error) (outcome, error) {
 		b.status.Printf("the script chose %s only because a server is away; asking again instead", action)
 		return outcome{inconclusive: true}, lastTimeout
 	}
-	if action == LocalBoot {
+	if located, ok := errors.AsType[*env.Error](err); ok && located.Caught != nil && action != LocalBoot {
+		b.status.Report(located.Caught)
+	}
+	held := action == Reboot && !byKey && b.cfg.RebootDelay > 0
+	switch {
+	case action == LocalBoot:
 		b.status.Report(err)
-	} else {
-		if located, ok := errors.AsType[*env.Error](err); ok && located.Caught != nil {
-			b.status.Report(located.Caught)
-		}
+	case held:
+		b.status.Report(askedToReboot(err))
+	default:
 		b.status.Printf("the script asks for %s", action)
 	}
 	plainExit := action == LocalBoot && !errors.Is(err, env.ErrLocalDisk) // not sanboot or LOCALBOOT
-	return outcome{Result: &Result{Action: action, Initrds: []File{}}, tentative: plainExit || action == Reboot}, nil
+	return outcome{Result: &Result{Action: action, Initrds: []File{}, held: held}, tentative: plainExit || action == Reboot}, nil
 }

@@ -56,8 +56,10 @@ func (*fakeLease) WhileAlive(ctx context.Context, work func(context.Context) err
 	return work(ctx)
 }
 
-func (*fakeLease) Handoff() handoff.Link {
-	return handoff.Link{GUID: testGUID, MAC: testMAC, Parent: "ib0", Driver: "mlx5_core", Address: netip.MustParsePrefix("192.0.2.7/24")}
+func (*fakeLease) WhyNoLease(context.Context) (string, error) { return "", nil }
+
+func (*fakeLease) Handoff() (handoff.Link, error) {
+	return handoff.Link{GUID: testGUID, MAC: testMAC, Parent: "ib0", Driver: "mlx5_core", Address: netip.MustParsePrefix("192.0.2.7/24")}, nil
 }
 
 // A trial is a dry run of one port against a server.

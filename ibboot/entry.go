@@ -4,12 +4,12 @@ import (
 	"context"
 	"encoding/hex"
 	"errors"
-	"slices"
 
 	"github.com/ibboot/ibboot/internal/fetch"
-	"github.com/ibboot/ibboot/internal/handoff"
 	"github.com/ibboot/ibboot/internal/linux/cmdline"
 	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/report"
+	"github.com/ibboot/ibboot/internal/script/env"
 )
 
 // A step turns one boot entry into another. It closes none of the files that it
@@ -18,7 +18,19 @@ type step func(context.Context, payload.Entry) (payload.Entry, error)
 
 // steps lists what is done to an entry, in order.
 func (b boot) steps() []step {
-	return []step{b.openUnified, b.upgrade, b.checkInitrds, unlessLoader(appendArgs(b.cfg.Append)), unlessLoader(b.handOver), bootconfigLast}
+	return []step{
+		b.openUnified, b.upgrade, b.checkInitrds, unlessLoader(appendArgs(b.cfg.Append)), unlessLoader(b.addRootImage),
+		b.checkSnapshot, unlessLoader(b.handOver), bootconfigLast,
+	}
+}
+
+// checkSnapshot follows the last download.
+func (b boot) checkSnapshot(ctx context.Context, entry payload.Entry) (payload.Entry, error) {
+	defer b.status.Enter(report.Kexec)
+	if err := b.downloads.CheckSnapshot(ctx); err != nil {
+		return entry, env.Abort(err)
+	}
+	return entry, nil
 }
 
 // appendArgs adds the append option to the kernel's arguments.
@@ -27,28 +39,6 @@ func appendArgs(args string) step {
 		entry.Cmdline = cmdline.Append(entry.Cmdline, args)
 		return entry, nil
 	}
-}
-
-// handOver adds what the booted system needs to find this port.
-func (p leasedMachinePort) handOver(ctx context.Context, entry payload.Entry) (payload.Entry, error) {
-	entry, changes, err := applyHandoff(ctx, entry, p.cfg, p.Handoff())
-	for _, change := range changes {
-		p.status.Printf("hand-over: %s", change)
-	}
-	return entry, err
-}
-
-// applyHandoff is the hand-over of both a node and a plan.
-func applyHandoff(ctx context.Context, entry payload.Entry, cfg *settings, link handoff.Link) (_ payload.Entry, changes []string, err error) {
-	prepared := handoff.Prepare(entry.Cmdline, cfg.handoff, link)
-	entry.Cmdline = prepared.Cmdline
-	// A kernel that boots without an initrd would take the hand-over's files for one.
-	if len(entry.Initrds) == 0 {
-		return entry, prepared.Changes, nil
-	}
-	extras, err := prepared.Initrds(ctx, cfg.Ipconfig)
-	entry.Initrds = slices.Concat(entry.Initrds, extras)
-	return entry, prepared.Changes, err
 }
 
 // load loads the kernel, or in a dry run checks that it could.

@@ -84,6 +84,14 @@ type outcome struct {
 	inconclusive bool
 }
 
+// summary is the word for the attempt's last line.
+func (o outcome) summary() string {
+	if o.held {
+		return report.AskedToReboot
+	}
+	return string(o.Action)
+}
+
 // A failover chooses the port that boots. Every port is prepared at once, and
 // those that get a lease take turns.
 type failover struct {
@@ -346,7 +354,7 @@ func (f *failover) endTurn(ctx context.Context, end turnEnd) *candidate {
 // postpone keeps a tentative result. The next boot device is preferred to a
 // reboot, which is the usual answer to a port that the server does not know.
 func (f *failover) postpone(c *candidate, result *Result) {
-	if f.postponed == nil || result.Action == LocalBoot {
+	if f.postponed == nil || result.Action == LocalBoot || f.postponed.held && !result.held {
 		f.postponed = result
 	}
 	f.giveUp = time.Now().Add(lastChance)

@@ -53,8 +53,13 @@ type Config struct {
 	AnswerTimeout time.Duration // for a server to build an answer; zero for five minutes
 	Append        string        // for the booted kernel's command line
 	Handoff       string        // "auto" (or empty), "static" or "off"
+	RootImage     string        // "auto" (or empty), "on" or "off"
 	Kexec         string        // "auto" (or empty), "file" or "direct"
 	Syslog        string        // HOST:PORT, or "dhcp" for the lease's log server
+
+	// RebootDelay is how long Load goes on asking the server, while the config asks
+	// for a reboot that no key has chosen. With zero it returns Reboot at once.
+	RebootDelay time.Duration
 
 	// GRUB names the dialect that GRUB configs are run in, such as "upstream" or
 	// "rhel9". With "auto" (or empty), the site's binary tells.
@@ -82,8 +87,8 @@ type Config struct {
 	LoadModules bool
 	KernelArgs  []string
 	// Ipconfig is the path of the ibboot command, if there is one to hand. The
-	// hand-over puts it in the initrd, because the DHCP client of Debian's
-	// initramfs-tools refuses InfiniBand.
+	// hand-over puts it in the initrd, to renew the lease of an address that it passes
+	// on, and because the DHCP client of Debian's initramfs-tools refuses InfiniBand.
 	Ipconfig string
 
 	// Events, if set, is called with all progress. No two calls overlap.
@@ -126,6 +131,8 @@ type Result struct {
 	Unified File `json:"unified,omitzero"`
 	// Only a plan has a Verdict.
 	Verdict
+
+	held bool // a reboot that waits for Config.RebootDelay
 }
 
 // A File is a kernel, or one part of its initrd.

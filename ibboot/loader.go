@@ -32,6 +32,7 @@ type Loader struct {
 	cfg    *settings
 	finder *port.Finder
 	winner *candidate // whose kernel is loaded
+	hold   rebootHold
 
 	conveniences sync.Once
 }
@@ -81,6 +82,28 @@ func (l *Loader) Load(ctx context.Context) (*Result, error) {
 		return nil, asFault(err)
 	}
 	l.loadVariables(ctx)
+	for {
+		result, faults, err := l.tryPorts(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if result.held {
+			switch held, err := l.holdReboot(ctx); {
+			case err != nil:
+				return nil, l.explain(ctx, append(faults, askedToReboot(errRebootAsked)), nil)
+			case held:
+				continue
+			}
+			l.finder.Descriptions.Stop()
+		}
+		return result, nil
+	}
+}
+
+var errRebootAsked = errors.New("the config asks for a reboot")
+
+// tryPorts takes the ports as far as one result. The faults are those of the ports that had none.
+func (l *Loader) tryPorts(ctx context.Context) (*Result, []*report.Fault, error) {
 	began := time.Now()
 	var absence *report.Fault // why there is no port
 	f := &failover{retry: l.cfg.Retry, ordered: len(l.cfg.Ports) > 1, find: func(ctx context.Context) (ports []bootPort) {
@@ -92,7 +115,7 @@ func (l *Loader) Load(ctx context.Context) (*Result, error) {
 	}
 
 	result, winner := f.run(ctx)
-	if result == nil || result.Action == LocalBoot {
+	if result == nil || result.Action == LocalBoot || result.held {
 		l.finder.Descriptions.Idle() // the node may stay in ibboot
 	} else {
 		l.finder.Descriptions.Stop()
@@ -101,12 +124,12 @@ func (l *Loader) Load(ctx context.Context) (*Result, error) {
 		l.finder.Status.Printf("the kernel is still %s; a jump or a reboot waits for that, up to two minutes", doing)
 	}
 	if result == nil {
-		return nil, l.explain(ctx, f.faults(), absence)
+		return nil, nil, l.explain(ctx, f.faults(), absence)
 	}
 	if l.winner = winner; result.Action != Boot || l.cfg.mode.CheckOnly {
 		l.finder.Status.Warn(l.release())
 	}
-	return result, nil
+	return result, f.faults(), nil
 }
 
 func (l *Loader) findPorts(ctx context.Context, began time.Time) (ports []bootPort, absence *report.Fault) {

@@ -64,7 +64,7 @@ func (q Question) trusted() (image.Config, error) {
 // no adapter and no privilege, and menus and prompts take their default at once.
 // It takes at most half of the memory that is free.
 // Of cfg it uses PKey, MAC, Platform, Mirrors, Proxy, AnswerTimeout, Append,
-// Handoff, Ipconfig, Kexec, GRUB, SkipDenied and Events. An error is a [*Fault].
+// Handoff, RootImage, Ipconfig, Kexec, GRUB, SkipDenied and Events. An error is a [*Fault].
 func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 	builtIn, err := q.trusted()
 	if err != nil {
@@ -78,6 +78,7 @@ func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 	s, err := newSettings(Config{
 		URL: bootFile, Mirrors: cfg.Mirrors, Proxy: cfg.Proxy, Append: cfg.Append, Events: logged.tap(cfg.Events), DryRun: true,
 		GRUB: cfg.GRUB, SkipDenied: cfg.SkipDenied, AnswerTimeout: cfg.AnswerTimeout, Kexec: cfg.Kexec, Handoff: cfg.Handoff, Ipconfig: cfg.Ipconfig,
+		RootImage: cfg.RootImage,
 	}, builtIn)
 	if err != nil {
 		return nil, asFault(report.AsBadOption(err))
@@ -102,6 +103,7 @@ func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 		checkSize: func(size int64) error {
 			return cmp.Or(s.kexec.CheckSizeFor(node.Arch, "the file", size), payload.CheckMemory("the file", size))
 		},
+		check: func(entry payload.Entry) error { return s.kexec.CheckFor(node.Arch, entry, report.Lines(nil)) },
 		// The judge makes the hand-over, so that the result and the saved files are without it.
 		handOver: func(_ context.Context, entry payload.Entry) (payload.Entry, error) { return entry, nil },
 		load: func(ctx context.Context, entry payload.Entry) (err error) {

@@ -121,18 +121,19 @@ func newJudge(cfg *settings, q Question, node env.Node) (judge, error) {
 // verdict judges an entry that kexec would take, as it is before the hand-over.
 func (j judge) verdict(ctx context.Context, entry payload.Entry) (_ Verdict, err error) {
 	v := Verdict{Warnings: []Warning{}, NotChecked: []string{}}
-	found, err := v.readInitrds(ctx, entry.Initrds, append(slices.Clone(j.family.Modules), "ib_ipoib"), min(cmp.Or(j.memory, unpackLimit), unpackLimit))
+	wanted := slices.Concat(j.family.Modules, []string{"ib_ipoib"}, handoff.Transports(entry.Cmdline))
+	found, err := v.readInitrds(ctx, entry.Initrds, wanted, min(cmp.Or(j.memory, unpackLimit), unpackLimit))
 	if err != nil {
 		return v, err
 	}
 	loader, isLoader := offeredBuild(entry)
 	release, _ := sniff.KernelVersion(entry.Kernel)
-	if isLoader || handoff.UsesPort(entry.Cmdline) || !cmdline.HasRootOnDisk(entry.Cmdline) {
+	if isLoader || handoff.UsesPort(entry.Cmdline) {
 		v.checkDrivers(found, release)
 	} else {
 		v.checkRelease(found, release)
 	}
-	rootSize, err := j.checkRootImages(ctx, &v, entry.Cmdline)
+	rootSize, err := j.checkRootImages(ctx, &v, entry)
 	if err != nil {
 		return v, err
 	}
@@ -155,7 +156,9 @@ func (j judge) verdict(ctx context.Context, entry payload.Entry) (_ Verdict, err
 
 // handOver makes the hand-over as the node would.
 func (j judge) handOver(ctx context.Context, v *Verdict, entry payload.Entry) (payload.Entry, error) {
-	final, changes, err := applyHandoff(ctx, entry, j.cfg, j.link)
+	system := newSystem(ctx, entry)
+	system.whyNoLease = func() string { return "" } // only a node can ask
+	final, changes, err := applyHandoff(ctx, entry, j.cfg, j.link, system)
 	if err != nil {
 		return final, err
 	}
@@ -163,7 +166,7 @@ func (j judge) handOver(ctx context.Context, v *Verdict, entry payload.Entry) (p
 	for _, part := range final.Initrds[len(entry.Initrds):] {
 		v.Handoff.Files = append(v.Handoff.Files, part.Path)
 	}
-	for _, problem := range handoff.Check(entry.Cmdline, j.cfg.handoff, j.link) {
+	for _, problem := range handoff.Check(entry.Cmdline, j.cfg.handoff, j.link, system) {
 		v.warn(noPort, problem.Next, "%s", problem.Cause)
 	}
 	if j.cfg.handoff == handoff.Static && !j.link.Address.IsValid() {
@@ -178,18 +181,23 @@ func (j judge) handOver(ctx context.Context, v *Verdict, entry payload.Entry) (p
 }
 
 // checkRootImages asks for the files that the initrd will download, and returns their size.
-func (j judge) checkRootImages(ctx context.Context, v *Verdict, line string) (total int64, _ error) {
-	for _, root := range rootimage.Find(line) {
-		if root.URL == nil {
+func (j judge) checkRootImages(ctx context.Context, v *Verdict, entry payload.Entry) (total int64, _ error) {
+	for _, root := range rootimage.Find(entry) {
+		if j.cfg.rootImage && root.CanPassOn() && slices.ContainsFunc(entry.Initrds, rootimage.IsAdded) {
+			continue
+		}
+		if len(root.URLs) == 0 {
 			v.skip("the root image of %s: %s", root.Argument, root.WhyNoURL)
 			continue
 		}
-		size, err := fetch.Size(ctx, root.URL, j.cfg.trust)
-		switch name := fetch.Redact(root.URL); {
+		size, err := fetch.Size(ctx, root.URLs[0], j.cfg.trust)
+		switch name := fetch.Redact(root.URLs[0]); {
 		case ctx.Err() != nil:
 			return 0, fmt.Errorf("asking for %s: %w", name, context.Cause(ctx))
 		case errors.Is(err, fetch.ErrNotFound):
-			v.warn(noRootImage, "put the image on the server, or correct "+root.Argument, "the root image %s is not on its server", name)
+			if !j.cfg.rootImage || !root.CanPassOn() { // or else the download has said so
+				v.warn(noRootImage, "put the image on the server, or correct "+root.Argument, "the root image %s is not on its server", name)
+			}
 		case err != nil: // the initrd has its own routes, CAs and logins
 			v.skip("the root image %s: %s", name, text.OneLine(err))
 		case size == 0:

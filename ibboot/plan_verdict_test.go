@@ -212,13 +212,14 @@ func TestAPlanAsksForTheRootImage(t *testing.T) {
 		requests int32
 	}{
 		{"root=live:URL/root.img", 101 * mib, "", 1},
-		{"root=live:URL/root.img", 100 * mib, "to hold the root image of 100.0 MiB", 1},
+		{"root=live:URL/root.img", 100*mib - 1, "to hold the root image of 100.0 MiB", 1},
 		{"imgurl=URL/gone.img", 0, "no-root-image: the root image " + server.URL + "/gone.img is not on", 1},
 		{"root=live:URL/empty", 0, "/empty is empty", 1},
 		{"root=live:URL/busy", 0, "503", 1},
 		{"root=live:URL/root.img?token=1", 0, "only one request", 0},
 		{"root=live:URL/image/00:02:c9:aa:00:11", 0, "as the node's own", 0},
-		{"root=wwinit wwinit.uri=URL/provision/00:02:c9:aa:00:11", 0, "not checked: the root image of root=wwinit", 0},
+		{"root=wwinit wwinit.uri=URL/provision/00:02:c9:aa:00:11", 0, "as the node's own", 0},
+		{"root=luna", 0, "not checked: the root image of root=luna", 0},
 	} {
 		asked.Store(0)
 		wantOnly(t, c.args, judge(t, ibboot.Config{}, ibboot.Question{Memory: c.memory}, strings.ReplaceAll(c.args, "URL", server.URL), sound), c.want)

@@ -52,6 +52,7 @@ type heldLease interface {
 	network
 	WhileAlive(ctx context.Context, work func(context.Context) error) error
 	Apply(ctx context.Context) error
-	Handoff() handoff.Link
+	Handoff() (handoff.Link, error)
+	WhyNoLease(ctx context.Context) (string, error)
 	Close(used bool) error
 }

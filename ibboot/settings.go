@@ -22,17 +22,18 @@ import (
 // trusts. They do not change once they are made.
 type settings struct {
 	Config
-	trust   *trust.Policy
-	mode    mode.Mode
-	fetch   fetch.Config // less what belongs to one attempt
-	script  script.Options
-	lease   lease.Config
-	handoff handoff.Mode
-	kexec   kexec.Loader
-	modules *kmod.Loader // nil unless LoadModules is set
-	log     *report.Log
-	backlog *syslog.Log
-	build   loaderBuild
+	trust     *trust.Policy
+	mode      mode.Mode
+	fetch     fetch.Config // less what belongs to one attempt
+	script    script.Options
+	lease     lease.Config
+	handoff   handoff.Mode
+	rootImage bool
+	kexec     kexec.Loader
+	modules   *kmod.Loader // nil unless LoadModules is set
+	log       *report.Log
+	backlog   *syslog.Log
+	build     loaderBuild
 }
 
 func newSettings(cfg Config, builtIn image.Config) (*settings, error) {
@@ -60,6 +61,10 @@ func newSettings(cfg Config, builtIn image.Config) (*settings, error) {
 	if err != nil {
 		return nil, err
 	}
+	rootImage, err := wantsRootImage(cfg)
+	if err != nil {
+		return nil, err
+	}
 	var sharing *fetch.Swarm
 	if cfg.Swarm != "" {
 		if sharing, err = fetch.NewSwarm(cfg.Swarm); err != nil {
@@ -71,7 +76,7 @@ func newSettings(cfg Config, builtIn image.Config) (*settings, error) {
 		runMode = mode.DryRun()
 	}
 	if runMode.Unattended {
-		cfg.Terminal = nil
+		cfg.Terminal, cfg.RebootDelay = nil, 0
 	}
 	backlog := syslog.New()
 	log := newLog(cfg.Events, backlog)
@@ -84,7 +89,7 @@ func newSettings(cfg Config, builtIn image.Config) (*settings, error) {
 	}
 	dhcpNamesFile := cfg.URL == "" && !leasing.Static()
 	return &settings{
-		Config: cfg, trust: policy, mode: runMode, handoff: handoffMode, modules: modules, backlog: backlog, log: log,
+		Config: cfg, trust: policy, mode: runMode, handoff: handoffMode, rootImage: rootImage, modules: modules, backlog: backlog, log: log,
 		kexec: kexec.Loader{Mode: kexecMode, SecureBoot: sync.OnceValue(func() bool { return findSecureBoot(log.Status("")) })},
 		build: runningBuild(cfg.KernelArgs),
 		lease: leasing,

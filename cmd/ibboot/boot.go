@@ -68,7 +68,7 @@ func newBooter(opts options.Options, t *terminal) (*booter, error) {
 		opts.Terminal = t
 	}
 	opts.Ipconfig = ipconfigProgram()
-	loader, err := ibboot.New(opts.Config)
+	loader, err := ibboot.New(opts.Loader())
 	if err != nil {
 		return nil, err
 	}

@@ -17,6 +17,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ibboot/ibboot/cmd/internal/ipconfig"
+	"github.com/ibboot/ibboot/cmd/internal/renew"
+	"github.com/ibboot/ibboot/internal/handoff"
 	"github.com/ibboot/ibboot/internal/image"
 	"github.com/ibboot/ibboot/internal/text"
 	"github.com/ibboot/ibboot/internal/version"
@@ -51,6 +53,8 @@ func main() {
 	case filepath.Base(os.Args[0]) == "ipconfig":
 		// The hand-over has put this program in the booted system's initramfs.
 		os.Exit(ipconfig.Main(os.Args[1:], os.Stdout))
+	case strings.HasSuffix(os.Args[0], handoff.RenewName):
+		os.Exit(renew.Main())
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, unix.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal does not wait for the clean-up

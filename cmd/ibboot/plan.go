@@ -59,7 +59,7 @@ func runPlan(ctx context.Context, c *call) (err error) {
 	asJSON := c.flags.Bool("json", false, "print the result, or the fault, as JSON")
 	var result *ibboot.Result
 	defer func() { err = c.printOutcome(result, err, *asJSON) }()
-	operands, err := c.parseOptions(1, "mac", "pkey", "platform", "mirror", "proxy", "answer-timeout", "skip-denied", "grub", "append", "handoff", "kexec", "timeout")
+	operands, err := c.parseOptions(1, "mac", "pkey", "platform", "mirror", "proxy", "answer-timeout", "skip-denied", "grub", "append", "handoff", "root-image", "kexec", "timeout")
 	if err != nil {
 		return err
 	}

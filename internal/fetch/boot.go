@@ -104,9 +104,10 @@ func (d *Downloader) reportRetry(err *Error, wait time.Duration) {
 	d.cfg.Status.WaitKeyed(report.Files, fault, err.Error())
 }
 
-// idleLimit returns how long a download may make no progress before it fails.
-func (d *Downloader) idleLimit(received int64) time.Duration {
-	payloadStarted := d.fetched+received > MaxConfig
+// idleLimit returns how long a download may make no progress before it fails,
+// once so many bytes have arrived.
+func (d *Downloader) idleLimit(arrived int64) time.Duration {
+	payloadStarted := arrived > MaxConfig
 	switch otherPortReady := d.cfg.OtherPortReady(); {
 	case d.cfg.Impatient && !payloadStarted:
 		return timing.IdleImpatient
@@ -154,6 +155,9 @@ func (d *Downloader) Get(ctx context.Context, u *url.URL, r Request) (file *payl
 func (d *Downloader) withPolicy(ctx context.Context, r *Request, do func() error) error {
 	gaveUp := false
 	r.GiveUp = func(idle time.Duration, received int64) bool {
+		if !r.Optional {
+			received += d.fetched
+		}
 		gaveUp = idle >= d.idleLimit(received)
 		return gaveUp
 	}
@@ -198,7 +202,7 @@ func (d *Downloader) GetLoader(ctx context.Context, u *url.URL) (*payload.File, 
 	if !errs.Has[*trust.Error](err) {
 		return file, err
 	}
-	giveUp := func(idle time.Duration, received int64) bool { return idle >= d.idleLimit(received) }
+	giveUp := func(idle time.Duration, received int64) bool { return idle >= d.idleLimit(d.fetched+received) }
 	head, peekErr := d.Client().Peek(ctx, u, sniff.MaxLoader, Request{Config: true, GiveUp: giveUp})
 	if peekErr != nil {
 		return nil, errors.Join(err, peekErr)

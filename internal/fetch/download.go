@@ -112,7 +112,7 @@ func (d *download) admit(ctx context.Context, from *assembly.Origin) (sums assem
 		return sums, err
 	}
 	if check := d.client.CheckSize; check != nil && size >= 0 {
-		if err := check(size); err != nil {
+		if err := check(size + d.request.Beside); err != nil {
 			return sums, retry.Permanent(err)
 		}
 	}

@@ -76,6 +76,11 @@ type Request struct {
 	// SHA256 computes the file's digest during the download, so that
 	// File.SHA256 does not have to read it again.
 	SHA256 bool
+	// Optional is for a file that the boot can do without. However much has been
+	// fetched before it, a Downloader gives up soon if this one does not begin.
+	Optional bool
+	// Beside is how many bytes must fit along with the file.
+	Beside int64
 	// Timeout, unless zero, is exactly how long the download may make no
 	// progress. It replaces GiveUp and the Client's AnswerTimeout.
 	Timeout time.Duration

@@ -78,7 +78,7 @@ func (d *Downloader) record(done *download, f *payload.File) (err error) {
 	if done.mirrorOf(origin) != nil {
 		origin = done.confirmed
 	}
-	d.snapshot.files = slices.DeleteFunc(d.snapshot.files, func(old fetched) bool { return old.url.String() == key })
+	d.Forget(done.url)
 	if origin == nil || !mayAskAgain(done.url, origin, sniff.Identify(f, f.Size())) {
 		return nil
 	}
@@ -92,6 +92,15 @@ func (d *Downloader) record(done *download, f *payload.File) (err error) {
 	file.fileState, err = stateOf(done.url, f, origin)
 	d.snapshot.files = append(d.snapshot.files, file)
 	return err
+}
+
+// Forget takes files that will not be booted out of the snapshot.
+func (d *Downloader) Forget(urls ...*url.URL) {
+	for _, u := range urls {
+		d.snapshot.files = slices.DeleteFunc(d.snapshot.files, func(old fetched) bool {
+			return old.url.String() == strings.TrimSuffix(u.String(), "#"+u.EscapedFragment())
+		})
+	}
 }
 
 // mayAskAgain reports whether a file is one that lies on its server, so that a
@@ -189,7 +198,7 @@ func (d *Downloader) Restart(ctx context.Context, why error) error {
 	if r.count++; r.count == 1 {
 		r.since, r.backoff = time.Now(), retry.New(d.cfg.Seed, timing.FirstRestart, timing.LongestRestart)
 	}
-	if r.count > timing.FreeRestarts && time.Since(r.since) >= d.idleLimit(0) {
+	if r.count > timing.FreeRestarts && time.Since(r.since) >= d.idleLimit(d.fetched) {
 		return why
 	}
 	d.snapshot = snapshot{}

@@ -12,31 +12,32 @@ type Problem struct{ Cause, Next string }
 
 // Check returns what the hand-over cannot repair in a command line, for an
 // InfiniBand link.
-func Check(line string, mode Mode, link Link) (problems []Problem) {
+func Check(line string, mode Mode, link Link, system System) (problems []Problem) {
 	if !UsesPort(line) {
 		return nil
 	}
 	add := func(next, format string, args ...any) {
 		problems = append(problems, Problem{fmt.Sprintf(format, args...), next})
 	}
-	before, after := &editor{args: split(line)}, &editor{args: split(Prepare(line, mode, link).Cmdline)}
+	before, after := newEditor(line), newEditor(Prepare(line, mode, link, system).Cmdline)
+	after.system = system
+	p := after.findPort(link)
 	for _, a := range before.args {
 		if blacklist.MatchString(a.name) {
 			for module := range strings.SplitSeq(strings.ReplaceAll(a.value, "-", "_"), ",") {
-				if module == link.Driver || module == "ib_core" || slices.Contains(link.modules(), module) {
+				if module == link.Driver || module == "ib_core" || slices.Contains(p.modules(), module) {
 					add("take the module off that list", "%s= holds %s, which the port needs", a.name, module)
 				}
 			}
 		}
 	}
 
-	p := after.findPort(link)
 	ip, _ := before.value("ip")
-	switch repairs := repairsFor(line, link); {
+	switch repairs := repairsFor(line, link, system); {
 	case mode == Off && len(repairs) > 0:
 		add("leave handoff at auto, or name the port's interface in ip=", "handoff is off, and %s cannot match an IPoIB interface", strings.Join(repairs, " "))
-	case !before.withoutIPOff().needsNetwork():
-	case ip == "off" || ip == "none":
+	case !needsNetwork(line):
+	case isOff(ip):
 		add("take it out", "ip=%s turns off the network that the other arguments need", ip)
 	case slices.ContainsFunc(after.values("ip"), func(value string) bool { return p.isMeantBy(parseIP(value)) }):
 	case mode == Off:
@@ -50,25 +51,10 @@ func Check(line string, mode Mode, link Link) (problems []Problem) {
 
 var blacklist = regexp.MustCompile(`^(modprobe\.|rd\.driver\.|module_)blacklist$`)
 
-// UsesPort reports whether the initrd has to bring up the boot port: because the
-// arguments need a network, or because the initrd is the whole system.
-func UsesPort(line string) bool {
-	e := &editor{args: split(line)}
-	root, _ := e.value("root")
-	return rootInMemory.MatchString(root) || e.withoutIPOff().needsNetwork()
-}
-
-var rootInMemory = regexp.MustCompile(`^(|tmpfs|rootfs|initramfs|/dev/ram\d*)$`)
-
-func (e *editor) withoutIPOff() *editor {
-	return &editor{args: slices.DeleteFunc(slices.Clone(e.args), func(a arg) bool {
-		return a.name == "ip" && (a.value == "off" || a.value == "none")
-	})}
-}
-
 // repairsFor returns the arguments that Auto would replace, as they are written.
-func repairsFor(line string, link Link) (args []string) {
-	e := &editor{args: split(line)}
+func repairsFor(line string, link Link, system System) (args []string) {
+	e := newEditor(line)
+	e.system = system
 	e.infiniBand(Auto, link)
 	for _, a := range e.args {
 		if a.replacement != "" {
@@ -82,7 +68,7 @@ func repairsFor(line string, link Link) (args []string) {
 func (e *editor) choiceOfDevice() string {
 	var args []string
 	for _, a := range e.args {
-		if a.name == "ip" || a.name == "bootdev" || a.name == "BOOTIF" {
+		if a.name == "ip" || a.name == "bootdev" || a.name == "BOOTIF" || a.choosesEthernet() {
 			args = append(args, a.name+"="+a.value)
 		}
 	}

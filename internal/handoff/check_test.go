@@ -34,7 +34,7 @@ func TestCheck(t *testing.T) {
 		{"module_blacklist=mlx5_core", Auto, 0, "holds mlx5_core"},
 	} {
 		link := Link{GUID: 0x0002c90300aa0011, MAC: net.HardwareAddr{0, 2, 0xc9, 0xaa, 0, 0x11}, Parent: "ib0", Child: c.child, Driver: "mlx5_core"}
-		switch got := Check(c.line, c.mode, link); {
+		switch got := Check(c.line, c.mode, link, anySystem); {
 		case c.want == "" && len(got) == 0:
 		case c.want == "" || len(got) != 1 || !strings.Contains(got[0].Cause, c.want) || got[0].Next == "":
 			t.Errorf("%+v gives %q", c, got)

@@ -28,11 +28,15 @@ func split(line string) (args []arg) {
 
 // An editor gathers changes to a command line.
 type editor struct {
-	args []arg
+	line   string
+	args   []arg
+	system System
 	// first is an argument to put before the script's, and added go after them.
 	first        string
 	added, notes []string
 }
+
+func newEditor(line string) *editor { return &editor{line: line, args: split(line)} }
 
 // values returns the value of each argument of that name.
 func (e *editor) values(name string) []string {
@@ -97,7 +101,8 @@ func (e *editor) note(format string, args ...any) {
 }
 
 // apply returns the command line with the changes, and all else as it was.
-func (e *editor) apply(line string) string {
+func (e *editor) apply() string {
+	line := e.line
 	// Going backwards keeps the offsets of the remaining arguments valid.
 	for _, a := range slices.Backward(e.args) {
 		if a.replacement != "" {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/payload"
@@ -22,9 +21,9 @@ type File struct {
 }
 
 const (
-	// ProgramPath is where the booted initramfs finds the program given to
+	// ipconfigPath is where the booted initramfs finds the program given to
 	// Initrds, which stands in for klibc's ipconfig when called by this name.
-	ProgramPath = "/ibboot/ipconfig"
+	ipconfigPath = "/ibboot/ipconfig"
 	// IdentityPath is the file that tells that program what to send. Its one
 	// line holds the interface, the client id and, unless the identity is
 	// RFC 4390's, the MAC.
@@ -35,20 +34,53 @@ const (
 	rulesPath    = "/etc/udev/rules.d/60-ibboot.rules"
 	settingsPath = "/etc/NetworkManager/conf.d/60-ibboot.conf"
 	linkPath     = "/ibboot/link"
+	// A node image that is its own initrd has no dracut to obey rd.driver.pre.
+	modulesPath        = "/etc/modules-load.d/ibboot.conf"
+	initramfsToolsPath = "/conf/conf.d/zz-ibboot"
 )
 
-// files returns the additions for every kind of initramfs at once, since telling
-// which is in use would mean unpacking the initrd. Everything in them is a number
-// or has passed a pattern. Unless the initramfs is to configure the port, they
-// only name and prepare it.
+// files returns the additions that name the port, for every kind of initramfs at
+// once. Unless the initramfs is to configure the port, they only name and prepare it.
 func (e *editor) files(p port, configure bool) []File {
-	script, settings := linkScript, networkManager
+	if !e.system.HasInitrd() {
+		return nil
+	}
+	script, settings := linkScript, clientIDSetting
 	if p.MTU > 0 {
 		settings += mtuSetting
 	}
 	if !e.has("rd.net.timeout.carrier") {
 		script, settings = strings.Replace(script, "@wait", waitScript, 1), settings+waitSettings
 	}
+	fill := p.replacer()
+	files := []File{
+		{Path: rulesPath, Mkdir: -1, Text: fill(udevRules)},
+		{Path: settingsPath, Mkdir: -1, Text: fill(settings)},
+		{Path: linkPath, Mode: 0o755, Mkdir: -1, Text: fill(script)},
+		{Path: modulesPath, Mkdir: -1, Text: strings.Join(p.modules(), "\n") + "\n"},
+	}
+	if configure && e.system.Has(klibc) != No {
+		identity := fill("@name @id @mac\n")
+		if p.RFC4390 {
+			identity = fill("@name @id\n")
+		}
+		files = append(files,
+			File{Path: initramfsToolsPath, Text: fill(initramfsToolsDrivers + initramfsToolsDevice)},
+			File{Path: IdentityPath, Text: identity},
+			File{Path: MTUPath, Text: fill("@mtu\n")})
+	}
+	name := p.name()
+	if p.wwid && len(p.aliases) == 0 && !e.has("root") {
+		files = append(files, File{Path: "/warewulf/init.d/10-ibboot", Text: fill(warewulfScript)})
+		name = "the device that Warewulf has registered"
+	}
+	e.note("added files to the initrd that make port 0x%016x into %s", p.GUID, name)
+	return files
+}
+
+// replacer returns a function that fills in the files' @words. Each value is a
+// number, or has passed a pattern.
+func (p port) replacer() func(string) string {
 	mode, child, adopt := "", "", ""
 	if p.Connected {
 		mode = "connected"
@@ -61,36 +93,11 @@ func (e *editor) files(p port, configure bool) []File {
 	if len(p.ClientID) == 0 {
 		p.ClientID = append([]byte{hardwareInfiniBand}, p.guid()...) // the clients' own default
 	}
-	id, mtu := hexWith(p.ClientID, ":"), fmt.Sprint(max(p.MTU, 0))
-	fill := strings.NewReplacer("@guid", hexWith(p.guid(), ":"), "@mac", p.MAC.String(),
-		"@parent", p.Parent, "@suffix", p.suffix(), "@name", p.name(), "@child", child, "@mode", mode, "@mtu", mtu, "@id", id,
-		"@modules", strings.Join(p.modules(), " "), "@program", ProgramPath, "@wait", "", "@adopt", adopt,
+	return strings.NewReplacer("@guid", hexWith(p.guid(), ":"), "@mac", p.MAC.String(),
+		"@parent", p.Parent, "@suffix", p.suffix(), "@name", p.name(), "@child", child, "@mode", mode,
+		"@mtu", fmt.Sprint(max(p.MTU, 0)), "@id", hexWith(p.ClientID, ":"),
+		"@modules", strings.Join(p.modules(), " "), "@program", ipconfigPath, "@wait", "", "@adopt", adopt,
 		"@rules", rulesPath, "@settings", settingsPath, "@link", linkPath).Replace
-
-	files := []File{
-		{Path: rulesPath, Mkdir: -1, Text: fill(udevRules)},
-		{Path: settingsPath, Mkdir: -1, Text: fill(settings)},
-		{Path: linkPath, Mode: 0o755, Mkdir: -1, Text: fill(script)},
-		// A node image that is its own initrd has no dracut to obey rd.driver.pre.
-		{Path: "/etc/modules-load.d/ibboot.conf", Mkdir: -1, Text: strings.Join(p.modules(), "\n") + "\n"},
-	}
-	if configure {
-		identity := p.name() + " " + id
-		if !p.RFC4390 {
-			identity += " " + p.MAC.String()
-		}
-		files = append(files,
-			File{Path: "/conf/conf.d/zz-ibboot", Text: fill(initramfsTools)},
-			File{Path: IdentityPath, Text: identity + "\n"},
-			File{Path: MTUPath, Text: mtu + "\n"})
-	}
-	name := p.name()
-	if p.wwid && len(p.aliases) == 0 && !e.has("root") {
-		files = append(files, File{Path: "/warewulf/init.d/10-ibboot", Text: fill(warewulfScript)})
-		name = "the device that Warewulf has registered"
-	}
-	e.note("added files to the initrd that make port 0x%016x into %s", p.GUID, name)
-	return files
 }
 
 // The rest of the address, before the GUID, can change from one kernel to the next.
@@ -159,18 +166,21 @@ sed -i -E "s/([=\":])@parent\b/\1${name%@suffix}/g" @rules @settings @link
 
 // The init of initramfs-tools reads this before it looks at BOOTIF, and keeps
 // DEVICE when no interface matches. It finds /sbin before klibc's /bin.
-const initramfsTools = `# From ibboot: the port that this node booted from.
-DEVICE=@name
+const (
+	initramfsToolsDrivers = `# From ibboot: the port that this node booted from.
 for ibboot_module in @modules; do
 	modprobe -q $ibboot_module || echo "ibboot: this initramfs cannot load $ibboot_module"
 done
+`
+	initramfsToolsDevice = `DEVICE=@name
 # klibc's ipconfig refuses InfiniBand, even for a static address.
 [ ! -x @program ] || [ -e /sbin/ipconfig ] || ln -s @program /sbin/ipconfig
 `
+)
 
 // These are defaults, so an MTU in ip= or in a site's own profile still wins.
 const (
-	networkManager = `# From ibboot: how this node used the port that it booted from.
+	clientIDSetting = `# From ibboot: how this node used the port that it booted from.
 [connection-ibboot]
 match-device=interface-name:@name
 ipv4.dhcp-client-id=@id
@@ -202,8 +212,7 @@ func (r Result) Initrds(ctx context.Context, program string) (parts []payload.In
 		}
 		parts = append(parts, payload.Initrd{File: file, Path: f.Path, Mode: f.Mode, Mkdir: f.Mkdir})
 	}
-	needed := slices.ContainsFunc(r.Files, func(f File) bool { return f.Path == IdentityPath })
-	if !needed || program == "" {
+	if r.ProgramPath == "" || program == "" {
 		return parts, nil
 	}
 	source, err := os.Open(program)
@@ -215,5 +224,5 @@ func (r Result) Initrds(ctx context.Context, program string) (parts []payload.In
 	if err != nil {
 		return parts, err
 	}
-	return append(parts, payload.Initrd{File: file, Path: ProgramPath, Mode: 0o755}), nil
+	return append(parts, payload.Initrd{File: file, Path: r.ProgramPath, Mode: 0o755}), nil
 }

@@ -13,7 +13,7 @@ import (
 
 func file(t *testing.T, link Link, path string) string {
 	t.Helper()
-	for _, f := range Prepare(stock, Auto, link).Files {
+	for _, f := range Prepare(stock, Auto, link, anySystem).Files {
 		if f.Path == path {
 			return f.Text
 		}
@@ -106,7 +106,7 @@ func TestWarewulfScriptFindsTheRegisteredName(t *testing.T) {
 		link, root := testLink(), t.TempDir()
 		link.Child = c.child
 		local := strings.NewReplacer(" /etc/", " ./etc/", " /ibboot/", " ./ibboot/")
-		for _, f := range append(Prepare("wwid="+mac, Auto, link).Files, File{Path: c.path, Text: c.overlay}) {
+		for _, f := range append(Prepare("wwid="+mac, Auto, link, anySystem).Files, File{Path: c.path, Text: c.overlay}) {
 			if strings.HasPrefix(f.Path, "/warewulf/") {
 				f.Text = local.Replace(f.Text)
 			}
@@ -138,7 +138,7 @@ func TestWarewulfScriptFindsTheRegisteredName(t *testing.T) {
 
 func TestTheScriptsCarrierTimeoutWins(t *testing.T) {
 	for cmdline, want := range map[string]int{stock: 2, stock + " rd.net.timeout.carrier=5": 0} {
-		if got := strings.Count(fmt.Sprint(Prepare(cmdline, Auto, testLink()).Files), "=120"); got != want {
+		if got := strings.Count(fmt.Sprint(Prepare(cmdline, Auto, testLink(), anySystem).Files), "=120"); got != want {
 			t.Errorf("%q: the files set %d timeouts, want %d", cmdline, got, want)
 		}
 	}
@@ -149,16 +149,16 @@ func TestInitrds(t *testing.T) {
 	if err := os.WriteFile(program, []byte("program"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if parts, err := Prepare("ro", Auto, testLink()).Initrds(t.Context(), program); parts != nil || err != nil {
+	if parts, err := Prepare("root=/dev/sda1", Auto, testLink(), anySystem).Initrds(t.Context(), program); parts != nil || err != nil {
 		t.Errorf("with nothing to hand over: %v, %v", parts, err)
 	}
 	// A node image would keep the program in memory for nothing.
-	named := Prepare("wwid="+mac, Auto, testLink())
+	named := Prepare("wwid="+mac, Auto, testLink(), anySystem)
 	if parts, err := named.Initrds(t.Context(), program+".absent"); len(parts) != len(named.Files) || err != nil {
 		t.Errorf("with no use for the program: %v, %v", parts, err)
 	}
-	r := Prepare(stock, Auto, testLink())
-	want := append(r.Files, File{Path: ProgramPath, Mode: 0o755, Text: "program"})
+	r := Prepare(stock, Auto, testLink(), anySystem)
+	want := append(r.Files, File{Path: ipconfigPath, Mode: 0o755, Text: "program"})
 	parts, err := r.Initrds(t.Context(), program)
 	if err != nil || len(parts) != len(want) {
 		t.Fatalf("got %d parts, %v", len(parts), err)

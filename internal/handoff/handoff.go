@@ -13,8 +13,10 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/ibboot/ibboot/internal/linux/cmdline"
+	"github.com/ibboot/ibboot/internal/linux/netif"
 )
 
 // A Mode says how much is handed over. The zero Mode is Auto.
@@ -22,8 +24,8 @@ type Mode string
 
 // The modes.
 const (
-	Auto   Mode = "auto"   // the port, the partition and the DHCP identity
-	Static Mode = "static" // the address too
+	Auto   Mode = "auto"   // the port, and the address where DHCP would not give it again
+	Static Mode = "static" // the address in any case
 	Off    Mode = "off"
 )
 
@@ -61,6 +63,14 @@ type Link struct {
 	Gateway  netip.Addr
 	DNS      []netip.Addr
 	HostName string
+	Routes   []netif.Route
+	LeaseMTU int // zero if the lease names none
+	// Leased means that the address is from DHCP. Unless it is for ever, Claim is
+	// what the program needs to renew it.
+	Leased bool
+	Claim  []byte
+	// CanRenew says that there is such a program to add to the initrd.
+	CanRenew bool
 }
 
 // A Result is a hand-over.
@@ -68,25 +78,36 @@ type Result struct {
 	Cmdline string
 	// Files go after the last initrd. See Initrds.
 	Files []File
+	// ProgramPath is where in the initrd they need the ibboot program, if they do.
+	ProgramPath string
 	// Changes says what was done or held back, a line each, fit to print.
 	Changes []string
 }
 
-// Prepare returns what the next kernel needs to reach the same network. It leaves
-// alone a command line that neither points at the link nor needs a network,
-// unless mode is Static. An address, gateway or method in ip= is kept, except
-// that Static puts the link's address in the place of a request for a lease.
-func Prepare(line string, mode Mode, link Link) Result {
-	e := &editor{args: split(line)}
-	var files []File
+// Prepare returns what the next kernel needs to reach the same network. An
+// address, gateway or method in ip= is kept, except that the link's address may
+// take the place of a request for a lease.
+func Prepare(line string, mode Mode, link Link, system System) Result {
+	e := newEditor(line)
+	e.system = system
+	var r Result
 	switch {
-	case mode == Off:
+	case mode == Off, link.GUID == 0 && mode != Static:
+		return Result{Cmdline: line}
 	case link.GUID != 0:
-		files = e.infiniBand(mode, link)
-	case mode == Static:
+		r.Files = e.infiniBand(mode, link)
+	default:
 		e.ethernet(link)
 	}
-	return Result{Cmdline: e.apply(line), Files: files, Changes: e.report()}
+	// The stand-in sets an address as if it were static, and then ends.
+	if slices.ContainsFunc(r.Files, func(f File) bool { return f.Path == IdentityPath }) {
+		r.ProgramPath = ipconfigPath
+	}
+	if link.Claim != nil && e.canRenew(link) && (r.ProgramPath != "" || e.hasAddress(link)) {
+		r.Files, r.ProgramPath = append(r.Files, e.renewal(link)...), cmp.Or(r.ProgramPath, renewPath)
+	}
+	r.Cmdline, r.Changes = e.apply(), e.report()
+	return r
 }
 
 // ethernet passes the address on. Ethernet needs no other help, and its DHCP
@@ -112,9 +133,11 @@ func (e *editor) infiniBand(mode Mode, link Link) []File {
 	here, elsewhere := e.devices(p)
 	// A BOOTIF that is another interface's is the script's choice, and stands.
 	otherBootif := e.has("BOOTIF") && !p.bootif && mode != Static
-	wanted := here || p.bootif || mode == Static ||
-		e.needsNetwork() && !otherBootif && !elsewhere
-	if !wanted && !p.wwid && len(p.aliases) == 0 {
+	chosen := here || p.bootif || mode == Static
+	free := !otherBootif && !elsewhere && !slices.ContainsFunc(e.args, arg.choosesEthernet)
+	getsPort := chosen || free && UsesPort(e.line)
+	getsAddress := chosen || free && needsNetwork(e.line)
+	if !getsPort && !p.wwid && len(p.aliases) == 0 {
 		return nil
 	}
 
@@ -127,28 +150,28 @@ func (e *editor) infiniBand(mode Mode, link Link) []File {
 	}
 	e.lengthenIfnames()
 
-	ip, _ := e.value("ip")
-	noNetwork := ip == "off" || ip == "none"
-	if wanted && !noNetwork {
+	if ip, _ := e.value("ip"); getsAddress && !isOff(ip) {
 		e.insert("rd.driver.pre=" + strings.Join(p.modules(), ","))
 		if here || !elsewhere || p.bootif && e.hasIPWithoutDevice() {
-			e.setIP(mode, p, !otherBootif)
+			if e.setIP(mode, p, !otherBootif) {
+				e.passSettings(&p)
+			}
 			e.repairOtherDevices(p)
 			if !here {
 				e.add("bootdev=" + p.device())
 			}
 			e.addPartition(p)
-			if p.device() != p.name() {
-				e.note("only NetworkManager will find %s by that address; for any other initramfs, choose a name that starts with ib", p.name())
-			}
 			return e.files(p, true)
 		}
 		e.note("left the choice of interface to the script")
 	}
-	// The other device may be this port under its predictable name, which a
-	// rename would take away. Only ifname= and a node image know better.
-	if len(p.aliases) > 0 || p.wwid && !e.has("root") {
+	// A rename would take a predictable name away from a system that uses it.
+	// Only ifname= and a node image's registered name know better.
+	switch {
+	case len(p.aliases) > 0 || p.wwid && !e.has("root"):
 		return e.files(p, false)
+	case getsPort && !elsewhere && e.system.HasInitrd():
+		return e.portFiles(p)
 	}
 	return nil
 }
@@ -156,12 +179,13 @@ func (e *editor) infiniBand(mode Mode, link Link) []File {
 const noSuchInterface = "no IPoIB interface would match"
 
 // setIP repairs the port's ip= arguments, or adds one. With claim, an ip= that
-// has no device is the port's, unless another ip= already is.
-func (e *editor) setIP(mode Mode, p port, claim bool) {
+// has no device is the port's, unless another ip= already is. It reports whether
+// it has passed the address on.
+func (e *editor) setIP(mode Mode, p port, claim bool) (passed bool) {
 	for _, a := range e.named("ip") {
 		claim = claim && !p.isMeantBy(parseIP(a.value))
 	}
-	passAddress, passed := mode == Static && p.Address.IsValid(), false
+	whyStatic := sync.OnceValue(func() string { return e.whyStatic(mode, p.Link) })
 	for _, a := range e.named("ip") {
 		ip, reason := parseIP(a.value), noSuchInterface
 		switch {
@@ -176,22 +200,26 @@ func (e *editor) setIP(mode Mode, p port, claim bool) {
 		if p.isNamedBy(ip.newMAC()) {
 			ip.rest = ip.rest[:1] // an IPoIB interface cannot take a MAC
 		}
-		if passAddress && ip.asksForLease(p.Address.Addr()) {
-			ip, reason, passed = e.withAddress(ip, p.Link), "handoff is static", true
+		if ip.asksForLease(p.Address.Addr()) && whyStatic() != "" {
+			ip, reason, passed = e.withAddress(ip, p.Link), whyStatic(), true
 		}
 		e.replace(a, ip.String(), reason)
 	}
 	switch {
 	case passed:
-	case e.has("ip") && passAddress:
+	case e.has("ip") && mode == Static && p.Address.IsValid():
 		e.note(keptIP)
-	case passAddress:
+	case e.has("ip"):
+	case whyStatic() != "":
+		e.note("passed the address on: %s", whyStatic())
 		e.add("ip=" + e.withAddress(ipArg{device: p.device()}, p.Link).String())
+		return true
 	case p.Address.Addr().Is6():
 		e.add("ip=" + ipArg{device: p.device(), method: "dhcp6"}.String())
 	default:
 		e.add("ip=" + ipArg{device: p.device(), method: "dhcp"}.String())
 	}
+	return passed
 }
 
 // repairOtherDevices repairs the device fields outside ip=, for each of which

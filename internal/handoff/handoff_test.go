@@ -17,6 +17,7 @@ const (
 	repaired = "BOOTIF=20-7c-fe-90-03-00-29-26-52"
 	drivers  = " rd.driver.pre=mlx5_ib,ib_ipoib"
 	common   = " rd.bootif=0" + drivers
+	noCloud  = " network-config=disabled"
 	onIB0    = " ip=:::::ib0:dhcp bootdev=ib0"
 	fixed    = "ip=192.0.2.17::192.0.2.1:255.255.255.0:n17:"
 
@@ -56,7 +57,7 @@ func TestPlan(t *testing.T) {
 		{"DHCPv6", Auto, onIPv6, stock, repaired + common + " ip=:::::ib0:dhcp6 bootdev=ib0", true},
 		{"arguments for init", Auto, nil, stock + " -- ip=x", repaired + common + onIB0 + " -- ip=x", true},
 		{"a quote left open", Auto, nil, stock + ` a="b c`, repaired + common + onIB0 + ` a="b c`, true},
-		{"ip= in quotes is no argument", Auto, nil, `a="x ip=dhcp"`, `a="x ip=dhcp"`, false},
+		{"ip= in quotes is no argument", Auto, nil, `a="x ip=dhcp"`, `a="x ip=dhcp"`, true},
 		{"the script's own settings", Auto, nil, stock + " rd.bootif=1 rd.driver.pre=x",
 			repaired + " rd.bootif=1 rd.driver.pre=x rd.driver.pre=mlx5_ib,ib_ipoib" + onIB0, true},
 		{"an NFS root", Auto, nil, "root=/dev/nfs", "root=/dev/nfs" + drivers + onIB0, true},
@@ -87,7 +88,7 @@ func TestPlan(t *testing.T) {
 		{"wwid= as a GUID", Auto, nil, "wwid=" + guid, "wwid=" + guid, true},
 		{"wwid= with two stages", Auto, nil, "root=wwinit:tmpfs wwid=" + mac, "root=wwinit:tmpfs wwid=" + mac + drivers + onIB0, true},
 		{"wwid= and a predictable name", Auto, nil, "root=wwinit ip=ibp59s0:dhcp wwid=" + mac, "root=wwinit ip=ibp59s0:dhcp wwid=" + mac, false},
-		{"another wwid=", Auto, nil, "wwid=52:54:00:00:00:01", "wwid=52:54:00:00:00:01", false},
+		{"another wwid=", Auto, nil, "wwid=52:54:00:00:00:01", "wwid=52:54:00:00:00:01", true},
 
 		{"ip= with no device", Auto, nil, "ip=dhcp " + stock, "ip=:::::ib0:dhcp " + repaired + common + " bootdev=ib0", true},
 		{"a static ip= with no device", Auto, nil, own + ":none:10.1.0.2", own + "ib0:none:10.1.0.2" + drivers + " bootdev=ib0", true},
@@ -108,9 +109,10 @@ func TestPlan(t *testing.T) {
 		{"ip= on this link", Auto, nil, "ip=[::2]::[::1]:64::ib0:none", "ip=[::2]::[::1]:64::ib0:none" + drivers, true},
 		{"ip= on another link", Auto, nil, "ip=ibp59s0:dhcp " + stock, "ip=ibp59s0:dhcp " + repaired + common, false},
 		{"ip= on two links", Auto, nil, "ip=eno1:dhcp ip=ib0:dhcp", "ip=eno1:dhcp ip=ib0:dhcp" + drivers, true},
-		{"ip=off", Auto, nil, "ip=off " + stock, "ip=off " + repaired + " rd.bootif=0", false},
+		{"ip=off", Auto, nil, "ip=off " + stock, "ip=off " + repaired + " rd.bootif=0", true},
 
-		{"no interest in the network", Auto, nil, " ro  quiet\t", " ro  quiet\t", false},
+		{"no interest in the network", Auto, nil, " ro  quiet\t", " ro  quiet\t", true},
+		{"a root on a disk", Auto, nil, "root=/dev/sda1", "root=/dev/sda1", false},
 		{"another BOOTIF", Auto, nil, "ip=dhcp BOOTIF=01-52-54-00-00-00-01", "ip=dhcp BOOTIF=01-52-54-00-00-00-01", false},
 		{"another device", Auto, nil, "ip=eno1:dhcp", "ip=eno1:dhcp", false},
 		{"Ethernet", Auto, onEthernet, stock, stock, false},
@@ -120,12 +122,12 @@ func TestPlan(t *testing.T) {
 		{"static with DNS", Static, func(l *Link) { l.DNS = slices.Repeat([]netip.Addr{l.Gateway}, 3) }, stock,
 			repaired + common + " " + fixed + "ib0:none:192.0.2.1:192.0.2.1 bootdev=ib0", true},
 		{"static IPv6", Static, onIPv6, "ro", "ro" + drivers + " ip=[2001:db8::17]::[fe80::1]:64:n17:ib0:none bootdev=ib0", true},
-		{"static in place of a lease", Static, nil, "ip=ib0:dhcp", fixed + "ib0:none" + drivers, true},
+		{"static in place of a lease", Static, nil, "ip=ib0:dhcp", fixed + "ib0:none" + drivers + noCloud, true},
 		{"static keeps the script's fields", Static, nil, "ip=::192.0.2.9::own::dhcp:2044",
-			"ip=192.0.2.17::192.0.2.9:255.255.255.0:own:ib0:none:2044" + drivers + " bootdev=ib0", true},
+			"ip=192.0.2.17::192.0.2.9:255.255.255.0:own:ib0:none:2044" + drivers + noCloud + " bootdev=ib0", true},
 		{"static and the script's address", Static, nil, own + "ib0:on", own + "ib0:on" + drivers, true},
 		{"static and the other family", Static, nil, "ip=ib0:dhcp6", "ip=ib0:dhcp6" + drivers, true},
-		{"static beside another device", Static, nil, "ip=eno1:dhcp ip=ib0:dhcp", "ip=eno1:dhcp " + fixed + "ib0:none" + drivers, true},
+		{"static beside another device", Static, nil, "ip=eno1:dhcp ip=ib0:dhcp", "ip=eno1:dhcp " + fixed + "ib0:none" + drivers + noCloud, true},
 		{"static on Ethernet", Static, onEthernet, "ro", "ro " + fixed + ":none " + stock, false},
 		{"static with a bad host name", Static, func(l *Link) { l.GUID, l.HostName = 0, "n init=/bin/sh" }, stock,
 			stock + " ip=192.0.2.17::192.0.2.1:255.255.255.0:::none", false},
@@ -134,26 +136,9 @@ func TestPlan(t *testing.T) {
 		if c.link != nil {
 			c.link(&link)
 		}
-		got := Prepare(c.in, c.mode, link)
+		got := Prepare(c.in, c.mode, link, anySystem)
 		if got.Cmdline != c.want || (len(got.Files) > 0) != c.files {
 			t.Errorf("%s: got %d files and\n%s\nwant\n%s", c.name, len(got.Files), got.Cmdline, c.want)
-		}
-	}
-}
-
-func TestRootsThatNeedANetwork(t *testing.T) {
-	for want, cmdlines := range map[bool]string{
-		true: `root=live:http://h/i root=live:https://h/i root=live:nfs://h/i root=live:tftp://h/i root=http://h/i root=nfs4:h:/r
-			root=nfs root=/dev/nfs root=192.0.2.1:/r root=[2001:db8::1]:/r root=dhcp root=iscsi:h::::t root=nbd:h:1 root=cifs://h/r
-			root=wwinit netroot=nbd:h:1 nfsroot=/r boot=nfs fetch=http://h/i netboot=nfs inst.repo=http://h/r inst.ks=nfs:h:/k
-			coreos.live.rootfs_url=http://h/i rd.nvmf.discover=rdma,h rd.neednet rd.neednet=1`,
-		false: `root=live:CDLABEL=x root=live:/dev/sda1 root=/dev/sda1 root=UUID=1 root=8:1 root=ZFS=nfs/r inst.repo=cdrom
-			inst.ks=hd:sda1:/k ibboot.url=http://h/s boot=live rd.neednet=0 rd.neednet=no`,
-	} {
-		for cmdline := range strings.FieldsSeq(cmdlines) {
-			if got := Prepare(cmdline, Auto, testLink()).Cmdline; (got == cmdline+drivers+onIB0) != want || !want && got != cmdline {
-				t.Errorf("%s became %s", cmdline, got)
-			}
 		}
 	}
 }
@@ -172,26 +157,25 @@ func TestChanges(t *testing.T) {
 		}},
 		{Auto, "ifname=net0:" + mac + " ip=net0:dhcp", []string{
 			"changed ip=net0:dhcp to ip=" + longDashed + ":dhcp: no IPoIB interface would match",
-			"only NetworkManager will find net0 by that address; for any other initramfs, choose a name that starts with ib",
 			named + "net0", "added" + drivers,
 		}},
 		{Static, "ifname=ib0:" + guid + " ip=ib0:dhcp", []string{
 			"changed ifname=ib0:" + guid + " to ifname=ib0:" + long + ": dracut refuses an eight-byte address",
 			"changed ip=ib0:dhcp to " + fixed + "ib0:none: handoff is static",
-			named + "ib0", "added" + drivers,
+			named + "ib0", "added" + drivers + noCloud,
 		}},
 		{Static, own + "ib0:none", []string{"kept the script's ip=, and so did not pass the address on", named + "ib0", "added" + drivers}},
 		{Auto, "ifname=a$b:" + mac, []string{`cannot name the port "a$b", and so named it ib0`, named + "ib0"}},
 		{Auto, "wwid=" + mac, []string{named + "the device that Warewulf has registered"}},
 	} {
-		if got := Prepare(c.cmdline, c.mode, testLink()).Changes; !slices.Equal(got, c.want) {
+		if got := Prepare(c.cmdline, c.mode, testLink(), anySystem).Changes; !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %q", c.cmdline, got)
 		}
 	}
 }
 
 var (
-	ownArgument = regexp.MustCompile(`^(BOOTIF|ip|bootdev|ib\.pkey|rd\.(bootif|driver\.pre))=[]\w.,:[-]+$`)
+	ownArgument = regexp.MustCompile(`^(BOOTIF|ip|bootdev|network-config|ib\.pkey|rd\.(bootif|driver\.pre))=[]\w.,:[-]+$`)
 	repairable  = []string{"BOOTIF", "ip", "ifname", "bootdev", "rd.route"}
 )
 
@@ -200,7 +184,7 @@ func checkPlan(t *testing.T, cmdline, outside string, mode Mode) {
 	t.Helper()
 	link := testLink()
 	link.HostName, link.Driver, link.Parent, link.Child = outside, outside, outside, uint16(len(outside))
-	got := Prepare(cmdline, mode, link)
+	got := Prepare(cmdline, mode, link, anySystem)
 	before, after := split(cmdline), split(got.Cmdline)
 	if len(after) > 0 && after[0].name == "ib.pkey" && (len(before) == 0 || before[0].value != after[0].value) {
 		after = append(after[1:], after[0])
@@ -226,7 +210,7 @@ func checkPlan(t *testing.T, cmdline, outside string, mode Mode) {
 		}
 	}
 	// A second ibboot in the chain finds nothing left to do.
-	if again := Prepare(got.Cmdline, mode, link).Cmdline; again != got.Cmdline {
+	if again := Prepare(got.Cmdline, mode, link, anySystem).Cmdline; again != got.Cmdline {
 		t.Fatalf("%q became %q and then %q", cmdline, got.Cmdline, again)
 	}
 	for _, f := range got.Files {

@@ -19,6 +19,9 @@ type port struct {
 	// parentIsSeparate says that ip= configures the child by its own name, so
 	// that any ip= for the parent is really for the parent.
 	parentIsSeparate bool
+	// byAddress says that a device field must hold the port's address.
+	byAddress  bool
+	transports []string
 }
 
 // These keep outside text out of the files' shell and udev syntax.
@@ -34,7 +37,7 @@ var (
 func (e *editor) findPort(link Link) port {
 	bootif, _ := e.value("BOOTIF")
 	wwid, _ := e.value("wwid")
-	p := port{Link: link, bootif: link.isNamedBy(bootif), wwid: link.isNamedBy(wwid)}
+	p := port{Link: link, bootif: link.isNamedBy(bootif), wwid: link.isNamedBy(wwid), transports: Transports(e.line)}
 
 	var candidates, taken []string
 	for _, value := range e.values("ifname") {
@@ -60,6 +63,9 @@ func (e *editor) findPort(link Link) port {
 		e.note("cannot name the port %.40q, and so named it %s", p.aliases[0], p.Parent)
 	}
 
+	// NetworkManager takes a device for Ethernet unless its name starts with "ib",
+	// ib.pkey= names it, or it is given as a 20-byte address. No other tool reads that.
+	p.byAddress = link.Child == 0 && !impliesInfiniBand(p.Parent) && e.system.Has(networkManager) != No
 	p.parentIsSeparate = link.Child != 0 && slices.ContainsFunc(e.values("ip"), func(value string) bool {
 		return parseIP(value).device == p.name()
 	})
@@ -105,14 +111,12 @@ func (e *editor) devices(p port) (here, elsewhere bool) {
 	return here, elsewhere
 }
 
-// device is what to write in a device field. NetworkManager takes a device for
-// Ethernet unless its name starts with "ib", ib.pkey= names it, or it is given
-// as a 20-byte address.
-func (l Link) device() string {
-	if l.Child != 0 || impliesInfiniBand(l.Parent) {
-		return l.name()
+// device is what to write in a device field.
+func (p port) device() string {
+	if p.byAddress {
+		return hexWith(ipoibAddress(p.guid()), "-")
 	}
-	return hexWith(ipoibAddress(l.guid()), "-")
+	return p.name()
 }
 
 func impliesInfiniBand(name string) bool { return strings.HasPrefix(name, "ib") }
@@ -149,13 +153,14 @@ func (l Link) isNamedBy(address string) bool {
 		strings.HasSuffix(address, hexWith(l.guid(), "-"))
 }
 
-// modules lists what gives the port an IPoIB interface.
-func (l Link) modules() []string {
-	if !moduleName.MatchString(l.Driver) {
-		return []string{"ib_ipoib"}
+// modules lists what gives the port an IPoIB interface, and the root its transport.
+func (p port) modules() []string {
+	modules := append([]string{"ib_ipoib"}, p.transports...)
+	if !moduleName.MatchString(p.Driver) {
+		return modules
 	}
 	// Mellanox's drivers keep InfiniBand in a second module.
-	return []string{strings.Replace(l.Driver, "_core", "_ib", 1), "ib_ipoib"}
+	return slices.Insert(modules, 0, strings.Replace(p.Driver, "_core", "_ib", 1))
 }
 
 func hexWith(b []byte, separator string) string {

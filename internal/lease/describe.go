@@ -4,7 +4,6 @@ import (
 	"cmp"
 
 	"github.com/ibboot/ibboot/internal/fetch"
-	"github.com/ibboot/ibboot/internal/handoff"
 	"github.com/ibboot/ibboot/internal/lease/dhcp"
 	"github.com/ibboot/ibboot/internal/script/env"
 )
@@ -52,12 +51,4 @@ func (h *Held) Route() fetch.Route {
 		Interface: h.request.Interface, Address: lease.Addr.Addr(), HostName: lease.HostName, BootServer: server,
 		DNS: lease.DNS, Search: lease.Search, NTP: lease.NTP, Syslog: lease.Syslog,
 	}
-}
-
-// Handoff returns the link as the booted system needs it.
-func (h *Held) Handoff() handoff.Link {
-	link, lease, identity := h.link.Handoff(), h.Lease(), h.request.Identity
-	link.MAC, link.ClientID, link.RFC4390 = identity.MAC, identity.ID, identity.Scheme == dhcp.RFC4390
-	link.Address, link.Gateway, link.DNS, link.HostName = lease.Addr, lease.Gateway(), lease.DNS, lease.HostName
-	return link
 }

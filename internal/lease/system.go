@@ -29,6 +29,7 @@ type link interface {
 type system struct {
 	acquire        func(context.Context, dhcp.Config) (*dhcp.Lease, error)
 	askProxy, keep func(context.Context, dhcp.Config, *dhcp.Lease) (*dhcp.Lease, error)
+	firstOffer     func(context.Context, dhcp.Config) (netip.Addr, error)
 	waitForRenewal func(context.Context, dhcp.Config, *dhcp.Lease) error
 	release        func(dhcp.Config, *dhcp.Lease) error
 
@@ -38,7 +39,7 @@ type system struct {
 
 var linux = system{
 	acquire: dhcp.Acquire, askProxy: dhcp.AskProxy, keep: dhcp.Keep, waitForRenewal: dhcp.WaitForRenewal, release: dhcp.Release,
-	apply: netif.Apply, addresses: net.InterfaceAddrs,
+	firstOffer: dhcp.FirstOffer, apply: netif.Apply, addresses: net.InterfaceAddrs,
 }
 
 // mayHold reports whether any interface has an address, or might have. A bond or a

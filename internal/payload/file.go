@@ -40,13 +40,25 @@ func (e Entry) Files() []*File {
 }
 
 // Close closes all of the entry's files.
-func (e Entry) Close() error { return e.CloseExcept(Entry{}) }
-
-// CloseExcept closes those of the entry's files that other does not have.
-func (e Entry) CloseExcept(other Entry) (err error) {
+func (e Entry) Close() (err error) {
 	for _, file := range e.Files() {
-		if !slices.Contains(other.Files(), file) {
-			err = errors.Join(err, file.Close())
+		err = errors.Join(err, file.Close())
+	}
+	return err
+}
+
+// CloseExcept closes those of the entry's files that other does not have. A slice
+// stands for its whole file.
+func (e Entry) CloseExcept(other Entry) (err error) {
+	whole := func(f *File) *File {
+		if f != nil && f.whole != nil {
+			return f.whole
+		}
+		return f
+	}
+	for _, file := range e.Files() {
+		if !slices.ContainsFunc(other.Files(), func(kept *File) bool { return whole(kept) == whole(file) }) {
+			err = errors.Join(err, whole(file).Close())
 		}
 	}
 	return err

@@ -3,6 +3,7 @@
 package provisioner
 
 import (
+	"cmp"
 	"net"
 	"net/url"
 	"path"
@@ -47,3 +48,21 @@ func AnswersOnlyIn(folder *url.URL) bool {
 // HasOneGRUBConfig reports whether a boot loader's folder is Warewulf's, whose
 // grub.cfg is meant for every build of GRUB, wherever that would look.
 func HasOneGRUBConfig(folder *url.URL) bool { return path.Base(folder.Path) == "warewulf" }
+
+// WarewulfImageURLs returns where the first of two stages would ask for the node's
+// image, from its arguments wwinit.server, wwinit.uri and wwid. The releases differ,
+// and each refuses the other's. Own is a URL that Warewulf has given this node, or
+// nil. It supplies the node's asset key.
+func WarewulfImageURLs(server, uri, wwid string, own *url.URL) []string {
+	query := url.Values{"compress": {"gz"}}
+	for _, name := range []string{"assetkey", "uuid"} {
+		if own != nil && own.Query().Has(name) {
+			query.Set(name, own.Query().Get(name))
+		}
+	}
+	if server != "" && !strings.Contains(server, "/provision/") {
+		return []string{server + "/image/" + url.PathEscape(wwid) + "?" + query.Encode()}
+	}
+	uri = cmp.Or(server, uri) + "?" + query.Encode()
+	return []string{uri + "&stage=image", uri + "&stage=container"} // since 4.6, and before
+}

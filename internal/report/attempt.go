@@ -31,7 +31,9 @@ type setback struct {
 
 // Conclude ends an attempt that had no error, with the line that sums it up. The
 // result is what the config asked for, such as "boot" or LocalBoot.
-func (s *Status) Conclude(result string) { s.conclude(result, result == LocalBoot) }
+func (s *Status) Conclude(result string) {
+	s.conclude(result, result == LocalBoot || result == AskedToReboot)
+}
 
 // conclude logs a line such as "attempt 2: no-dhcp after 60.00s, at stage lease; ...".
 func (s *Status) conclude(result string, isFault bool) {

@@ -33,13 +33,14 @@ const (
 	TooLarge      = "too-large"
 	BadSignature  = "bad-signature"
 	KexecRefused  = "kexec-refused"
+	AskedToReboot = "asked-to-reboot"
 	LocalBoot     = "local-boot"
 )
 
 // Codes lists the fault codes in the order in which a boot can meet them.
 var Codes = []string{
 	BadOption, RunningSystem, Stopped, SystemError, NoAdapter, NoLink, NoSM, PKeyMissing, NoGroup, GroupMismatch, NoCarrier, NoDHCP, NoBootFile,
-	FetchFailed, BadScript, NotAKernel, BadInitrd, TooLarge, BadSignature, KexecRefused, LocalBoot,
+	FetchFailed, BadScript, NotAKernel, BadInitrd, TooLarge, BadSignature, KexecRefused, AskedToReboot, LocalBoot,
 }
 
 // A Fault is why a boot is waiting or has failed. It converts to ibboot.Fault.

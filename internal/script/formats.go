@@ -75,9 +75,6 @@ func (h *host) Boot(ctx context.Context, entry payload.Entry, node env.Node) err
 }
 
 func (h *host) runKernel(ctx context.Context, _ env.Env, entry payload.Entry) error {
-	if err := h.CheckSnapshot(ctx); err != nil {
-		return env.Abort(err)
-	}
 	err := h.Load(ctx, entry)
 	if err == nil {
 		h.Leave(ctx)

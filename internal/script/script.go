@@ -30,7 +30,8 @@ type Config struct {
 	Node      env.Node
 	Network   Network
 	Downloads *fetch.Downloader
-	// Load takes the entry that the config ends in. Its files stay the config's.
+	// Load takes the entry that the config ends in, and checks the snapshot. Its files
+	// stay the config's.
 	Load   func(context.Context, payload.Entry) error
 	Status *report.Status
 	Seed   retry.Seed

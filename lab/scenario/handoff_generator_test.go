@@ -76,7 +76,7 @@ func TestHandOverToNetworkManager(t *testing.T) {
 			GUID: 0x7cfe900300292652, MAC: net.HardwareAddr{0x7c, 0xfe, 0x90, 0x29, 0x26, 0x52}, Parent: "ib0", Child: c.child,
 			Address: netip.MustParsePrefix("192.0.2.17/24"), Gateway: netip.MustParseAddr("192.0.2.1"),
 			DNS: []netip.Addr{netip.MustParseAddr("192.0.2.2")},
-		})
+		}, unseenSystem{})
 		empty := t.TempDir()
 		args := []string{"--stdout", "--sysfs-dir", empty, "--persistent-connections-dir", empty + "/absent", "--"}
 		cmd := exec.Command(generator, append(args, strings.Fields(plan.Cmdline)...)...)
@@ -112,3 +112,10 @@ func profiles(output string) string {
 	slices.Sort(lines)
 	return strings.Join(lines, "\n")
 }
+
+// An unseenSystem has an initrd that cannot be read, and gets its lease.
+type unseenSystem struct{}
+
+func (unseenSystem) HasInitrd() bool                  { return true }
+func (unseenSystem) Has(*handoff.Tool) handoff.Answer { return handoff.Unknown }
+func (unseenSystem) WhyNoLease() string               { return "" }

@@ -55,7 +55,7 @@ func TestStuckNodesAreSeenFromTheHead(t *testing.T) {
 	const waiting = " ibboot.url=" + vm.HeadURL + "/wait.ipxe"
 	head := headWithIbboot(t, f, vm.Servers{
 		DNSMasq: vm.Pool + "dhcp-host=02:00:00:00:00:08,ignore\n",
-		Publish: vm.Files{"wait.ipxe": waitingScript},
+		Publish: vm.Files{"wait.ipxe": waitingScript, "reboot.ipxe": "#!ipxe\nreboot\n"},
 	})
 	// Its spare port has a fault all along.
 	healthy := f.Node(vm.Machine{Ports: 2, At: at(5, 6), Args: waiting})
@@ -63,15 +63,18 @@ func TestStuckNodesAreSeenFromTheHead(t *testing.T) {
 	outsider := f.Node(vm.Machine{At: at(7), Args: "ibboot.pkey=0x8010" + waiting})
 	unknown := f.Node(vm.Machine{At: at(8), Args: "ibboot.mac=02:00:00:00:00:08" + waiting})
 	misled := f.Node(vm.Machine{At: at(9), Args: "ibboot.url=" + vm.HeadURL + "/absent?token=secret"})
+	turnedAway := f.Node(vm.Machine{At: at(10), Args: "ibboot.url=" + vm.HeadURL + "/reboot.ipxe"})
 	outsider.Wait(published + `"ibboot pkey-missing `)
+	turnedAway.Wait(published + `"ibboot asked-to-reboot `)
 	unknown.Wait(published + `"ibboot no-dhcp `)
 	misled.Wait(published + `"ibboot fetch-failed `)
 
 	want := map[string]string{
 		portGUID(outsider, 1): "pkey-missing on port 7", portGUID(unknown, 1): "no-dhcp on port 8", portGUID(misled, 1): "fetch-failed on port 9",
+		portGUID(turnedAway, 1): "asked-to-reboot on port 10",
 	}
 	expectStuck(t, head, want)
-	contains(t, head.Run("ibboot nodes"), "pkey-missing: 1 adapter\n    next: add these GUIDs", "port 7  GUID "+portGUID(outsider, 1), "3 stuck", "everything answered")
+	contains(t, head.Run("ibboot nodes"), "pkey-missing: 1 adapter\n    next: add these GUIDs", "port 7  GUID "+portGUID(outsider, 1), "4 stuck", "everything answered")
 	if seen := head.Run("ibnetdiscover"); !strings.Contains(seen, `"ibboot fetch-failed port=1 since=`) || strings.Contains(seen, "secret") {
 		t.Errorf("ibnetdiscover shows:\n%s", seen)
 	}
@@ -79,7 +82,9 @@ func TestStuckNodesAreSeenFromTheHead(t *testing.T) {
 	head.Stop(vm.OpenSM)
 	expectStuck(t, head, want)
 	misled.PowerOff()
+	turnedAway.PowerOff()
 	delete(want, portGUID(misled, 1))
+	delete(want, portGUID(turnedAway, 1))
 
 	// The mended node stays in ibboot, so only its own write can take it off the list.
 	head.Spawn("ibboot nodes -watch")

@@ -41,3 +41,19 @@ func TestMalformedMADs(t *testing.T) {
 		})
 	}
 }
+
+// A server tells a node that it does not know to reboot.
+func TestARebootThatNoKeyChoseWaits(t *testing.T) {
+	t.Parallel()
+	f := vm.New(t)
+	registered := f.Node(vm.Machine{Args: "ibboot.url=" + vm.HeadURL + "/later.ipxe"})
+	unknown := f.Node(vm.Machine{Args: "ibboot.reboot-delay=8"})
+	head := f.Head(vm.Servers{Publish: vm.Files{"boot.ipxe": "#!ipxe\nreboot\n", "later.ipxe": "#!ipxe\nreboot\n"}})
+	registered.Fault("asked-to-reboot")
+	head.Publish(vm.Files{"later.ipxe": vm.Script})
+	registered.Boots(vm.Cmdline)
+
+	unknown.Fault("asked-to-reboot")
+	unknown.Fault("asked-to-reboot")
+	unknown.WaitExit()
+}

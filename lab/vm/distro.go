@@ -15,6 +15,14 @@ const (
 	DracutLegacy   = "dracut-legacy" // with network-legacy, and no systemd
 )
 
+// The parts of a whole Debian node, which DistroInitrd knows too. The initrds are
+// dracut's, and mount NodeImage as a live root.
+const (
+	Live         = "live" // with NetworkManager, and NVMe over TCP
+	LiveNetworkd = "live-networkd"
+	NodeImage    = "node.squashfs"
+)
+
 // DistroInitrd returns the content of an initrd that one of Debian's builders
 // made for Debian's kernel. It has both adapters' drivers and IPoIB.
 func DistroInitrd(t T, builder string) string {

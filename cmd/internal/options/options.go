@@ -28,6 +28,19 @@ type Options struct {
 	ibboot.Config
 	Timeout time.Duration
 	OnFail  string // empty means Retry
+
+	rebootDelay *time.Duration // nil for the default
+}
+
+const defaultRebootDelay = 10 * time.Minute
+
+// Loader returns the options that a Loader takes, with the command's defaults.
+func (o *Options) Loader() ibboot.Config {
+	cfg := o.Config
+	if cfg.RebootDelay = defaultRebootDelay; o.rebootDelay != nil {
+		cfg.RebootDelay = *o.rebootDelay
+	}
+	return cfg
 }
 
 // limits fills in the default MAD limits, so that an option can change just one.

@@ -1,6 +1,8 @@
 package options
 
 import (
+	"cmp"
+
 	"github.com/ibboot/ibboot/internal/fetch/swarm"
 	"github.com/ibboot/ibboot/internal/lease/dhcp"
 	"github.com/ibboot/ibboot/internal/linux/cmdline"
@@ -80,6 +82,8 @@ var table = []option{
 		set: func(o *Options, v string) error { o.Append = cmdline.Normalize(v); return nil }},
 	{name: "handoff", help: "`MODE` of helping the booted system to its network: auto (default), static or off",
 		set: func(o *Options, v string) (err error) { o.Handoff, err = oneOf(v, "auto", "static", "off"); return err }},
+	{name: "root-image", help: "`MODE` of fetching the root image for the initrd: auto (default: with swarm or mirror), on or off",
+		set: func(o *Options, v string) (err error) { o.RootImage, err = oneOf(v, "auto", "on", "off"); return err }},
 	{name: "kexec", help: "`PATH` by which the kernel is loaded: auto (default), file or direct",
 		set: func(o *Options, v string) (err error) { o.Kexec, err = oneOf(v, "auto", "file", "direct"); return err }},
 
@@ -88,6 +92,12 @@ var table = []option{
 	{name: "on-fail", help: "`ACTION` of PID 1 or -init after a failure: retry (default), shell, reboot or poweroff",
 		set: func(o *Options, v string) (err error) {
 			o.OnFail, err = oneOf(v, Retry, Shell, Reboot, PowerOff)
+			return err
+		}},
+	{name: "reboot-delay", help: "`TIME` to go on asking the server while its script only asks for a reboot; 0 obeys at once (default 10m)",
+		set: func(o *Options, v string) error {
+			delay, err := duration(cmp.Or(v, defaultRebootDelay.String()))
+			o.rebootDelay = &delay
 			return err
 		}},
 	{name: "syslog", help: "send the log to this `HOST[:PORT]`, or with dhcp to the lease's log server",

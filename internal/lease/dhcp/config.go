@@ -54,6 +54,9 @@ type Config struct {
 	// zeros and the MAC are sent, since some servers insist on the option.
 	UUID [16]byte
 
+	// Plain leaves out all that marks a boot loader, such as the classes.
+	Plain bool
+
 	// AnyOffer takes the first address offered, for a caller that knows what
 	// to boot. Otherwise an offer with no boot file waits for a better one.
 	AnyOffer bool

@@ -103,6 +103,10 @@ func (t *transaction) message4() *dhcpv4.DHCPv4 {
 			optIPXE.Code(): t.features(),
 		},
 	}
+	if t.Plain {
+		m.Options = dhcpv4.OptionsFromList(dhcpv4.OptMessageType(dhcpv4.MessageTypeRequest), dhcpv4.OptClientIdentifier(t.Identity.ID),
+			dhcpv4.OptParameterRequestList(dhcpv4.OptionSubnetMask, dhcpv4.OptionRouter, dhcpv4.OptionDomainNameServer))
+	}
 	binary.BigEndian.PutUint32(m.TransactionID[:], t.xid)
 	return m
 }

@@ -1,0 +1,63 @@
+package ibboot
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/ibboot/ibboot/internal/handoff"
+	"github.com/ibboot/ibboot/internal/payload"
+)
+
+// handOver adds what the booted system needs to find this port.
+func (p leasedMachinePort) handOver(ctx context.Context, entry payload.Entry) (payload.Entry, error) {
+	link, err := p.Handoff()
+	if err != nil {
+		return entry, err
+	}
+	system := newSystem(ctx, entry)
+	system.whyNoLease = sync.OnceValue(func() string {
+		why, err := p.WhyNoLease(ctx)
+		p.status.Warn(err)
+		return why
+	})
+	link.CanRenew = p.cfg.Ipconfig != ""
+	entry, changes, err := applyHandoff(ctx, entry, p.cfg, link, system)
+	for _, change := range changes {
+		p.status.Printf("hand-over: %s", change)
+	}
+	return entry, err
+}
+
+// applyHandoff is the hand-over of both a node and a plan.
+func applyHandoff(ctx context.Context, entry payload.Entry, cfg *settings, link handoff.Link, system handoff.System) (_ payload.Entry, changes []string, err error) {
+	prepared := handoff.Prepare(entry.Cmdline, cfg.handoff, link, system)
+	extras, err := prepared.Initrds(ctx, cfg.Ipconfig)
+	entry.Cmdline, entry.Initrds = prepared.Cmdline, slices.Concat(entry.Initrds, extras)
+	return entry, prepared.Changes, err
+}
+
+// A system is a handoff.System that reads an entry's initrds.
+type system struct {
+	hasInitrd  bool
+	look       func(*handoff.Tool) handoff.Answer
+	answers    map[*handoff.Tool]handoff.Answer
+	whyNoLease func() string
+}
+
+func newSystem(ctx context.Context, entry payload.Entry) *system {
+	return &system{
+		hasInitrd: len(entry.Initrds) > 0, answers: map[*handoff.Tool]handoff.Answer{},
+		look: func(tool *handoff.Tool) handoff.Answer { return tool.In(ctx, entry.Initrds) },
+	}
+}
+
+func (s *system) HasInitrd() bool    { return s.hasInitrd }
+func (s *system) WhyNoLease() string { return s.whyNoLease() }
+
+func (s *system) Has(tool *handoff.Tool) handoff.Answer {
+	if _, known := s.answers[tool]; !known {
+		s.answers[tool] = s.look(tool)
+	}
+	return s.answers[tool]
+}

@@ -1,0 +1,39 @@
+package lease
+
+import (
+	"context"
+	"net/netip"
+	"strings"
+	"testing"
+
+	"github.com/ibboot/ibboot/internal/lease/dhcp"
+)
+
+func TestWhyNoLease(t *testing.T) {
+	for offer, want := range map[string]string{
+		"192.0.2.17": "", "192.0.2.99": "DHCP offers 192.0.2.99 to a request with no MAC", "": "DHCP does not answer a request with no MAC",
+	} {
+		inNetwork(t, func(n *network) {
+			h := n.applied(Config{})
+			h.system.firstOffer = func(ctx context.Context, cfg dhcp.Config) (netip.Addr, error) {
+				n.expect("the request", []any{cfg.Plain, cfg.Identity.Scheme, cfg.Identity.ID}, []any{true, dhcp.RFC4390, h.request.Identity.ID})
+				if offer == "" {
+					<-ctx.Done()
+					return netip.Addr{}, nil
+				}
+				return netip.ParseAddr(offer)
+			}
+			why, err := h.WhyNoLease(n.t.Context())
+			n.must(err)
+			n.expect("the reason", why, want)
+		})
+	}
+}
+
+func TestALeaseIsHandedOverWithItsClaim(t *testing.T) {
+	inNetwork(t, func(n *network) {
+		link, err := n.applied(Config{}).Handoff()
+		n.must(err)
+		n.expect("the claim names the address", strings.Contains(string(link.Claim), first), true)
+	})
+}
