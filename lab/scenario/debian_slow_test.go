@@ -26,7 +26,7 @@ func TestDebianWithNetworkd(t *testing.T) {
 	debianHead(t, f, vm.Servers{DNSMasq: reservedByMAC + vm.BootScript, Publish: vm.Files{"boot.ipxe": script}}, vm.LiveNetworkd)
 	run := logIn(debianNode(f, vm.Machine{}))
 	wantAddress(t, run, "fabric0", "192.0.2.17")
-	contains(t, run(`networkctl --no-legend list fabric0`), "routable configured")
+	contains(t, run(`/lib/systemd/systemd-networkd-wait-online -i fabric0; networkctl --no-legend list fabric0`), "routable configured")
 }
 
 func TestDebianInAPartition(t *testing.T) {
@@ -95,7 +95,7 @@ func TestDebianWithItsRootOnNVMeOverTCP(t *testing.T) {
 	head := debianHead(t, f, vm.Servers{
 		Machine: vm.Machine{Modules: []string{"nvmet-tcp", "crc32c_generic"}},
 		DNSMasq: reservedByMAC + vm.BootScript,
-		Publish: vm.Files{"boot.ipxe": debianScript(vm.Live, "root=live:/dev/nvme0n1 rd.nvmf.discover=tcp,"+vm.HeadIP+",,4420")},
+		Publish: vm.Files{"boot.ipxe": debianScript(vm.Live, "root=live:/dev/nvme0n1 rd.nvmf.discover=tcp,"+vm.HeadIP+",192.0.2.17,4420")},
 	}, vm.Live)
 	head.Run(`set -e; mount -t configfs none /sys/kernel/config; cd /sys/kernel/config/nvmet
 		disk=$PWD/subsystems/nqn.2026-01.lab:root; mkdir $disk $disk/namespaces/1 ports/1

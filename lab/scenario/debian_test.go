@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/ibboot/ibboot/lab/fixture"
 	"github.com/ibboot/ibboot/lab/vm"
@@ -26,7 +25,7 @@ const (
 func debianScript(initrd, args string) string {
 	manager := "systemd.wants=NetworkManager.service"
 	if initrd == vm.LiveNetworkd {
-		manager = "systemd.wants=systemd-networkd.service systemd.wants=systemd-network-generator.service"
+		manager = "systemd.wants=systemd-networkd.service"
 	}
 	return fmt.Sprintf("#!ipxe\nkernel vmlinuz %s nokaslr rd.live.overlay.overlayfs=1 %s %s\ninitrd %s\nboot\n", vm.FastBoot, manager, args, initrd)
 }
@@ -42,7 +41,7 @@ func debianHead(t *testing.T, f *vm.Fabric, s vm.Servers, initrd string) *vm.Hea
 func debianNode(f *vm.Fabric, m vm.Machine) *vm.Guest {
 	m.ConnectX, m.GUID, m.Memory = &vm.ConnectX{}, debianGUID, cmp.Or(m.Memory, 1024)
 	node := f.Node(m)
-	node.Timeout = max(node.Timeout, 5*time.Minute) // for a whole system on an emulated processor
+	node.Timeout *= 2 // for a whole system on an emulated processor
 	return node
 }
 
