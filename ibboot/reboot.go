@@ -2,12 +2,13 @@ package ibboot
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"sync/atomic"
 	"time"
 
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/retry"
+	"github.com/ibboot/ibboot/internal/script/env"
 )
 
 // This file keeps a node in ibboot while its server only tells it to reboot. That
@@ -37,8 +38,11 @@ func (l *Loader) holdReboot(ctx context.Context) (held bool, err error) {
 }
 
 func askedToReboot(err error) *report.Fault {
-	return report.NewFault(report.AskedToReboot, fmt.Sprintf("%v, as a server has it do for a node that it does not know", err),
-		"register this node on the server, and give it an image; to obey such a script at once, set ibboot.reboot-delay=0")
+	next := "register this node on the server, and give it an image; servers answer a node that they do not know in this way"
+	if located, ok := errors.AsType[*env.Error](err); ok && located.Caught != nil {
+		next = "mend the failure that came before the reboot"
+	}
+	return report.NewFault(report.AskedToReboot, err.Error(), next, "to have such a reboot obeyed at once, set ibboot.reboot-delay=0")
 }
 
 // A watchedTerminal notes whether anyone has used it.

@@ -31,6 +31,6 @@ var nextSteps = map[string]string{
 	TooLarge:      "make the image smaller; one node's console or syslog gives the size and the limit",
 	BadSignature:  "sign the files again with a key that the image holds; one node's console or syslog names the file",
 	KexecRefused:  "read the kernel's reason on one node's console or in syslog; under Secure Boot, check who signed the kernel",
-	AskedToReboot: "the server tells these nodes to reboot, as it does nodes that it does not know: register these MACs, and give them an image",
+	AskedToReboot: "the server tells these nodes to reboot: register these MACs, and give them an image; if they are registered, " + planOne + "shows what fails first",
 	LocalBoot:     "the server tells these nodes to boot from a disk: register these MACs, or set them to boot from the network",
 }

@@ -91,16 +91,17 @@ func TestDebianHoldsAShortLease(t *testing.T) {
 
 func TestDebianWithItsRootOnNVMeOverTCP(t *testing.T) {
 	t.Parallel()
+	const uuid = "00000000-0000-4000-8000-000000000002"
 	f := vm.New(t)
 	head := debianHead(t, f, vm.Servers{
 		Machine: vm.Machine{Modules: []string{"nvmet-tcp", "crc32c_generic"}},
 		DNSMasq: reservedByMAC + vm.BootScript,
-		Publish: vm.Files{"boot.ipxe": debianScript(vm.Live, "root=live:/dev/nvme0n1 rd.nvmf.discover=tcp,"+vm.HeadIP+",192.0.2.17,4420")},
+		Publish: vm.Files{"boot.ipxe": debianScript(vm.Live, "root=live:/dev/disk/by-id/nvme-uuid."+uuid+" rd.nvmf.discover=tcp,"+vm.HeadIP+",192.0.2.17,4420")},
 	}, vm.Live)
 	head.Run(`set -e; mount -t configfs none /sys/kernel/config; cd /sys/kernel/config/nvmet
 		disk=$PWD/subsystems/nqn.2026-01.lab:root; mkdir $disk $disk/namespaces/1 ports/1
 		echo 1 >$disk/attr_allow_any_host; cd $disk/namespaces/1
-		echo 1 >buffered_io; printf /srv/` + vm.NodeImage + ` >device_path; echo 1 >enable
+		echo 1 >buffered_io; echo ` + uuid + ` >device_uuid; printf /srv/` + vm.NodeImage + ` >device_path; echo 1 >enable
 		cd /sys/kernel/config/nvmet/ports/1
 		echo ipv4 >addr_adrfam; echo tcp >addr_trtype; echo ` + vm.HeadIP + ` >addr_traddr; echo 4420 >addr_trsvcid; ln -s $disk subsystems`)
 	run := logIn(debianNode(f, vm.Machine{}))
