@@ -113,6 +113,9 @@ func (d *download) admit(ctx context.Context, from *assembly.Origin) (sums assem
 	}
 	if check := d.client.CheckSize; check != nil && size >= 0 {
 		if err := check(size + d.request.Beside); err != nil {
+			if d.request.Beside > 0 {
+				err = fmt.Errorf("it has %s, and with the other files, %w", text.Size(size), err)
+			}
 			return sums, retry.Permanent(err)
 		}
 	}

@@ -167,7 +167,7 @@ func TestDebianTakesItsRootImageFromTheSwarm(t *testing.T) {
 		head, node := start(t, "", 768)
 		head.Run("truncate -s 300M /srv/node.squashfs")
 		head.Start(vm.DNSMasq)
-		node.Wait(`the initrd will download the root image itself, since .* over the `)
+		node.Wait(`the initrd will download the root image itself, since .* of memory`)
 		wantAddress(t, logIn(node), "ib0", "192.0.2.17")
 		head.Wait(initrdAsks)
 	})
