@@ -1,6 +1,7 @@
 package lease
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -41,10 +42,8 @@ func (h *Held) WhyNoLease(ctx context.Context) (string, error) {
 	asking, cancel := context.WithTimeout(ctx, offerWait)
 	defer cancel()
 	switch offer, err := h.system.firstOffer(asking, request); {
-	case ctx.Err() != nil:
-		return "", fmt.Errorf("asking DHCP as the booted system: %w", context.Cause(ctx))
-	case err != nil:
-		return "", fmt.Errorf("asking DHCP as the booted system: %w", err)
+	case ctx.Err() != nil || err != nil:
+		return "", fmt.Errorf("asking DHCP as the booted system: %w", cmp.Or(context.Cause(ctx), err))
 	case !offer.IsValid():
 		return "DHCP does not answer a request with no MAC", nil
 	case offer != lease.Addr.Addr() && lease.Server.IsValid(): // an operator's address is only for ibboot

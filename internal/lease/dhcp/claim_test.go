@@ -17,7 +17,7 @@ import (
 )
 
 // holdFor takes a 30 s lease, passes its claim on as the hand-over does, and holds it against later.
-func holdFor(t *testing.T, d time.Duration, inUse func(time.Duration) bool, later func(datagram) []datagram) (n *network, log string, err error) {
+func holdFor(t *testing.T, d time.Duration, inUse func(time.Duration) bool, later func(datagram) []datagram) (n *network, log string) {
 	n = serving(headServer())
 	cfg := n.config()
 	cfg.UserClass = "mine"
@@ -34,16 +34,19 @@ func holdFor(t *testing.T, d time.Duration, inUse func(time.Duration) bool, late
 		}
 		return netif.Interface{Name: "ib0"}, nil
 	})
-	return n, log, err
+	if !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("the hold ended with %v", err)
+	}
+	return n, log
 }
 
 func always(time.Duration) bool { return true }
 
 func TestAHeldLeaseNeverRunsOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		n, log, err := holdFor(t, 10*time.Minute, always, headServer().serve)
-		if !errors.Is(err, context.DeadlineExceeded) || len(n.sent) < 39 || log != "" {
-			t.Fatalf("after %d renewals: %v\n%s", len(n.sent), err, log)
+		n, log := holdFor(t, 10*time.Minute, always, headServer().serve)
+		if len(n.sent) < 39 || log != "" {
+			t.Fatalf("after %d renewals:\n%s", len(n.sent), log)
 		}
 		var last time.Duration
 		for _, d := range n.sent {
@@ -59,7 +62,7 @@ func TestAHeldLeaseNeverRunsOut(t *testing.T) {
 
 func TestOnlyAnAddressInUseIsRenewed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		n, log, _ := holdFor(t, time.Hour, func(at time.Duration) bool { return at > 5*time.Second && at < time.Minute }, headServer().serve)
+		n, log := holdFor(t, time.Hour, func(at time.Duration) bool { return at > 5*time.Second && at < time.Minute }, headServer().serve)
 		if len(n.sent) == 0 || n.sent[0].delay < 5*time.Second || n.sent[len(n.sent)-1].delay > time.Minute || log != "" {
 			t.Errorf("%d renewals were sent\n%s", len(n.sent), log)
 		}
@@ -68,7 +71,7 @@ func TestOnlyAnAddressInUseIsRenewed(t *testing.T) {
 
 func TestAHeldLeaseOutlastsItsServer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		n, log, _ := holdFor(t, time.Hour, always, func(d datagram) []datagram {
+		n, log := holdFor(t, time.Hour, always, func(d datagram) []datagram {
 			if d.delay < 30*time.Minute {
 				return nil
 			}
@@ -83,7 +86,7 @@ func TestAHeldLeaseOutlastsItsServer(t *testing.T) {
 func TestAnotherAddressIsReportedAndGivenBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		moved := server{addr: head, gives: other}
-		n, log, _ := holdFor(t, 500*time.Millisecond, always, moved.serve)
+		n, log := holdFor(t, 500*time.Millisecond, always, moved.serve)
 		if last := read4(n.sent[len(n.sent)-1]); last.MessageType() != dhcpv4.MessageTypeRelease || !strings.Contains(log, "now gives this node 192.0.2.2") {
 			t.Errorf("the last message is a %v\n%s", last.MessageType(), log)
 		}
