@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/lease"
+	"github.com/ibboot/ibboot/internal/linux/kexec"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/retry"
+	"github.com/ibboot/ibboot/internal/rootimage"
 	"github.com/ibboot/ibboot/internal/script"
 	"github.com/ibboot/ibboot/internal/script/env"
 )
@@ -54,7 +57,6 @@ func (p leasedMachinePort) attempt(ctx context.Context, t turn) (o outcome, err 
 		node:      env.ThisMachine(t.others),
 		network:   p,
 		checkSize: func(size int64) error { return p.cfg.kexec.CheckSize("the file", size) },
-		check:     func(entry payload.Entry) error { return p.cfg.kexec.Check(entry, report.Lines(nil)) },
 		handOver:  p.handOver,
 		load:      p.load,
 	}
@@ -89,19 +91,20 @@ type boot struct {
 
 	node       env.Node // its links are the other ports
 	network    network
-	localFiles bool                      // allow file: URLs
-	checkSize  func(size int64) error    // may refuse a file before its download
-	check      func(payload.Entry) error // says whether load could work
-	handOver   step                      // gives the booted system this network
+	localFiles bool                   // allow file: URLs
+	checkSize  func(size int64) error // may refuse a file before its download
+	handOver   step                   // gives the booted system this network
 	load       func(context.Context, payload.Entry) error
 
-	downloads *fetch.Downloader // from run on
+	// These are set from run on.
+	downloads *fetch.Downloader
+	rootImage bool // fetch it
 }
 
 // run follows the site's config, to a kernel or to whatever else it asks for.
 func (b boot) run(ctx context.Context) (outcome, error) {
 	b.status.Enter(report.Script)
-	b.node.Build = b.cfg.build.id
+	b.node.Build, b.rootImage = b.cfg.build.id, b.cfg.rootImage
 	fetching := b.cfg.fetch
 	fetching.Status, fetching.Seed, fetching.OtherPortReady = b.status, b.seed, b.turn.otherReady
 	fetching.Route, fetching.Files, fetching.CheckSize = b.network.Route, b.localFiles, b.checkSize
@@ -129,7 +132,20 @@ func (b boot) run(ctx context.Context) (outcome, error) {
 }
 
 // finish takes the entry that the config ends in through each step, and loads it.
+// An entry that is too large with its root image is taken again without.
 func (b boot) finish(ctx context.Context, entry payload.Entry) (*Result, error) {
+	result, err := b.takeSteps(ctx, entry)
+	if tooLarge, ok := errors.AsType[tooLargeWithRoot](err); ok {
+		b.leaveRootImage(tooLarge.error)
+		b.rootImage = false
+		return b.takeSteps(ctx, entry)
+	}
+	return result, err
+}
+
+type tooLargeWithRoot struct{ error }
+
+func (b boot) takeSteps(ctx context.Context, entry payload.Entry) (*Result, error) {
 	b.status.Enter(report.Kexec)
 	defer b.status.Enter(report.Script) // for a config that catches a failure
 	for _, step := range b.steps() {
@@ -149,7 +165,10 @@ func (b boot) finish(ctx context.Context, entry payload.Entry) (*Result, error) 
 	if err != nil {
 		return nil, err
 	}
-	return result, blameInnerKernel(entry, b.load(ctx, entry))
+	if err = b.load(ctx, entry); b.rootImage && kexec.ForSize(err) && slices.ContainsFunc(entry.Initrds, rootimage.IsAdded) {
+		return nil, tooLargeWithRoot{err}
+	}
+	return result, blameInnerKernel(entry, err)
 }
 
 // actionFor turns a config's wish for something other than a kernel into an

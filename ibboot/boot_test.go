@@ -17,6 +17,7 @@ import (
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/handoff"
 	"github.com/ibboot/ibboot/internal/image"
+	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff/sample"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/script/env"
@@ -241,5 +242,24 @@ func TestTheLogReachesSyslog(t *testing.T) {
 	r.cfg.Syslog = "dhcp"
 	if _, err := r.run(t); err != nil || !r.logged(StageAdapter, "the lease names no log server") {
 		t.Errorf("got %v, after %v", err, r.events)
+	}
+}
+
+func TestAnEntryThatIsTooLargeWithItsRootImageIsLoadedWithout(t *testing.T) {
+	r := newTrial(t, map[string]string{"boot": "#!ipxe\nkernel vmlinuz\ninitrd initrd\nboot", "root.img": "hsqs\x00\x01"})
+	s, err := newSettings(Config{RootImage: "on", Handoff: "off", Append: "root=live:" + r.base + "root.img"}, image.Config{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var offered []int
+	p := leasedMachinePort{heldLease: &r.lease, cfg: s, status: s.log.Status("")}
+	b := boot{cfg: s, status: p.status, turn: onlyTurn, network: p, handOver: p.handOver, load: func(_ context.Context, entry payload.Entry) error {
+		if offered = append(offered, len(entry.Initrds)); len(entry.Initrds) > 1 {
+			return &payload.TooLargeError{What: "the initrd"}
+		}
+		return nil
+	}}
+	if o, err := b.run(t.Context()); err != nil || o.Action != Boot || fmt.Sprint(offered) != "[4 1]" {
+		t.Errorf("got %v, after entries with %v initrds", err, offered)
 	}
 }

@@ -103,7 +103,6 @@ func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 		checkSize: func(size int64) error {
 			return cmp.Or(s.kexec.CheckSizeFor(node.Arch, "the file", size), payload.CheckMemory("the file", size))
 		},
-		check: func(entry payload.Entry) error { return s.kexec.CheckFor(node.Arch, entry, report.Lines(nil)) },
 		// The judge makes the hand-over, so that the result and the saved files are without it.
 		handOver: func(_ context.Context, entry payload.Entry) (payload.Entry, error) { return entry, nil },
 		load: func(ctx context.Context, entry payload.Entry) (err error) {

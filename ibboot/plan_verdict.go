@@ -157,10 +157,17 @@ func (j judge) verdict(ctx context.Context, entry payload.Entry) (_ Verdict, err
 // handOver makes the hand-over as the node would.
 func (j judge) handOver(ctx context.Context, v *Verdict, entry payload.Entry) (payload.Entry, error) {
 	system := newSystem(ctx, entry)
-	system.whyNoLease = func() string { return "" } // only a node can ask
+	wouldAsk := false
+	system.whyNoLease = func() string {
+		wouldAsk = true
+		return ""
+	}
 	final, changes, err := applyHandoff(ctx, entry, j.cfg, j.link, system)
 	if err != nil {
 		return final, err
+	}
+	if wouldAsk {
+		changes = append(changes, "a node first asks DHCP as the booted system would, and may then pass its address on")
 	}
 	v.Handoff = &Handoff{Cmdline: final.Cmdline, Changes: append([]string{}, changes...), Files: []string{}}
 	for _, part := range final.Initrds[len(entry.Initrds):] {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/fetch"
+	"github.com/ibboot/ibboot/internal/handoff"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/report"
@@ -31,7 +32,7 @@ func wantsRootImage(cfg Config) (bool, error) {
 // into the initrd. If that fails, the entry stays as it was, and its initrd
 // downloads the image. Only a failed check or a change on the server is an error.
 func (b boot) addRootImage(ctx context.Context, entry payload.Entry) (payload.Entry, error) {
-	if !b.cfg.rootImage || len(entry.Initrds) == 0 {
+	if !b.rootImage || len(entry.Initrds) == 0 {
 		return entry, nil
 	}
 	images := rootimage.Find(entry)
@@ -40,6 +41,10 @@ func (b boot) addRootImage(ctx context.Context, entry payload.Entry) (payload.En
 		for _, image := range images {
 			b.status.Printf("the initrd will download the root image itself, since ibboot cannot pass on that of %s", image.Argument)
 		}
+		return entry, nil
+	}
+	if handoff.Squash.In(ctx, entry.Initrds) == handoff.Yes {
+		b.leaveRootImage(report.NewFault(noRootImage, "the initrd is squashed, which hides any file that is added", "build it without dracut's squash module"))
 		return entry, nil
 	}
 	defer b.status.Enter(report.Kexec)
@@ -53,13 +58,16 @@ func (b boot) addRootImage(ctx context.Context, entry payload.Entry) (payload.En
 		return entry, env.Abort(err)
 	}
 	b.downloads.Forget(images[i].URLs...)
-	fault := report.Explain(err)
-	fault.Cause = "the initrd will download the root image itself, since " + text.OneLine(err)
 	if errors.Is(err, fetch.ErrNotFound) {
-		fault.Code, fault.Next = noRootImage, []string{"put the image on the server, or correct " + images[i].Argument}
+		err = report.NewFault(noRootImage, text.OneLine(err), "put the image on the server, or correct "+images[i].Argument)
 	}
-	b.status.WarnOf(fault)
+	b.leaveRootImage(err)
 	return entry, nil
+}
+
+func (b boot) leaveRootImage(why error) {
+	fault := report.Explain(why)
+	b.status.WarnOf(report.NewFault(fault.Code, "the initrd will download the root image itself, since "+fault.Cause, fault.Next...))
 }
 
 // handOverRoom is what the hand-over may still add to the initrd.
@@ -88,10 +96,6 @@ func (b boot) withRootImage(ctx context.Context, entry payload.Entry, image root
 	entry.Initrds = slices.Concat(entry.Initrds, parts)
 	if err != nil {
 		return entry, errors.Join(err, file.Close())
-	}
-	// A server may have announced no size. Any other refusal is the load's to report.
-	if err := b.check(entry); errs.Has[*payload.TooLargeError](err) {
-		return entry, err
 	}
 	return entry, nil
 }

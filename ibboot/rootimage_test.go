@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -123,5 +124,29 @@ func TestOnlyWarewulfsImageIsFetched(t *testing.T) {
 		if err != nil || digest != fixture.Hash(rootImage) || slices.Contains(s.asked, node+"system") || s.asked[len(s.asked)-1] != node+stage {
 			t.Errorf("the server was asked for %s: %v", s.asked, err)
 		}
+	}
+}
+
+func TestTheRootImagesServerCannotStopABoot(t *testing.T) {
+	t.Parallel()
+	var asked atomic.Int32
+	once := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if asked.Add(1) > 1 {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		http.ServeContent(w, r, "", time.Unix(1e9, 0), strings.NewReader(rootImage))
+	}))
+	defer once.Close()
+	if r, digest, err := newLiveSite(t, "root=live:"+once.URL+"/r").plan(t, ibboot.Config{RootImage: "on"}); err != nil || digest != fixture.Hash(rootImage) {
+		t.Errorf("got %+v, %v", r, err)
+	}
+}
+
+func TestASquashedInitrdIsGivenNoRootImage(t *testing.T) {
+	s := newLiveSite(t, "root=live:URL/root.img")
+	s.files["/i"] = fixture.Archive(t, fixture.Files{"squash-root.img": "hsqs"})
+	if r, digest, err := s.plan(t, ibboot.Config{RootImage: "on"}); err != nil || digest != "" || !strings.Contains(fmt.Sprint(r.Warnings), "the initrd is squashed") {
+		t.Errorf("got %+v, %v", r, err)
 	}
 }

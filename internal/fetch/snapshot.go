@@ -157,7 +157,7 @@ func (d *Downloader) CheckSnapshot(ctx context.Context) error {
 			now, err = d.Client().look(ctx, f.url, f.request, f.sampled, method)
 			return err
 		})
-		if errs.Has[refusal](err) {
+		if errs.Has[refusal](err) || err != nil && f.request.Optional && ctx.Err() == nil {
 			continue
 		} else if err != nil {
 			return fmt.Errorf("asking whether the files have changed: %w", err)

@@ -12,11 +12,11 @@ import (
 // a lease, or "" if the request stays.
 func (e *editor) whyStatic(mode Mode, link Link) (why string) {
 	switch {
-	case !link.Address.IsValid():
+	case mode == Static && !link.Address.IsValid():
 		return ""
 	case mode == Static:
 		return "handoff is static"
-	case e.takesRootFromLease(), e.system.Has(klibc) == Yes: // its stand-in sends all that ibboot does
+	case e.takesRootFromLease():
 		return ""
 	case link.Leased && e.system.Has(networkd) == Yes:
 		why = "systemd-networkd cannot send the client id that has the lease"
@@ -31,7 +31,9 @@ func (e *editor) whyStatic(mode Mode, link Link) (why string) {
 	return why
 }
 
-func (e *editor) canRenew(link Link) bool { return link.CanRenew && e.system.HasInitrd() }
+func (e *editor) canRenew(link Link) bool {
+	return link.CanRenew && e.system.HasInitrd() && e.system.Has(Squash) != Yes
+}
 
 // passSettings adds what else a lease would have given.
 func (e *editor) passSettings(p *port) {
@@ -43,8 +45,12 @@ func (e *editor) passSettings(p *port) {
 			e.insert(fmt.Sprintf("rd.route=%s:%s:%s", strings.Replace(r.Dest.String(), r.Dest.Addr().String(), addressField(r.Dest.Addr()), 1), addressField(r.Gateway), p.device()))
 		}
 	}
-	if needsNetwork(e.line) {
-		// Left alone, cloud-init would put a request for a lease in the address's place.
+	// Left alone, cloud-init would put a request for a lease in the address's place. But
+	// where the initrd may not apply the address, that could be the system's only network.
+	if hasRemoteRoot(e.line) {
+		e.add("network-config=disabled")
+	} else if needsNetwork(e.line) && (e.system.Has(networkd) == Yes || e.system.Has(networkManager) == Yes) {
+		e.add("rd.neednet=1")
 		e.add("network-config=disabled")
 	}
 }

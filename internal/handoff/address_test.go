@@ -59,7 +59,10 @@ func TestTheAddressIsPassedOnWhereDHCPWouldNotGiveIt(t *testing.T) {
 		{"nothing to renew with", live, func(l *Link) { l.CanRenew = false }, fakeSystem{tools: dracut, noLease: silent}, "ip=:::::ib0:dhcp", 1, ""},
 		{"no initrd to renew from", live, nil, fakeSystem{noInitrd: true, noLease: silent}, "ip=:::::ib0:dhcp", 1, ""},
 		{"networkd", live, nil, fakeSystem{tools: map[*Tool]Answer{klibc: No, networkd: Yes}}, fixed + "ib0:none", 0, renewPath},
-		{"initramfs-tools", live, nil, fakeSystem{tools: map[*Tool]Answer{klibc: Yes}, noLease: silent}, "ip=:::::ib0:dhcp", 0, ipconfigPath},
+		{"initramfs-tools", live, nil, fakeSystem{tools: map[*Tool]Answer{klibc: Yes}}, "ip=:::::ib0:dhcp", 1, ipconfigPath},
+		{"the system after initramfs-tools", live, nil, fakeSystem{tools: map[*Tool]Answer{klibc: Yes}, noLease: silent}, fixed + "ib0:none", 1, ipconfigPath},
+		{"an initrd that hides the program", live, nil, fakeSystem{tools: map[*Tool]Answer{klibc: No, Squash: Yes}, noLease: silent}, "ip=:::::ib0:dhcp", 1, ""},
+		{"initramfs-tools' root from the lease", "boot=nfs", nil, fakeSystem{tools: dracut, noLease: silent}, "ip=:::::ib0:dhcp", 0, ""},
 		{"an unknown initrd", live, nil, fakeSystem{noLease: silent}, fixed + "ib0:none", 1, ipconfigPath},
 		{"a root that the lease names", "root=dhcp", nil, fakeSystem{tools: dracut, noLease: silent}, "ip=:::::ib0:dhcp", 0, ""},
 		{"a root with its own server", "root=/dev/nfs nfsroot=h:/r", nil, fakeSystem{tools: dracut, noLease: silent}, fixed + "ib0:none", 1, renewPath},
@@ -85,12 +88,29 @@ func TestAnAddressComesWithTheLeasesSettings(t *testing.T) {
 	link.LeaseMTU, link.Routes = 1800, []netif.Route{
 		{Dest: netip.MustParsePrefix("0.0.0.0/0"), Gateway: link.Gateway}, {Dest: netip.MustParsePrefix("10.0.0.0/8"), Gateway: link.Gateway},
 	}
-	got := Prepare("ip=dhcp", Auto, link, fakeSystem{noLease: "no"})
-	if !strings.Contains(got.Cmdline, " rd.route=10.0.0.0/8:192.0.2.1:ib0 network-config=disabled ") || !strings.Contains(fmt.Sprint(got.Files), "infiniband.mtu=1800") {
+	link.DNS = []netip.Addr{link.Gateway}
+	got := Prepare("ip=ib0:dhcp:1500", Auto, link, fakeSystem{noLease: "no"})
+	if !strings.HasSuffix(got.Cmdline, " nameserver=192.0.2.1 rd.route=10.0.0.0/8:192.0.2.1:ib0") || !strings.Contains(fmt.Sprint(got.Files), "infiniband.mtu=1800") {
 		t.Errorf("got %+v", got)
 	}
-	if got := Prepare("ip=dhcp network-config=e30=", Static, link, anySystem).Cmdline; strings.Contains(got, "disabled") {
-		t.Errorf("the site's own network config is lost: %s", got)
+}
+
+func TestCloudInitIsHeldBackOnlyWhereTheInitrdAppliesTheAddress(t *testing.T) {
+	const onDisk = "root=UUID=1 ds=nocloud-net;s=http://h/"
+	for _, c := range []struct {
+		line    string
+		manager Answer
+		want    string
+	}{
+		{"root=live:http://h/i", Unknown, ":none network-config=disabled bootdev"},
+		{"root=live:http://h/i network-config=e30=", Yes, ":none bootdev"},
+		{onDisk, Yes, ":none rd.neednet=1 network-config=disabled bootdev"},
+		{onDisk, No, ":none bootdev"},
+	} {
+		system := fakeSystem{tools: map[*Tool]Answer{networkManager: c.manager}, noLease: "no"}
+		if got := Prepare(c.line, Auto, leasedLink(), system).Cmdline; !strings.Contains(got, c.want) {
+			t.Errorf("%+v gives %s", c, got)
+		}
 	}
 }
 

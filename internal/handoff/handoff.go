@@ -134,7 +134,7 @@ func (e *editor) infiniBand(mode Mode, link Link) []File {
 	// A BOOTIF that is another interface's is the script's choice, and stands.
 	otherBootif := e.has("BOOTIF") && !p.bootif && mode != Static
 	chosen := here || p.bootif || mode == Static
-	free := !otherBootif && !elsewhere && !slices.ContainsFunc(e.args, arg.choosesEthernet)
+	free := !otherBootif && !elsewhere && (e.hasIPWithoutDevice() || !slices.ContainsFunc(e.args, arg.choosesEthernet))
 	getsPort := chosen || free && UsesPort(e.line)
 	getsAddress := chosen || free && needsNetwork(e.line)
 	if !getsPort && !p.wwid && len(p.aliases) == 0 {

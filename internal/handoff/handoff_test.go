@@ -17,7 +17,6 @@ const (
 	repaired = "BOOTIF=20-7c-fe-90-03-00-29-26-52"
 	drivers  = " rd.driver.pre=mlx5_ib,ib_ipoib"
 	common   = " rd.bootif=0" + drivers
-	noCloud  = " network-config=disabled"
 	onIB0    = " ip=:::::ib0:dhcp bootdev=ib0"
 	fixed    = "ip=192.0.2.17::192.0.2.1:255.255.255.0:n17:"
 
@@ -122,12 +121,12 @@ func TestPlan(t *testing.T) {
 		{"static with DNS", Static, func(l *Link) { l.DNS = slices.Repeat([]netip.Addr{l.Gateway}, 3) }, stock,
 			repaired + common + " " + fixed + "ib0:none:192.0.2.1:192.0.2.1 bootdev=ib0", true},
 		{"static IPv6", Static, onIPv6, "ro", "ro" + drivers + " ip=[2001:db8::17]::[fe80::1]:64:n17:ib0:none bootdev=ib0", true},
-		{"static in place of a lease", Static, nil, "ip=ib0:dhcp", fixed + "ib0:none" + drivers + noCloud, true},
+		{"static in place of a lease", Static, nil, "ip=ib0:dhcp", fixed + "ib0:none" + drivers, true},
 		{"static keeps the script's fields", Static, nil, "ip=::192.0.2.9::own::dhcp:2044",
-			"ip=192.0.2.17::192.0.2.9:255.255.255.0:own:ib0:none:2044" + drivers + noCloud + " bootdev=ib0", true},
+			"ip=192.0.2.17::192.0.2.9:255.255.255.0:own:ib0:none:2044" + drivers + " bootdev=ib0", true},
 		{"static and the script's address", Static, nil, own + "ib0:on", own + "ib0:on" + drivers, true},
 		{"static and the other family", Static, nil, "ip=ib0:dhcp6", "ip=ib0:dhcp6" + drivers, true},
-		{"static beside another device", Static, nil, "ip=eno1:dhcp ip=ib0:dhcp", "ip=eno1:dhcp " + fixed + "ib0:none" + drivers + noCloud, true},
+		{"static beside another device", Static, nil, "ip=eno1:dhcp ip=ib0:dhcp", "ip=eno1:dhcp " + fixed + "ib0:none" + drivers, true},
 		{"static on Ethernet", Static, onEthernet, "ro", "ro " + fixed + ":none " + stock, false},
 		{"static with a bad host name", Static, func(l *Link) { l.GUID, l.HostName = 0, "n init=/bin/sh" }, stock,
 			stock + " ip=192.0.2.17::192.0.2.1:255.255.255.0:::none", false},
@@ -162,7 +161,7 @@ func TestChanges(t *testing.T) {
 		{Static, "ifname=ib0:" + guid + " ip=ib0:dhcp", []string{
 			"changed ifname=ib0:" + guid + " to ifname=ib0:" + long + ": dracut refuses an eight-byte address",
 			"changed ip=ib0:dhcp to " + fixed + "ib0:none: handoff is static",
-			named + "ib0", "added" + drivers + noCloud,
+			named + "ib0", "added" + drivers,
 		}},
 		{Static, own + "ib0:none", []string{"kept the script's ip=, and so did not pass the address on", named + "ib0", "added" + drivers}},
 		{Auto, "ifname=a$b:" + mac, []string{`cannot name the port "a$b", and so named it ib0`, named + "ib0"}},
@@ -175,7 +174,7 @@ func TestChanges(t *testing.T) {
 }
 
 var (
-	ownArgument = regexp.MustCompile(`^(BOOTIF|ip|bootdev|network-config|ib\.pkey|rd\.(bootif|driver\.pre))=[]\w.,:[-]+$`)
+	ownArgument = regexp.MustCompile(`^(BOOTIF|ip|bootdev|network-config|nameserver|ib\.pkey|rd\.(bootif|driver\.pre))=[]\w.,:[-]+$`)
 	repairable  = []string{"BOOTIF", "ip", "ifname", "bootdev", "rd.route"}
 )
 

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/linux/cmdline"
@@ -95,7 +96,7 @@ func (ip ipArg) asksForLease(a netip.Addr) bool {
 	return slices.ContainsFunc(strings.Split(ip.method, ","), func(method string) bool {
 		switch method {
 		case "dhcp", "single-dhcp", "bootp", "both":
-			return a.Is4()
+			return !a.Is6() // a plan may have no address
 		case "dhcp6", "auto6", "either6":
 			return a.Is6()
 		}
@@ -117,10 +118,15 @@ func (e *editor) withAddress(ip ipArg, link Link) ipArg {
 	ip.gateway = cmp.Or(ip.gateway, addressField(link.Gateway))
 	ip.mask = cmp.Or(ip.mask, mask)
 	ip.host = cmp.Or(ip.host, link.HostName)
+	servers := link.DNS[:min(len(link.DNS), 2)]
 	if strings.Join(ip.rest, "") == "" {
 		ip.rest = nil
-		for _, server := range link.DNS[:min(len(link.DNS), 2)] {
+		for _, server := range servers {
 			ip.rest = append(ip.rest, addressField(server))
+		}
+	} else if _, err := strconv.Atoi(ip.rest[0]); err == nil || ip.rest[0] == "" { // an MTU or a MAC has their place
+		for _, server := range servers {
+			e.insert("nameserver=" + server.WithZone("").String())
 		}
 	}
 	return ip

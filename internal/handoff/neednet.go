@@ -23,8 +23,9 @@ var (
 
 	// aboutNetwork matches the name of an argument that is about one, whatever its value.
 	aboutNetwork = regexp.MustCompile(`^(ip|rd\.neednet|netboot|(net|nfs|nbd|iscsi)root|rd\.iscsi\.(ibft|firmware|target\.name))$`)
-	// noSign matches those that say where the boot loader found its own files, or what to leave out.
-	noSign = regexp.MustCompile(`^(BOOT_IMAGE|initrd|ibboot\..*|.*blacklist)$`)
+	// noSign matches those that say where the boot loader found its own files, what to leave out,
+	// or what the kernel does with a device of its own choice.
+	noSign = regexp.MustCompile(`^(BOOT_IMAGE|initrd|ibboot\..*|.*blacklist|netconsole)$`)
 
 	rootInMemory = regexp.MustCompile(`^(|tmpfs|rootfs|initramfs|/dev/ram\d*|live:/.*)$`)
 )
@@ -38,6 +39,10 @@ func needsNetwork(line string) bool {
 			return true
 		}
 	}
+	return hasRemoteRoot(line)
+}
+
+func hasRemoteRoot(line string) bool {
 	root, _ := newEditor(line).value("root")
 	return !cmdline.HasRootOnDisk(line) && !rootInMemory.MatchString(root)
 }
@@ -52,15 +57,18 @@ func UsesPort(line string) bool { return !cmdline.HasRootOnDisk(line) || needsNe
 var ethernetDevice = regexp.MustCompile(`^((eth|em|bond)\d+|en[ops]\d\w*|enx[[:xdigit:]]{12})($|[.:=,])`)
 
 // choosesEthernet reports whether an argument, such as ksdevice=eth0, picks an
-// Ethernet interface. ifname= only names one.
-func (a arg) choosesEthernet() bool { return a.name != "ifname" && ethernetDevice.MatchString(a.value) }
+// Ethernet interface. ifname= and hostname= only give names.
+func (a arg) choosesEthernet() bool {
+	return !strings.HasSuffix(a.name, "name") && ethernetDevice.MatchString(a.value)
+}
 
 var rootFromLease = regexp.MustCompile(`^(dhcp6?|/dev/nfs|nfs4?(:/.*)?|iscsi::.*)$`)
 
 // takesRootFromLease reports whether the root's server or path is left to DHCP.
 func (e *editor) takesRootFromLease() bool {
 	nfsroot, _ := e.value("nfsroot")
-	return !strings.Contains(nfsroot, ":") && slices.ContainsFunc(append(e.values("root"), e.values("netroot")...), rootFromLease.MatchString)
+	roots := slices.Concat(e.values("root"), e.values("netroot"), e.values("boot"), e.values("netboot"))
+	return !strings.Contains(nfsroot, ":") && slices.ContainsFunc(roots, rootFromLease.MatchString)
 }
 
 // transports are the modules that carry a root over RDMA. Nothing loads them by itself.

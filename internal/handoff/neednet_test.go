@@ -15,11 +15,11 @@ func TestWhatEachCommandLineGets(t *testing.T) {
 			root=wwinit netroot=nbd:h:1 nfsroot=/r boot=nfs fetch=http://h/i netboot=nfs inst.repo=http://h/r inst.ks=nfs:h:/k
 			coreos.live.rootfs_url=http://h/i rd.nvmf.discover=tcp,h rd.neednet rd.neednet=1 ds=nocloud-net;s=http://h/ci/
 			talos.config=HTTPS://h/c autoyast=ftp://h/a root=craycps-s3:s3://b/k root=lustre:h@tcp:/fs root=luna rd.iscsi.ibft=1 XCAT=head:3001
-			made.up=10.0.0.1 made.up=a,[fd00::1] root=/dev/sda1+ignition.config.url=http://h/i root=/dev/sda1+--+config=http://h/c`,
+			root=nfs:h:/r+hostname=em01 made.up=10.0.0.1 made.up=a,[fd00::1] root=/dev/sda1+ignition.config.url=http://h/i root=/dev/sda1+--+config=http://h/c`,
 		port: `quiet root=tmpfs root=/dev/ram0 root=live:/root.img inst.repo=cdrom inst.ks=hd:sda1:/k inst.ks=file:///k ibboot.url=http://h/s
 			boot=live rd.neednet=0 rd.neednet=no ip=off BOOT_IMAGE=(tftp,10.0.0.1)/vmlinuz initrd=http://h/i version=5.14.0.1.2 a=linux-1.2.3.4
 			console=ttyS0,115200 crashkernel=1G-4G:192M modprobe.blacklist=nfs root=nfs:h:/r+ip=off`,
-		nothing: `root=live:CDLABEL=x root=live:/dev/sda1 root=/dev/sda1 root=UUID=1 root=8:1 root=ZFS=nfs/r root=/dev/sda1+ip=off
+		nothing: `root=live:CDLABEL=x root=live:/dev/sda1 root=/dev/sda1 root=UUID=1 root=8:1 root=ZFS=nfs/r root=fstab root=UUID=1+netconsole=6665@10.9.0.5/eno1,514@10.9.0.1/ root=/dev/sda1+ip=off
 			url=http://h/p+interface=eth0 inst.ks=http://h/k+ksdevice=enp3s0f1 root=nfs:h:/r+bond=bond0:eth0,eth1 bootdev=eno1`,
 	} {
 		for line := range strings.FieldsSeq(lines) {

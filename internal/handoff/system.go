@@ -44,6 +44,10 @@ var (
 	networkManager = &Tool{regexp.MustCompile(`/nm-initrd(-generator|\.service)$`), regexp.MustCompile(`^[./]*conf/initramfs\.conf$`), 1 << 30}
 )
 
+// Squash is dracut's module that starts from a file system inside the initrd,
+// and so hides every file that is added.
+var Squash = &Tool{regexp.MustCompile(`^[./]*(squash|squashfs|erofs)-root\.img$`), regexp.MustCompile(`^[./]*(conf|usr/s?bin)/`), 64 << 20}
+
 // In looks for the tool. Whatever keeps it from reading the initrds leaves the answer open.
 func (t *Tool) In(ctx context.Context, parts []payload.Initrd) Answer {
 	errDecided := errors.New("decided")

@@ -26,7 +26,7 @@ func UnpacksIntoTmpfs(line string) bool {
 }
 
 // diskRoot matches the ways in which Linux and dracut name a block device.
-var diskRoot = regexp.MustCompile(`^(block:|live:)?(/dev/|(PART|CD)?(UUID|LABEL)=|ZFS=|zfs:|gpt-auto|\d+:\d+$|(0x)?[0-9a-f]{3,4}$)`)
+var diskRoot = regexp.MustCompile(`^(block:|live:)?(/dev/|(PART|CD)?(UUID|LABEL)=|ZFS=|zfs:|gpt-auto|fstab$|dissect|\d+:\d+$|(0x)?[0-9a-f]{3,4}$)`)
 
 // HasRootOnDisk reports whether the last root= names a local device.
 func HasRootOnDisk(line string) (onDisk bool) {

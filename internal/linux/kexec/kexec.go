@@ -243,6 +243,11 @@ func directMayHelp(err error) bool {
 	return errs.Has[*RefusedError](err) && slices.Contains([]unix.Errno{unix.ENOSYS, unix.EFBIG, unix.ENOMEM, unix.EADDRNOTAVAIL}, errno)
 }
 
+// ForSize reports whether a load has failed in a way that a smaller entry might not.
+func ForSize(err error) bool {
+	return errs.Has[*payload.TooLargeError](err) || directMayHelp(err) && !errors.Is(err, unix.ENOSYS)
+}
+
 // loadFiles is the path of kexec_file_load.
 func (m machine) loadFiles(ctx context.Context, c checked) (err error) {
 	initrd, err := payload.Join(c.Initrds)
