@@ -44,5 +44,10 @@ func TestMoreHandOvers(t *testing.T) {
 		initrd: vm.DracutLegacy, args: dracutArgs + bootif,
 		node: connectX("ibboot.handoff=static"), partition: true,
 		link: "ib0.8010 at 198.51.100.15, datagram, MTU 2044",
+	}, handOver{
+		name:   "NetworkManager in a partition",
+		initrd: vm.Dracut, args: dracutArgs + "BOOTIF=01-${mac:hexhyp}",
+		node: vm.Machine{ConnectX: &vm.ConnectX{}}, partition: true,
+		link: "ib0.8010 at 198.51.100.16, datagram, MTU 2044", names: "ib0 ib0.8010 lo",
 	})
 }

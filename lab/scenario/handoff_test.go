@@ -66,11 +66,6 @@ func TestHandOver(t *testing.T) {
 		initrd: vm.InitramfsTools, args: "boot=probe ip=dhcp BOOTIF=01-${mac:hexhyp}",
 		node: vm.Machine{ConnectX: &vm.ConnectX{}, Ports: 2, Args: "ibboot.port=mlx5_1/1 ibboot.mtu=1800"},
 		link: "ib1 at 192.0.2.10, datagram, MTU 1800",
-	}, handOver{
-		name:   "NetworkManager in a partition",
-		initrd: vm.Dracut, args: dracutArgs + "BOOTIF=01-${mac:hexhyp}",
-		node: vm.Machine{ConnectX: &vm.ConnectX{}}, partition: true,
-		link: "ib0.8010 at 198.51.100.11, datagram, MTU 2044", names: "ib0 ib0.8010 lo",
 	})
 }
 
