@@ -12,6 +12,8 @@ func TestMoreHandOvers(t *testing.T) {
 	const (
 		bootif = "BOOTIF=01-${mac:hexhyp}"
 		byMAC  = "00:02:c9:ab:00:"
+		// dracutArgs keep dracut waiting for a root, with a network.
+		dracutArgs = "root=/dev/absent rd.neednet=1 "
 	)
 	connectX := func(args string) vm.Machine { return vm.Machine{ConnectX: &vm.ConnectX{}, Args: args} }
 	testHandOvers(t, handOver{

@@ -41,8 +41,6 @@ udevadm trigger --action=add --subsystem-match=net --settle
 echo "names:" $(ls /sys/class/net) >/dev/console
 sleep 600
 `
-	// dracutArgs keep dracut waiting for a root, with a network.
-	dracutArgs = "root=/dev/absent rd.neednet=1 "
 )
 
 // A handOver is a boot into one of Debian's own initrds.
