@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/report"
@@ -28,6 +29,10 @@ func isDeadEnd(err error) bool {
 	_, is := err.(deadEnd) //nolint:errorlint // see above
 	return is
 }
+
+// NothingToBoot reports whether Run has failed because the server, by a clear answer,
+// has no boot file for this node. Firmware would go on to the next boot device.
+func NothingToBoot(err error) bool { return isDeadEnd(err) && errors.Is(err, fetch.ErrNotFound) }
 
 // A yield ends a port's turn as a looping script does, but for another reason.
 type yield struct{ error }

@@ -56,6 +56,8 @@ type Options struct {
 	SkipDenied bool
 	// GRUB, unless it is zero, overrides what a binary says of its dialect.
 	GRUB grub.Dialect
+	// Disks is nil if no disk may be read.
+	Disks env.Disks
 }
 
 // A Network is the link that boots.
