@@ -128,14 +128,14 @@ func TestImageIsReplacedMidway(t *testing.T) {
 func TestEngineIsKilled(t *testing.T) {
 	r, sum := slowRoom(t)
 	nodes := r.nodes(1)
-	r.midway(nodes, func() { fixture.Check(t, syscall.Kill(nodes[0].engine(), syscall.SIGKILL)) })
+	r.midway(nodes, func() { fixture.Check(t, nodes[0].signalEngine(syscall.SIGKILL)) })
 	expect(nodes, sum, "ibboot-swarm ended (signal: killed)"+byHTTP, " kept")
 }
 
 func TestEngineHangs(t *testing.T) {
 	r, sum := slowRoom(t)
 	nodes := r.nodes(1)
-	r.midway(nodes, func() { fixture.Check(t, syscall.Kill(nodes[0].engine(), syscall.SIGSTOP)) })
+	r.midway(nodes, func() { fixture.Check(t, nodes[0].signalEngine(syscall.SIGSTOP)) })
 	expect(nodes, sum, byHTTP, " kept")
 }
 

@@ -41,21 +41,24 @@ func TestStaggeredNodesShare(t *testing.T) {
 
 // watch has a machine's firewall note every packet that it sends, but for TCP to
 // the allowed addresses by eth0. The kernel's own packets pass too: neighbour
-// discovery, and the resets of closed sockets, which follow the routes.
-func watch(n *netns.Namespace, allowed []string) (strays func() string) {
+// discovery, and the resets of closed sockets, which follow the routes. So does TCP
+// to itself, since the server may still list an engine that this node has ended.
+// A rule in first comes before all that.
+func watch(n *netns.Namespace, allowed []string, first string) (strays func() string) {
 	n.Run("nft", fmt.Sprintf(`table inet watch {
 		set strays { type ipv4_addr; flags dynamic; }
 		set strays6 { type ipv6_addr; flags dynamic; }
 		chain out {
 			type filter hook output priority 0;
-			oifname %q meta l4proto tcp ip daddr { %s } accept
+			%[3]s
+			oifname { %[1]q, lo } meta l4proto tcp ip daddr { %[2]s } accept
 			tcp flags & rst == rst ip daddr { %[2]s } accept
 			oifname lo meta l4proto icmp accept
 			icmpv6 type { nd-router-solicit, nd-neighbor-solicit, mld2-listener-report } accept
 			add @strays { ip daddr }
 			add @strays6 { ip6 daddr }
 		}
-	}`, eth0, strings.Join(allowed, ", ")))
+	}`, eth0, strings.Join(allowed, ", "), first))
 	return func() string {
 		return strings.Join(regexp.MustCompile(`elements = [^}]*`).FindAllString(n.Run("nft", "list", "table", "inet", "watch"), -1), "")
 	}
@@ -70,26 +73,25 @@ func TestPacketsGoOnlyToTheServerAndItsPeers(t *testing.T) {
 	for _, n := range nodes {
 		allowed = append(allowed, n.address)
 	}
-	watchers := []func() string{watch(r.head, allowed)}
+	// Engines come and go, so their sockets show who they run as. ibboot itself only uses HTTP.
+	asRoot := ""
+	if hasOtherUsers(t) {
+		asRoot = "meta skuid 0 tcp dport != 80 add @strays { ip daddr }"
+	}
+	watchers := []func() string{watch(r.head, allowed, "")}
 	for _, n := range nodes {
 		// The routes prefer a second interface, which is not the one that boots.
 		n.Cable("eth1", netns.New(t), eth0)
 		n.AddAddr("eth1", "192.0.2.2/24")
 		n.Run("ip", "route", "add", "198.18.0.0/16", "via", "192.0.2.1")
-		watchers = append(watchers, watch(n.Namespace, allowed))
+		watchers = append(watchers, watch(n.Namespace, allowed, asRoot))
 	}
 	r.serve("image")
-	r.midway(nodes, func() {
-		for _, n := range nodes {
-			if uid := procNumber(n.engine(), "status", "Uid:"); uid == 0 && hasOtherUsers(t) {
-				t.Errorf("the engine of %s runs as root", n.address)
-			}
-		}
-	})
+	r.midway(nodes, func() {})
 	expect(nodes, sum, bySwarm)
 	for i, strays := range watchers {
 		if got := strays(); got != "" {
-			t.Errorf("%s sent packets to %s", allowed[i], got)
+			t.Errorf("%s sent stray packets, or packets of an engine that runs as root, to %s", allowed[i], got)
 		}
 	}
 	// A packet of the test's own shows that the firewall would have seen one.
