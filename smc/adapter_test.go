@@ -20,6 +20,8 @@ const testMKey = 0x5ec2e75ec2e75ec2
 type fakeNode struct {
 	guid        uint64
 	kind        uint8
+	device      uint16 // of Mellanox
+	planar      bool   // all its ports are planes of port 1
 	description string
 	cables      []fakeEnd // by port number
 	keys        [128]uint16
@@ -44,7 +46,9 @@ func cable(a *fakeNode, aPort uint8, b *fakeNode, bPort uint8) {
 // answer fills in the data of an SMP that came in at e.
 func (e fakeEnd) answer(attribute mad.Attribute, modifier uint32, data []byte) {
 	n, portGUID := e.node, e.node.guid
-	if n.kind != mad.NodeSwitch {
+	if n.planar {
+		portGUID++
+	} else if n.kind != mad.NodeSwitch {
 		portGUID += uint64(e.port)
 	}
 	switch attribute {
@@ -52,6 +56,8 @@ func (e fakeEnd) answer(attribute mad.Attribute, modifier uint32, data []byte) {
 		copy(data, n.description)
 	case mad.AttrNodeInfo:
 		data[2], data[3], data[36] = n.kind, uint8(len(n.cables)-1), e.port
+		data[38], data[39] = 0x02, 0xc9
+		be.PutUint16(data[30:], n.device)
 		be.PutUint64(data[4:], n.guid+3)
 		be.PutUint64(data[12:], n.guid)
 		be.PutUint64(data[20:], portGUID)
@@ -79,10 +85,11 @@ func (e fakeEnd) answer(attribute mad.Attribute, modifier uint32, data []byte) {
 	}
 }
 
-// A fakeAdapter is a umad device, on port 1 of its node. Its fields may be
+// A fakeAdapter is a umad device, on one port of its node. Its fields may be
 // changed while the Client is idle.
 type fakeAdapter struct {
 	*fakeNode
+	port   uint8
 	refuse func(*mad.Request) error
 	sa     func(r *mad.Request, reply []byte) (status uint16) // nil is silent
 	garble func(reply []byte) []byte
@@ -112,7 +119,7 @@ func newClient(t *testing.T, device files, config Config) (*Client, *fakeAdapter
 	if err != nil {
 		t.Fatal(err)
 	}
-	a := &fakeAdapter{fakeNode: newNode(mad.NodeAdapter, 0x0002c90300aa0010, 2)}
+	a := &fakeAdapter{fakeNode: newNode(mad.NodeAdapter, 0x0002c90300aa0010, 2), port: 1}
 	c.class = class
 	c.dial = func(Port) (sched.Transport, error) {
 		a.conn = &fakeConn{fakeAdapter: a, replies: make(chan []byte, 2048), closed: make(chan struct{})}
@@ -144,9 +151,9 @@ func (a *fakeAdapter) count() int {
 
 // endOf returns where a directed route leads, which may be to no node.
 func (a *fakeAdapter) endOf(r *mad.Request) fakeEnd {
-	at := fakeEnd{a.fakeNode, 1}
+	at := fakeEnd{a.fakeNode, a.port}
 	for hop, port := range r.Bytes[129:][:r.Bytes[7]] {
-		if at.node == nil || hop > 0 && at.node.kind != mad.NodeSwitch {
+		if at.node == nil || hop > 0 && at.node.kind != mad.NodeSwitch || hop == 0 && port != a.port {
 			return fakeEnd{}
 		}
 		at = at.node.cables[port]

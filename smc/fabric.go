@@ -22,9 +22,13 @@ type Node struct {
 	Description string     `json:"description"` // with control characters escaped
 	PortCount   int        `json:"port_count"`
 	Ports       []NodePort `json:"ports"` // a switch's port 0, or another node's ports on this fabric
+	// Aggregation marks an adapter that is no host, but a switch's own SHARP
+	// aggregation node.
+	Aggregation bool `json:"aggregation_node,omitempty"`
 }
 
-// A NodePort is a port that has an address of its own.
+// A NodePort is a port that has an address. The planes of a multi-plane port
+// each have a number, and share a GUID.
 type NodePort struct {
 	Number int   `json:"port"`
 	GUID   GUID  `json:"port_guid"`

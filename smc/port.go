@@ -39,12 +39,18 @@ func (p Port) String() string { return fmt.Sprintf("%s/%d", p.Device, p.Number) 
 func (p Port) omniPath() bool { return p.Driver == "hfi1" || strings.HasPrefix(p.Device, "hfi1_") }
 
 // Ports lists the local ports from sysfs, in order of name, and sends nothing.
-// It leaves out the SMI sub-device of a multi-plane adapter, which carries no
+// It leaves out the [Planes] of a multi-plane adapter, which carry no
 // data. A machine without RDMA has no ports, and that is no error.
 func Ports() ([]Port, error) { return rdmaClass.ports() }
 
-// ports lists the ports under the class directory.
+// ports lists the ports that carry data.
 func (class dir) ports() ([]Port, error) {
+	all, err := class.scan()
+	return slices.DeleteFunc(slices.Clone(all), func(p Port) bool { return class.isPlane(p, all) }), err
+}
+
+// scan lists every port under the class directory.
+func (class dir) scan() ([]Port, error) {
 	devices, err := class.List()
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("listing RDMA devices: %w", err)
@@ -62,28 +68,7 @@ func (class dir) ports() ([]Port, error) {
 		stem := func(p Port) string { return strings.TrimRight(p.Device, "0123456789") }
 		return cmp.Or(cmp.Compare(stem(a), stem(b)), cmp.Compare(len(a.Device), len(b.Device)))
 	})
-	return class.withoutSMI(ports), nil
-}
-
-// withoutSMI drops SMI sub-devices. Sysfs does not mark them, but each shares
-// its hardware with a device whose port has given up subnet management to it.
-func (class dir) withoutSMI(ports []Port) []Port {
-	var planar []Port
-	for _, p := range ports {
-		if p.LinkLayer == InfiniBand && mad.Capabilities(class.of(p).Number("cap_mask"))&mad.CapSMDisabled != 0 {
-			planar = append(planar, p)
-		}
-	}
-	return slices.DeleteFunc(ports, func(p Port) bool {
-		if p.LinkLayer != InfiniBand || slices.Contains(planar, p) {
-			return false
-		}
-		return slices.ContainsFunc(planar, func(parent Port) bool {
-			samePCI := p.PCI != "" && p.PCI == parent.PCI
-			sameGUID := p.GUID != 0 && p.GUID == parent.GUID
-			return p.Device != parent.Device && (samePCI || sameGUID)
-		})
-	})
+	return ports, nil
 }
 
 // of returns the directory of a port.

@@ -10,6 +10,8 @@ import (
 	"github.com/ibboot/ibboot/smc/internal/umad"
 )
 
+var errNoQP0 = errors.New("the port has no QP0 for SMPs, as on a multi-plane adapter")
+
 // A refusal records why no more SMPs are sent to a node.
 type refusal struct {
 	err error
@@ -29,7 +31,7 @@ func (c *Client) asRefusal(port Port, err error) error {
 	refused := errors.Is(err, umad.ErrRejected) || errors.Is(err, ErrNoAnswer) || errs.Has[mad.Status](err)
 	switch {
 	case errors.Is(err, umad.ErrUnsupported):
-		return errors.New("the port has no QP0 for SMPs, as on a multi-plane adapter")
+		return errNoQP0
 	case errors.Is(err, mad.ErrMalformed):
 		return err
 	case refused && port.Virtual:

@@ -21,6 +21,7 @@ const maxNodes = 0xbfff
 // Walk explores the whole fabric by directed route, which needs no subnet
 // manager. It sends a few SMPs for every port there is, so it is for an
 // administrator to run, not for every node that boots. It needs ReachNeighbour.
+// On a multi-plane adapter, it needs a Client for one of the port's [Planes].
 //
 // Nodes that do not answer are listed as Problems, and are no error.
 func (c *Client) Walk(ctx context.Context) (Fabric, error) { return c.walk(ctx, false) }
@@ -37,6 +38,9 @@ func (c *Client) walk(ctx context.Context, survey bool) (Fabric, error) {
 		return Fabric{}, err
 	}
 	s, err := c.smps(r.Port, ReachNeighbour)
+	if errors.Is(err, errNoQP0) {
+		err = fmt.Errorf("%w; walk from its SMI device, which this makes under Linux 6.12: rdma dev add smi-%s type SMI parent %[2]s", err, r.Device)
+	}
 	if err != nil {
 		return Fabric{}, fmt.Errorf("cannot walk the fabric: %w", err)
 	}
@@ -121,7 +125,7 @@ func (w *walk) addNode(info mad.NodeInfo) (node *Node, isNew bool) {
 	if len(w.nodes) >= maxNodes {
 		w.abort(fmt.Errorf("found more than the %d nodes that a subnet can hold", maxNodes))
 	}
-	w.nodes[guid] = &Node{Type: nodeTypes[info.Type], GUID: guid, PortCount: int(info.Ports), Ports: []NodePort{}}
+	w.nodes[guid] = &Node{Type: nodeTypes[info.Type], GUID: guid, PortCount: int(info.Ports), Ports: []NodePort{}, Aggregation: info.Aggregates()}
 	return w.nodes[guid], true
 }
 

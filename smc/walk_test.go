@@ -152,8 +152,8 @@ func TestWalkBackToBack(t *testing.T) {
 	here, there := End{0x0002c90300aa0010, 1}, End{0x20, 2}
 	want := Fabric{
 		Nodes: []Node{
-			{Adapter, there.Node, `head\a`, 2, []NodePort{{2, 0x22, 0x22, Active}}},
-			{Adapter, here.Node, "", 2, []NodePort{{1, here.Node + 1, 0x11, Active}}},
+			{Adapter, there.Node, `head\a`, 2, []NodePort{{2, 0x22, 0x22, Active}}, false},
+			{Adapter, here.Node, "", 2, []NodePort{{1, here.Node + 1, 0x11, Active}}, false},
 		},
 		Links:    []Link{{there, here, Active, Rate{4, "QDR", 40}}},
 		Managers: []Manager{{there, 0x22, 0x22, "master", 14}, {here, here.Node + 1, 0x11, "standby", 0}},
@@ -161,6 +161,20 @@ func TestWalkBackToBack(t *testing.T) {
 	}
 	if got := walkFrom(t, c); !reflect.DeepEqual(got, want) {
 		t.Errorf("\n got %+v\nwant %+v", got, want)
+	}
+}
+
+func TestWalkKnowsAnAggregationNodeByItsDeviceID(t *testing.T) {
+	c, a := newClient(t, connectX, Config{})
+	leaf, inner, host := newNode(mad.NodeSwitch, 0x10, 3), newNode(mad.NodeAdapter, 0x20, 1), newNode(mad.NodeAdapter, 0x30, 1)
+	leaf.device, inner.device, host.device = 0xd2f0, 0xcf09, 0x101b
+	host.description = "Mellanox Technologies Aggregation Node" // which a host's root can write
+	cable(a.fakeNode, 1, leaf, 1)
+	cable(host, 1, leaf, 2)
+	cable(inner, 1, leaf, 3)
+	nodes := walkFrom(t, c).Nodes
+	if marked := slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return !n.Aggregation }); len(marked) != 1 || marked[0].GUID != 0x20 || marked[0].Type != Adapter {
+		t.Errorf("got %+v", nodes)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/ibboot/ibboot/cmd/internal/options"
@@ -43,7 +44,11 @@ type walkerPort struct {
 type walkMethod func(*smc.Client, context.Context) (smc.Fabric, error)
 
 func withWalker(opts options.Options, use func(walker) error) (err error) {
-	chosen, err := rdmaPorts(opts.Ports)
+	present, err := smc.Ports()
+	if err != nil {
+		return err
+	}
+	chosen, err := walkingPorts(opts.Ports, present, smc.Planes)
 	if err != nil {
 		return err
 	}
@@ -57,6 +62,32 @@ func withWalker(opts options.Options, use func(walker) error) (err error) {
 		w = append(w, walkerPort{p, client})
 	}
 	return use(w)
+}
+
+// walkingPorts returns the named ports, or all, with a multi-plane port's planes
+// in its place. A name may be that of a plane, or of its SMI device.
+func walkingPorts(names []string, present []smc.Port, planesOf func(smc.Port) ([]smc.Port, error)) (ports []smc.Port, err error) {
+	var all []smc.Port
+	planes := map[smc.Port][]smc.Port{}
+	for _, p := range present {
+		if planes[p], err = planesOf(p); err != nil {
+			return nil, err
+		}
+		all = append(append(all, p), planes[p]...)
+	}
+	chosen, err := choosePorts(names, all)
+	for _, p := range chosen {
+		instead := planes[p]
+		if len(instead) == 0 {
+			instead = []smc.Port{p}
+		}
+		for _, p := range instead {
+			if !slices.Contains(ports, p) {
+				ports = append(ports, p)
+			}
+		}
+	}
+	return ports, err
 }
 
 // walk uses the first port that works.
@@ -94,14 +125,19 @@ func formatFabric(from smc.Port, f smc.Fabric) string {
 	line := func(kind, format string, args ...any) {
 		fmt.Fprintf(&b, "%-8s %s\n", kind, fmt.Sprintf(format, args...))
 	}
+	const sharp smc.NodeType = "sharp" // in place of adapter, for an aggregation node
 	counts := map[smc.NodeType]int{}
 	for _, n := range f.Nodes {
-		counts[n.Type]++
+		kind := n.Type
+		if n.Aggregation {
+			kind = sharp
+		}
+		counts[kind]++
 		var ports []string
 		for _, p := range n.Ports {
 			ports = append(ports, fmt.Sprintf("port %d LID %d %s", p.Number, p.LID, p.State))
 		}
-		line(string(n.Type), `%v "%s", %d ports; %s`, n.GUID, n.Description, n.PortCount, strings.Join(ports, ", "))
+		line(string(kind), `%v "%s", %d ports; %s`, n.GUID, n.Description, n.PortCount, strings.Join(ports, ", "))
 	}
 	for _, l := range f.Links {
 		line("link", "%v - %v, %s, %v", l.A, l.B, l.State, l.Rate)
@@ -112,8 +148,8 @@ func formatFabric(from smc.Port, f smc.Fabric) string {
 	for _, m := range f.Managers {
 		line("sm", "%v at %v, LID %d, priority %d: %s", m.GUID, m.At, m.LID, m.Priority, m.State)
 	}
-	line("total", "from %v: switches %d, adapters %d, routers %d, links %d, subnet managers %d, problems %d",
-		from, counts[smc.Switch], counts[smc.Adapter], counts[smc.Router], len(f.Links), len(f.Managers), len(f.Problems))
+	line("total", "from %v: switches %d, adapters %d, routers %d, aggregation nodes %d, links %d, subnet managers %d, problems %d",
+		from, counts[smc.Switch], counts[smc.Adapter], counts[smc.Router], counts[sharp], len(f.Links), len(f.Managers), len(f.Problems))
 	n := f.Counters
 	line("MADs", "sent %d (%d rate-based), received %d, timeouts %d, retries %d; outstanding %d, on the wire %d, rate-based %d",
 		n.Sent, n.SentRateBased, n.Received, n.Timeouts, n.Retries, n.Outstanding, n.OnWire, n.RateBased)

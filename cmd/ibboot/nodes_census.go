@@ -12,8 +12,8 @@ import (
 	"github.com/ibboot/ibboot/smc"
 )
 
-// A census is a fabric as ibboot nodes sees it: adapter ports, and where each is
-// cabled. Its lists are in order of place.
+// A census is a fabric as ibboot nodes sees it: the hosts' adapter ports, and where
+// each is cabled. Its lists are in order of place.
 type census struct {
 	from     smc.Port
 	ports    []adapterPort
@@ -64,7 +64,9 @@ func newCensus(from smc.Port, f smc.Fabric, scheme dhcp.Scheme) *census {
 	for _, l := range f.Links {
 		peers[l.A], peers[l.B] = l.B, l.A
 	}
+	aggregates := map[smc.GUID]bool{}
 	for _, n := range f.Nodes {
+		aggregates[n.GUID] = n.Aggregation
 		if n.Type == smc.Switch {
 			names[n.GUID] = n.Description
 		}
@@ -79,6 +81,9 @@ func newCensus(from smc.Port, f smc.Fabric, scheme dhcp.Scheme) *census {
 		peer, linked := peers[at]
 		if atSwitch && (linked || at.Port == 0) {
 			continue // the cable was followed from its other end, or there is none
+		}
+		if aggregates[at.Node] {
+			continue // no host is behind it
 		}
 		if linked { // an adapter that gave no description
 			at = peer
@@ -98,7 +103,7 @@ func newCensus(from smc.Port, f smc.Fabric, scheme dhcp.Scheme) *census {
 				}
 			}
 		case smc.Adapter:
-			for _, p := range n.Ports {
+			for _, p := range hostPorts(n) {
 				id := dhcp.InfiniBand(uint64(p.GUID), scheme, nil)
 				c.ports = append(c.ports, adapterPort{
 					GUID: p.GUID, NodeGUID: n.GUID, Number: p.Number, MAC: id.MAC.String(), ClientID: net.HardwareAddr(id.ID).String(),
@@ -114,12 +119,22 @@ func newCensus(from smc.Port, f smc.Fabric, scheme dhcp.Scheme) *census {
 	return c
 }
 
+// hostPorts returns the ports of an adapter that a host may boot from. A
+// multi-plane port answers in each plane that the walk reaches, and counts once.
+func hostPorts(n smc.Node) []smc.NodePort {
+	if n.Aggregation {
+		return nil
+	}
+	return slices.CompactFunc(slices.Clone(n.Ports), func(a, b smc.NodePort) bool { return a.GUID != 0 && a.GUID == b.GUID })
+}
+
 // stuckAt returns the fault that an adapter reports, if it belongs to this port.
 // The fault of a port on another fabric is shown at the first port on this one.
 func stuckAt(n smc.Node, p smc.NodePort) *stuckFields {
 	said, ok := nodedesc.Parse(n.Description)
-	named := slices.IndexFunc(n.Ports, func(p smc.NodePort) bool { return p.Number == said.Port })
-	if !ok || n.Ports[max(named, 0)] != p {
+	ports := hostPorts(n)
+	named := slices.IndexFunc(ports, func(p smc.NodePort) bool { return p.Number == said.Port })
+	if !ok || ports[max(named, 0)] != p {
 		return nil
 	}
 	stuck := &stuckFields{Code: said.Code}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -142,4 +143,46 @@ func TestWatchPrintsChangesAndOutlastsAFailure(t *testing.T) {
 		}
 		holds(t, results.String(), "no-sm: 4 adapters", ":20  no-dhcp ", "port 2", "cleared ", "port 3", "silent ", "port 4", "gone ", "port 5", "1 stuck")
 	})
+}
+
+// asQuantum gives each switch an aggregation node behind one more port.
+func asQuantum(f smc.Fabric) smc.Fabric {
+	for i, n := range f.Nodes {
+		if n.Type == smc.Switch {
+			f.Nodes[i].PortCount++
+			guid := n.GUID + 0x1000
+			f.Nodes = append(f.Nodes, smc.Node{Type: smc.Adapter, GUID: guid, Aggregation: true, Ports: []smc.NodePort{{Number: 1, GUID: guid, State: smc.Init}}})
+			f.Links = append(f.Links, smc.Link{A: smc.End{Node: n.GUID, Port: n.PortCount + 1}, B: smc.End{Node: guid, Port: 1}})
+		}
+	}
+	return f
+}
+
+func TestAggregationNodesAreNotInTheCensus(t *testing.T) {
+	const noDHCP = "ibboot no-dhcp port=1"
+	for want, first := range map[string]string{"WHOLE FABRIC": noDHCP, "WHOLE SWITCH: all 2 ": "n001"} {
+		switches := [][]string{{"head", first}, {noDHCP, noDHCP}}
+		plain, f := testCensus(smc.Active, switches...), asQuantum(testFabric(smc.Active, switches...))
+		f.Problems = []smc.Problem{{At: f.Links[len(f.Links)-1].B, Text: "it gives no description"}}
+		got := formatCensus(newCensus(plain.from, f, ""), true)
+		if holds(t, got, want, "of 4 adapter ports"); got != formatCensus(plain, true) {
+			t.Errorf("got:\n%swant:\n%s", got, formatCensus(plain, true))
+		}
+	}
+}
+
+func TestAPortThatAnswersInEachPlaneCountsOnce(t *testing.T) {
+	const noSM = "ibboot no-sm port=1"
+	want := testCensus(smc.Active, []string{"head", noSM, noSM})
+	f := testFabric(smc.Active, []string{"head", noSM, noSM})
+	for i := range f.Nodes[1:] {
+		n := &f.Nodes[1+i]
+		n.Ports = append(n.Ports, smc.NodePort{Number: 2, GUID: n.Ports[0].GUID, State: smc.Active})
+		f.Links = append(f.Links, smc.Link{A: smc.End{Node: 2, Port: 1 + i}, B: smc.End{Node: n.GUID, Port: 2}})
+	}
+	f.Nodes = append(f.Nodes, smc.Node{Type: smc.Switch, GUID: 2, Description: "plane2", PortCount: 3})
+	got := newCensus(want.from, f, "")
+	if holds(t, formatCensus(got, false), "WHOLE FABRIC", "2 stuck", "of 3 adapter ports on 2 switches"); !reflect.DeepEqual(got.ports, want.ports) {
+		t.Errorf("got %+v", got.ports)
+	}
 }

@@ -84,6 +84,10 @@ func rdmaPorts(names []string) ([]smc.Port, error) {
 	if err != nil {
 		return nil, err
 	}
+	return choosePorts(names, present)
+}
+
+func choosePorts(names []string, present []smc.Port) ([]smc.Port, error) {
 	chosen := present
 	if len(names) > 0 {
 		chosen = nil

@@ -74,7 +74,8 @@ func TestStuckNodesAreSeenFromTheHead(t *testing.T) {
 		portGUID(turnedAway, 1): "asked-to-reboot on port 10",
 	}
 	expectStuck(t, head, want)
-	contains(t, head.Run("ibboot nodes"), "pkey-missing: 1 adapter\n    next: add these GUIDs", "port 7  GUID "+portGUID(outsider, 1), "4 stuck", "everything answered")
+	contains(t, head.Run("ibboot nodes"), "pkey-missing: 1 adapter\n    next: add these GUIDs", "port 7  GUID "+portGUID(outsider, 1),
+		"4 stuck and 0 not active, of 6 adapter ports on 1 switch; 6 switch ports with no link; everything answered")
 	if seen := head.Run("ibnetdiscover"); !strings.Contains(seen, `"ibboot fetch-failed port=1 since=`) || strings.Contains(seen, "secret") {
 		t.Errorf("ibnetdiscover shows:\n%s", seen)
 	}

@@ -30,7 +30,7 @@ func fabricAgreesWithIBNetDiscover(t *testing.T, shell *vm.Shell, head *vm.Head)
 	var fabric smc.Fabric
 	statusJSON(t, shell, "ibboot fabric -json", &fabric)
 	got, want := topologyOf(fabric), parseTopology(shell.Run("ibnetdiscover"))
-	if !slices.Equal(got, want) || len(fabric.Nodes) != 13 || len(fabric.Links) != 16 || len(fabric.Problems) != 0 {
+	if !slices.Equal(got, want) || len(fabric.Nodes) != 16 || len(fabric.Links) != 19 || len(fabric.Problems) != 0 {
 		t.Errorf("ibboot found\n%s\nwith problems %v, but ibnetdiscover\n%s", strings.Join(got, "\n"), fabric.Problems, strings.Join(want, "\n"))
 	}
 	var managers []string
@@ -40,7 +40,7 @@ func fabricAgreesWithIBNetDiscover(t *testing.T, shell *vm.Shell, head *vm.Head)
 	if want := fmt.Sprintf("[%x master 9 %x standby 2]", head.Machine.PortGUID(1), shell.Machine.PortGUID(1)); fmt.Sprint(managers) != want {
 		t.Errorf("the subnet managers are %v, want %s", managers, want)
 	}
-	contains(t, shell.Run("ibboot fabric"), "left", "host0003", "master", "standby")
+	contains(t, shell.Run("ibboot fabric"), "left", "host0003", "master", "standby", "aggregation nodes 3,")
 }
 
 // topologyOf returns a sorted line for each node, and for each end of each link.

@@ -28,6 +28,7 @@ type agent struct {
 	*Node
 	guid     uint64
 	nodeType byte
+	device   uint16
 	latency  time.Duration
 	silent   bool
 

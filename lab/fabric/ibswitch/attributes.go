@@ -65,6 +65,7 @@ func (a *agent) nodeInfo(in *Port) (info [64]byte) {
 	be.PutUint64(info[12:], a.guid)
 	be.PutUint64(info[20:], a.portGUID())
 	be.PutUint16(info[28:], partitionCap)
+	be.PutUint16(info[30:], a.device)
 	info[36] = in.number
 	copy(info[37:40], info[12:]) // the vendor is the GUID's first three bytes
 	return info

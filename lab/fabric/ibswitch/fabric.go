@@ -118,13 +118,26 @@ func (f *Fabric) addNode(name string, ports int) *Node {
 	return n
 }
 
-// AddSwitch adds a switch with ports numbered from 1, at most 254 of them. Its
-// name is its node description.
+// AddSwitch adds a switch with ports numbered from 1, at most 253 of them. Its
+// name is its node description. As in a Quantum switch, one more port leads to its
+// own aggregation node.
 func (f *Fabric) AddSwitch(name string, guid uint64, ports int) *Node {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.addManaged(name, guid, typeSwitch, ports)
+	n := f.addManaged(name, guid, typeSwitch, ports+1)
+	inner := f.addManaged(AggregationName, guid+aggregationOffset, typeHost, 1)
+	inner.agent.device = aggregationDevice
+	f.connect(n.Port(ports+1), inner.Port(1))
+	return n
 }
+
+// AggregationName is the description of every aggregation node.
+const AggregationName = "Mellanox Technologies Aggregation Node"
+
+const (
+	aggregationDevice = 0xcf09
+	aggregationOffset = 0x10000 // from the switch's GUID, clear of its neighbours'
+)
 
 // String returns the node's name.
 func (n *Node) String() string { return n.name }

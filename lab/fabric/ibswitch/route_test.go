@@ -22,7 +22,7 @@ func TestDirectedRoutes(t *testing.T) {
 				t.Errorf("by %v: % x", c.path, info)
 			}
 		}
-		for _, nowhere := range []byte{0, 4, 5, 255} {
+		for _, nowhere := range []byte{0, 4, 6, 255} {
 			a.send(directed(methodGet, attrNodeInfo, 0, nil, nowhere))
 			a.wantFrames()
 		}
@@ -41,6 +41,17 @@ func TestDirectedRoutes(t *testing.T) {
 	})
 }
 
+func TestASwitchHasAnAggregationNodeBehindItsLastPort(t *testing.T) {
+	inFabric(t, func(t *testing.T, f *Fabric) {
+		g := plug(t, f, f.AddSwitch("leaf", 0x0002c90200000001, 4).Port(1))
+		last := g.do(methodGet, attrNodeInfo, 0, nil)[3]
+		info := g.do(methodGet, attrNodeInfo, 0, nil, last)
+		if last != 5 || info[2] != typeHost || be.Uint16(info[30:]) != 0xcf09 || !bytes.Equal(info[37:40], []byte{0, 2, 0xc9}) {
+			t.Errorf("behind port %d is % x", last, info)
+		}
+	})
+}
+
 func TestRefusals(t *testing.T) {
 	inFabric(t, func(t *testing.T, f *Fabric) {
 		g := plug(t, f, f.AddSwitch("leaf", 0x100, 4).Port(1))
@@ -51,7 +62,7 @@ func TestRefusals(t *testing.T) {
 			{directed(0x03, attrNodeInfo, 0, nil), 0x08},
 			{directed(methodGet, 0x20, 0, nil), 0x0c},
 			{directed(methodSet, attrNodeInfo, 0, nil), 0x0c},
-			{directed(methodGet, attrPortInfo, 5, nil), 0x1c},
+			{directed(methodGet, attrPortInfo, 6, nil), 0x1c},
 			{directed(methodGet, attrPKeyTable, 4, nil), 0x1c},
 			{directed(methodSet, attrPortInfo, 1, []byte{32: stateActive}), 0x1c},
 		} {

@@ -30,7 +30,7 @@ var exchanges = map[string]struct {
 	want    any
 }{
 	"node-info": {Get(toHead, AttrNodeInfo, 0), NodeInfo{
-		Type: NodeAdapter, Ports: 1, LocalPort: 1, PartitionCap: 128,
+		Type: NodeAdapter, Ports: 1, LocalPort: 1, PartitionCap: 128, Vendor: 0x001405,
 		SystemGUID: 0x0002c90300a00010, NodeGUID: 0x0002c90300a00010, PortGUID: 0x0002c90300a00011,
 	}},
 	"description": {Get([]uint8{1}, AttrNodeDescription, 0), "lab-switch"},

@@ -44,6 +44,15 @@ type NodeInfo struct {
 	PortGUID     uint64
 	PartitionCap uint16 // slots in the port's key table
 	LocalPort    uint8  // where the request came in
+	Vendor       uint32
+	Device       uint16
+}
+
+// Aggregates reports whether the node is the adapter inside a Quantum switch
+// that does SHARP's reductions. Quantum and Quantum-2 give it the same id.
+func (n NodeInfo) Aggregates() bool {
+	const mellanox, aggregationNode = 0x0002c9, 0xcf09
+	return n.Type == NodeAdapter && n.Vendor == mellanox && n.Device == aggregationNode
 }
 
 // ParseNodeInfo decodes the attribute.
@@ -59,6 +68,8 @@ func ParseNodeInfo(data []byte) (NodeInfo, error) {
 		PortGUID:     be.Uint64(data[20:]),
 		PartitionCap: be.Uint16(data[28:]),
 		LocalPort:    data[36],
+		Vendor:       be.Uint32(data[36:]) & 0xffffff,
+		Device:       be.Uint16(data[30:]),
 	}
 	switch {
 	case n.Type < NodeAdapter || n.Type > NodeRouter:
