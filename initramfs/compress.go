@@ -37,6 +37,10 @@ func findFormat(name string) (format, error) {
 }
 
 func compressZstd(_ context.Context, plain []byte, _ bool) ([]byte, error) {
+	return encodeZstd(plain)
+}
+
+func encodeZstd(plain []byte) ([]byte, error) {
 	w, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1))
 	if err != nil {
 		return nil, err

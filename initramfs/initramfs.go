@@ -40,8 +40,9 @@ type Spec struct {
 	// Firmware is a lib/firmware directory. By default it is Root's, or the one
 	// that goes with Modules, or else /lib/firmware.
 	Firmware string
-	// Drivers are adapter families: mlx5, mlx4, mthca, qib, hfi1 and rxe, or
-	// just "none". By default they are all that the kernel has.
+	// Drivers are adapter families: mlx5, mlx4, mthca, qib, hfi1 and rxe; and
+	// "disk", for storage and file systems. Or they are just "none". By default
+	// they are all that the kernel has.
 	Drivers []string
 	// AddModules are further modules, by name or by the path of a file. They
 	// are loaded at boot in this order, whatever the hardware.
@@ -79,7 +80,7 @@ type File struct {
 type Report struct {
 	Arch     string   // as GOARCH spells it
 	Release  string   // of the kernel that the modules are for
-	Drivers  []string // the adapter families, whether modules or built in
+	Drivers  []string // the adapter families and "disk", whether modules or built in
 	Parts    []Part
 	Size     int64 // of the whole image
 	Warnings []string

@@ -152,6 +152,27 @@ func TestDrivers(t *testing.T) {
 	same(t, "the default", strings.Join(build(t, spec).Drivers, " "), "mlx5 mlx4 hfi1 rxe")
 }
 
+func TestDiskDrivers(t *testing.T) {
+	kernel := kmodtest.Kernel()
+	maps.Copy(kernel, files{
+		"kernel/nvme.ko.xz": kmodtest.Module("depends=nvme-core,pci-hyperv-intf"), "kernel/nvme-core.ko": kmodtest.Module(),
+		"kernel/loop.ko": kmodtest.Module(), "modules.builtin": "kernel/ext4.ko\n",
+	})
+	spec := setUp(t, kernel, nil)
+	same(t, "the default", strings.Join(build(t, spec).Drivers, " "), "mlx5 mlx4 hfi1 rxe disk")
+	spec.Drivers = []string{"mlx5"}
+	same(t, "left out", strings.Contains(build(t, spec).below(moduleDir), "nvme"), false)
+	spec.Drivers = []string{"mlx5", "Disk"}
+	im := build(t, spec)
+	same(t, "packed unless an adapter needs them", im.below(moduleDir),
+		"ib_cm ib_core ib_ipoib ib_umad loop.ko.zst mlx5_core mlx5_ib modules.builtin nvme.ko.zst nvme_core.ko.zst pci_hyperv_intf")
+	same(t, "built in", im.content[moduleDir+"/modules.builtin"], "ext4.ko\n")
+	must(t, os.WriteFile("nvme.ko.zst", []byte(im.content[moduleDir+"/nvme.ko.zst"]), 0o644))
+	content, err := kmod.ReadFile("nvme.ko.zst")
+	must(t, err)
+	same(t, "the content", string(content), kernel["kernel/nvme.ko.xz"])
+}
+
 func TestBuiltInDrivers(t *testing.T) {
 	spec := setUp(t, files{
 		"modules.builtin":         "kernel/ib_umad.ko\nkernel/ib_ipoib.ko\nkernel/hfi1.ko\nkernel/ext4.ko\n",
@@ -260,6 +281,7 @@ func TestRefusals(t *testing.T) {
 		"ib_ipoib needs ib_cm: no such module":  func(s *Spec) { s.Modules = "partial" },
 		"the nearest is mthca":                  func(s *Spec) { s.Drivers = []string{"mthac"} },
 		"has no ib_qib, which the qib driver":   func(s *Spec) { s.Drivers = []string{"qib"} },
+		"has no loop, which the disk drivers":   func(s *Spec) { s.Drivers = []string{"disk"} },
 		"cannot be listed with others":          func(s *Spec) { s.Drivers = []string{"none", "mlx5"} },
 		`the nearest is "e1000"`:                func(s *Spec) { s.AddModules = []string{"e100"} },
 		"text.ko: not a whole":                  func(s *Spec) { s.AddModules = []string{"./text.ko"} },

@@ -38,9 +38,21 @@ func (b *builder) addModules() error {
 		Visit: func(m *kmod.Module) error { modules = append(modules, m); return nil },
 		Warn:  func(err error) { b.warn("leaving out an optional module: %v", err) },
 	}
-	for _, name := range append(names, always...) {
-		if err := walker.Walk(name); err != nil {
-			return fmt.Errorf("%s: %w", b.Modules, err)
+	walk := func(names []string) error {
+		for _, name := range names {
+			if err := walker.Walk(name); err != nil {
+				return fmt.Errorf("%s: %w", b.Modules, err)
+			}
+		}
+		return nil
+	}
+	if err := walk(append(names, always...)); err != nil {
+		return err
+	}
+	diskless := len(modules)
+	if slices.Contains(b.report.Drivers, kmod.Disk) {
+		if err := walk(kmod.DiskModules(index)); err != nil {
+			return err
 		}
 	}
 	b.findRelease(from.dir, modules)
@@ -49,10 +61,12 @@ func (b *builder) addModules() error {
 	if err := b.checkKernel(from); err != nil {
 		return err
 	}
-	if err := b.copyModules(index, modules, always); err != nil {
+	b.begin("modules")
+	if err := errors.Join(b.copyModules(index, modules[:diskless], false), b.listModules(modules, always), b.addParameters(from, modules)); err != nil {
 		return err
 	}
-	if err := b.addParameters(from, modules); err != nil {
+	b.begin(kmod.Disk)
+	if err := b.copyModules(index, modules[diskless:], true); err != nil {
 		return err
 	}
 	return b.copyFirmware(from, modules)
@@ -93,6 +107,7 @@ func (b *builder) wantedFamilies() ([]string, error) {
 	for _, f := range kmod.Families {
 		known = append(known, f.Name)
 	}
+	known = append(known, kmod.Disk)
 	for _, name := range b.Drivers {
 		name = strings.ToLower(name)
 		switch alone := len(b.Drivers) == 1; {
@@ -137,6 +152,11 @@ func (b *builder) driverModules(index *kmod.Index) ([]string, error) {
 	if wanted == nil && b.report.Drivers == nil && b.AddModules == nil {
 		b.warn("%s has no driver for any adapter", b.Modules)
 	}
+	if asked := slices.Contains(wanted, kmod.Disk); asked && !index.Has(kmod.Loop) {
+		return nil, fmt.Errorf("%s has no %s, which the %s drivers need (docs/disks.md)", b.Modules, kmod.Loop, kmod.Disk)
+	} else if asked || wanted == nil && index.Has(kmod.Loop) {
+		b.report.Drivers = append(b.report.Drivers, kmod.Disk)
+	}
 	optional := slices.Concat(kmod.Variables, kmod.Hash)
 	if b.Shell != "" {
 		optional = append(optional, kmod.Keyboard...)
@@ -167,29 +187,42 @@ func (b *builder) findRelease(dir string, modules []*kmod.Module) {
 	}
 }
 
-// copyModules stores the modules unpacked, which makes the image smaller, and
-// otherwise unchanged, which keeps their signatures.
-func (b *builder) copyModules(index *kmod.Index, modules []*kmod.Module, always []string) error {
-	b.begin("modules")
-	dir := path.Join("lib/modules", b.report.Release)
-	var builtin strings.Builder
+// copyModules stores the modules unchanged, which keeps their signatures. Unpacked,
+// they make a smaller image. But the kernel unpacks all of an image at each start,
+// so those that most boots never load are packed one by one.
+func (b *builder) copyModules(index *kmod.Index, modules []*kmod.Module, packed bool) error {
 	for _, m := range modules {
 		if m.Builtin() {
-			builtin.WriteString(m.Name + ".ko\n")
 			continue
 		}
+		name := path.Join("lib/modules", b.report.Release, m.Name+".ko")
 		content, err := kmod.ReadFile(index.File(m))
 		if err == nil {
 			err = b.checkArch(index.File(m), content)
 		}
+		if err == nil && packed {
+			name += ".zst"
+			content, err = encodeZstd(content)
+		}
 		if err == nil {
-			err = b.file(path.Join(dir, m.Name+".ko"), content, 0o644)
+			err = b.file(name, content, 0o644)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	err := b.file(path.Join(dir, "modules.builtin"), []byte(builtin.String()), 0o644)
+	return nil
+}
+
+// listModules names the modules that are built in, and those that are always loaded.
+func (b *builder) listModules(modules []*kmod.Module, always []string) error {
+	var builtin strings.Builder
+	for _, m := range modules {
+		if m.Builtin() {
+			builtin.WriteString(m.Name + ".ko\n")
+		}
+	}
+	err := b.file(path.Join("lib/modules", b.report.Release, "modules.builtin"), []byte(builtin.String()), 0o644)
 	if always != nil {
 		err = errors.Join(err, b.file(path.Join(kmod.AlwaysDir, "ibboot.conf"), []byte(strings.Join(always, "\n")+"\n"), 0o644))
 	}

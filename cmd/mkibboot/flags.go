@@ -51,7 +51,7 @@ func (j *job) flags() *flag.FlagSet {
 	f.StringVar(&j.spec.Root, "root", "", "take the kernel, modules, firmware and module options from the node image in `DIR`")
 	f.StringVar(&j.spec.Release, "release", "", "with -root, the kernel's `RELEASE`, where the node image has several")
 	f.StringVar(&j.spec.Firmware, "firmware", "", "take firmware from `DIR` (default: the modules' lib/firmware, or /lib/firmware)")
-	f.Func("drivers", "a `LIST` of mlx5, mlx4, mthca, qib, hfi1 and rxe, or none (default: all that the kernel has)", split(&j.spec.Drivers))
+	f.Func("drivers", "a `LIST` of mlx5, mlx4, mthca, qib, hfi1, rxe and disk, or none (default: all that the kernel has)", split(&j.spec.Drivers))
 	f.Func("add-module", "a `LIST` of other modules, by name or as .ko files, to load at boot", split(&j.spec.AddModules))
 	f.BoolVar(&j.shell, "shell", true, "include the rescue shell; never with -key")
 	f.BoolVar(&j.swarm, "swarm", false, "include ibboot-swarm, for the option swarm; -set swarm=HOST does so too")

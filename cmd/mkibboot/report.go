@@ -97,6 +97,8 @@ func (s *summary) holds(j *job, part initramfs.Part) string {
 		return "u-root's gosh and its commands"
 	case "modules":
 		return "drivers " + cmp.Or(strings.Join(s.Drivers, ","), "none") + prefixed("; always ", j.spec.AddModules)
+	case kmod.Disk:
+		return "storage and file system drivers, each unpacked only when it is needed"
 	case "settings":
 		settings := prefixed("; defaults ", hideSecrets(j.spec.Defaults)) + prefixed("; CA ", j.spec.CA) +
 			prefixed("; boots only what is signed by ", j.spec.Keys)
