@@ -145,7 +145,7 @@ func (l *initLoop) localBoot(ctx context.Context) error {
 }
 
 func (l *initLoop) nextUEFIEntry() error {
-	entry, err := efi.BootNext()
+	entry, err := efi.BootNext("")
 	if err != nil {
 		return err
 	}

@@ -1,21 +1,19 @@
-// Package efi passes the boot on to the firmware's next boot entry, and tells
-// whether Secure Boot is on.
+// Package efi reads the firmware's boot order, passes the boot on to an entry of it,
+// and tells whether Secure Boot is on.
 package efi
 
 import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ibboot/ibboot/internal/linux/rawfd"
 	"github.com/ibboot/ibboot/internal/linux/sysfs"
-	"github.com/ibboot/ibboot/internal/text"
 )
 
 const (
@@ -34,99 +32,71 @@ var ErrLastEntry = errors.New("no later entry in the UEFI boot order is for a di
 // Present reports whether the machine was started by UEFI.
 func Present() bool { return sysfs.Root.Has("firmware/efi") }
 
-// BootNext makes the next reboot, and only that one, start the first disk that
-// follows the current entry in BootOrder. It returns that entry's number and
-// description. The kernel must have efivarfs.
+// BootNext makes the next reboot, and only that one, start the entry of that name.
+// For "" it starts the first disk that follows the current entry in BootOrder. It
+// returns the entry's name and description. The kernel must have efivarfs.
 //
 // It passes over network entries. When BootNext fails, the firmware starts again
-// from the top of the order, and so would never reach a disk behind them. An entry
-// that only may be a disk is taken if no other follows.
-func BootNext() (entry string, err error) {
-	if err := mountVariables(); err != nil {
-		return "", err
+// from the top of the order, and so would never reach a disk behind them.
+func BootNext(name string) (entry string, err error) {
+	if err := unix.Mount("efivarfs", variablesDir, "efivarfs", 0, ""); err != nil && !errors.Is(err, unix.EBUSY) {
+		return "", fmt.Errorf("mounting efivarfs: %w", err)
 	}
-	return variables(variablesDir).bootNext()
+	return variables(variablesDir).bootNext(name)
 }
 
-func mountVariables() error {
-	if err := unix.Mount("efivarfs", variablesDir, "efivarfs", 0, ""); err != nil && !errors.Is(err, unix.EBUSY) {
-		return fmt.Errorf("mounting efivarfs: %w", err)
+func (v variables) bootNext(name string) (string, error) {
+	order, err := v.order()
+	if err != nil {
+		return "", err
 	}
-	return nil
+	next, found := order.Next()
+	for _, e := range slices.Concat(order.Earlier, order.Later) {
+		if e.Name() == name {
+			next, found = e, true
+		}
+	}
+	if !found {
+		return "", ErrLastEntry
+	}
+	value := binary.LittleEndian.AppendUint32(nil, persistent)
+	if err := os.WriteFile(v.file("BootNext"), binary.LittleEndian.AppendUint16(value, next.number), 0o644); err != nil {
+		return "", fmt.Errorf("setting the next boot entry: %w", err)
+	}
+	if next.cards > 0 {
+		return fmt.Sprintf("%v; network entries passed over: %d", next, next.cards), nil
+	}
+	return next.String(), nil
+}
+
+// Variable returns a variable's data. If there is none, the error is fs.ErrNotExist.
+func Variable(name, vendor string) ([]byte, error) {
+	return reading(func(v variables) ([]byte, error) { return v.readOf(name, vendor) })
 }
 
 // variables is a directory of UEFI variables.
 type variables string
 
+// reading calls read with the firmware's variables. It leaves nothing mounted.
+func reading[V any](read func(variables) (V, error)) (value V, err error) {
+	if names, err := sysfs.Dir(variablesDir).List(); err == nil && len(names) > 0 {
+		return read(variablesDir)
+	}
+	mount, err := rawfd.MountDetached("efivarfs")
+	if err != nil {
+		return value, fmt.Errorf("mounting efivarfs: %w", err)
+	}
+	value, err = read(variables(fmt.Sprint("/proc/self/fd/", mount)))
+	return value, errors.Join(err, unix.Close(mount))
+}
+
 func (v variables) file(name string) string {
 	return filepath.Join(string(v), name+"-"+globalVendor)
 }
 
-func (v variables) read(name string) ([]byte, error) {
-	data, err := os.ReadFile(v.file(name))
+func (v variables) read(name string) ([]byte, error) { return v.readOf(name, globalVendor) }
+
+func (v variables) readOf(name, vendor string) ([]byte, error) {
+	data, err := os.ReadFile(filepath.Join(string(v), name+"-"+vendor))
 	return data[min(len(data), attributesSize):], err
-}
-
-func (v variables) bootNext() (string, error) {
-	current, err := v.read("BootCurrent")
-	if err != nil {
-		return "", fmt.Errorf("the firmware does not say which entry it booted: %w", err)
-	}
-	if len(current) != 2 {
-		return "", fmt.Errorf("the firmware's BootCurrent has %d bytes, not 2", len(current))
-	}
-	data, err := v.read("BootOrder")
-	if err != nil {
-		return "", fmt.Errorf("the firmware has no boot order: %w", err)
-	}
-	order, booted := words(data), words(current)[0]
-
-	own, err := v.option(booted)
-	if err != nil {
-		return "", err
-	}
-
-	// After a one-time entry, which is not in the order, the first one is next.
-	var best kind
-	var next uint16
-	entry, cards := "", 0
-	for _, number := range order[slices.Index(order, booted)+1:] {
-		option, err := v.option(number)
-		if err != nil {
-			return "", err
-		}
-		switch kind := option.kind(); {
-		case kind == network:
-			cards++
-		case kind > best && option.target != own.target: // that would be ibboot again
-			best, next = kind, number
-			entry = fmt.Sprintf("%s (%s)", optionName(number), text.Escape(strings.TrimSpace(option.description)))
-			if cards > 0 {
-				entry += fmt.Sprintf("; network entries passed over: %d", cards)
-			}
-		}
-	}
-	if entry == "" {
-		return "", ErrLastEntry
-	}
-	value := binary.LittleEndian.AppendUint32(nil, persistent)
-	if err := os.WriteFile(v.file("BootNext"), binary.LittleEndian.AppendUint16(value, next), 0o644); err != nil {
-		return "", fmt.Errorf("setting the next boot entry: %w", err)
-	}
-	return entry, nil
-}
-
-func optionName(number uint16) string { return fmt.Sprintf("Boot%04X", number) }
-
-// option reads a boot entry. One that is missing or malformed is returned as
-// inactive, since the firmware would not start it either.
-func (v variables) option(number uint16) (loadOption, error) {
-	data, err := v.read(optionName(number))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return loadOption{}, err
-	}
-	if option, err := parseLoadOption(data); err == nil {
-		return option, nil
-	}
-	return loadOption{}, nil
 }

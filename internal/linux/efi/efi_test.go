@@ -47,7 +47,7 @@ func TestBootNext(t *testing.T) {
 				"Boot0012": option(1, "Another name", pci+partition+file),
 				"Boot0013": option(1, "UEFI: Built-in EFI Shell", zeroNode(4, 3, 16)), "Boot0014": option(1, "RAID", vendor),
 			})
-			got, err := v.bootNext()
+			got, err := v.bootNext("")
 			if err != nil {
 				got = err.Error()
 			}
@@ -67,7 +67,7 @@ func FuzzBootNext(f *testing.F) {
 	f.Add("\x02\x00\x01", "\x01\x00\x00\x00\x00\x00\x1b\x00\n\x00x")
 	f.Fuzz(func(t *testing.T, order, option string) {
 		v := firmware(t, map[string]string{"BootCurrent": "\x01\x00", "BootOrder": order, "Boot0001": ibboot, "Boot0002": option})
-		entry, err := v.bootNext()
+		entry, err := v.bootNext("")
 		if err == nil && (!strings.HasPrefix(entry, "Boot0002 (") || strings.ContainsAny(entry, "\n\x1b")) {
 			t.Errorf("went on to %q", entry)
 		}

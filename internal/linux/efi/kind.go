@@ -14,12 +14,18 @@ const (
 	other     kind = iota // an inactive entry, or a program such as the firmware's shell
 	network               // PXE or HTTP
 	maybeDisk             // the path is private to the vendor, and the description speaks against nothing
-	disk
+	surelyDisk
 )
 
 // The kinds of device path node, as type<<8 | subtype.
 const (
+	nodePCI            = 0x0101
 	nodeVendorHardware = 0x0104
+	nodeACPI           = 0x0201
+	nodeSATA           = 0x0312
+	nodeNVMe           = 0x0317
+	nodePartition      = 0x0401
+	nodeCD             = 0x0402
 	nodeFile           = 0x0404
 	nodeLegacy         = 0x0501
 	nodeEnd            = 0x7fff
@@ -34,8 +40,7 @@ var (
 	builtInNodes = []uint16{0x0103, 0x0406, 0x0407}
 	// ATAPI, SCSI, Fibre Channel (two), USB, LUN, SATA, SAS, NVMe, UFS, SD and eMMC;
 	// then a partition, a CD and a file.
-	storageNodes = []uint16{0x0301, 0x0302, 0x0303, 0x0315, 0x0305, 0x0311, 0x0312, 0x0316, 0x0317, 0x0319, 0x031a, 0x031d, 0x0401, 0x0402, nodeFile}
-	pciNodes     = []uint16{0x0101}
+	storageNodes = []uint16{0x0301, 0x0302, 0x0303, 0x0315, 0x0305, 0x0311, nodeSATA, 0x0316, nodeNVMe, 0x0319, 0x031a, 0x031d, nodePartition, nodeCD, nodeFile}
 )
 
 // A legacy node starts with one of these device types.
@@ -63,17 +68,17 @@ func (o loadOption) kind() kind {
 	case !o.active(), o.has(builtInNodes...), shellWords.MatchString(o.description + " " + o.file()):
 		return other
 	case o.has(remoteDiskNodes...):
-		return disk
+		return surelyDisk
 	case o.has(networkNodes...), o.starts(nodeLegacy, legacyNetwork, legacyOptionROM), o.starts(nodeVendorHardware, dellNetwork):
 		return network
 	case o.has(storageNodes...):
-		return disk
+		return surelyDisk
 	case networkWords.MatchString(o.description):
 		return network
 	case programWords.MatchString(o.description), len(o.path) == 0:
 		return other
-	case o.has(pciNodes...), o.starts(nodeLegacy, legacyHardDisk, legacyCD, legacyUSB): // a virtio disk has only its PCI address
-		return disk
+	case o.has(nodePCI), o.starts(nodeLegacy, legacyHardDisk, legacyCD, legacyUSB): // a virtio disk has only its PCI address
+		return surelyDisk
 	}
 	return maybeDisk
 }

@@ -19,6 +19,7 @@ type loadOption struct {
 	description string
 	path        []node // where the program is
 	target      string // all the paths and the program's arguments, as bytes
+	arguments   string
 }
 
 type node struct {
@@ -42,6 +43,7 @@ func parseLoadOption(data []byte) (loadOption, error) {
 		return loadOption{}, errors.New("its device path is cut off")
 	}
 	option := loadOption{attributes: attributes, description: string(utf16.Decode(description[:length])), target: string(target)}
+	option.arguments = option.target[pathsSize:]
 	for rest := target[:pathsSize]; len(rest) >= nodeHeaderSize; {
 		kind, size := binary.BigEndian.Uint16(rest), int(binary.LittleEndian.Uint16(rest[2:]))
 		if size < nodeHeaderSize || size > len(rest) {

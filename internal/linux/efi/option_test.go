@@ -43,13 +43,13 @@ func TestWhatEachOptionStarts(t *testing.T) {
 		description, path string
 		want              kind
 	}{
-		{"a whole disk", pci + sata, disk},
-		{"an installed system", partition + file, disk},
-		{"a disk with PXE in its name", pci + sata, disk},
-		{"iSCSI", pci + mac + ipv4 + zeroNode(3, 19, 14), disk},
-		{"NVMe over TCP", pci + mac + ipv6 + zeroNode(3, 34, 17) + partition + file, disk},
-		{"a legacy disk", legacy("\x02"), disk},
-		{"UEFI Misc Device", pci, disk},
+		{"a whole disk", pci + sata, surelyDisk},
+		{"an installed system", partition + file, surelyDisk},
+		{"a disk with PXE in its name", pci + sata, surelyDisk},
+		{"iSCSI", pci + mac + ipv4 + zeroNode(3, 19, 14), surelyDisk},
+		{"NVMe over TCP", pci + mac + ipv6 + zeroNode(3, 34, 17) + partition + file, surelyDisk},
+		{"a legacy disk", legacy("\x02"), surelyDisk},
+		{"UEFI Misc Device", pci, surelyDisk},
 		{"Hard Disk", vendor, maybeDisk},
 		{"Integrated RAID Controller 1: EFI Fixed Disk Boot Device 1", vendor, maybeDisk},
 		{"UEFI:Removable Device", legacy("\x82"), maybeDisk},

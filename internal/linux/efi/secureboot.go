@@ -6,9 +6,6 @@ import (
 	"io/fs"
 	"os"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/ibboot/ibboot/internal/linux/rawfd"
 	"github.com/ibboot/ibboot/internal/linux/sysfs"
 )
 
@@ -44,17 +41,7 @@ func stubFinding(sys sysfs.Dir) byte {
 	return 0
 }
 
-func readSecureBoot() (on bool, err error) {
-	if on, err := variables(variablesDir).secureBoot(); !errors.Is(err, errNoVariables) {
-		return on, err
-	}
-	mount, err := rawfd.MountDetached("efivarfs")
-	if err != nil {
-		return false, fmt.Errorf("mounting efivarfs: %w", err)
-	}
-	on, err = variables(fmt.Sprint("/proc/self/fd/", mount)).secureBoot()
-	return on, errors.Join(err, unix.Close(mount))
-}
+func readSecureBoot() (bool, error) { return reading(variables.secureBoot) }
 
 var errNoVariables = errors.New("the firmware shows no variables")
 
