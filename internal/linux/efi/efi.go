@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -32,9 +31,9 @@ var ErrLastEntry = errors.New("no later entry in the UEFI boot order is for a di
 // Present reports whether the machine was started by UEFI.
 func Present() bool { return sysfs.Root.Has("firmware/efi") }
 
-// BootNext makes the next reboot, and only that one, start the entry of that name.
-// For "" it starts the first disk that follows the current entry in BootOrder. It
-// returns the entry's name and description. The kernel must have efivarfs.
+// BootNext makes the next reboot, and only that one, start a disk that follows the
+// current entry in BootOrder: the one of that name, or for "" the first. It returns
+// that entry's name and description. The kernel must have efivarfs.
 //
 // It passes over network entries. When BootNext fails, the firmware starts again
 // from the top of the order, and so would never reach a disk behind them.
@@ -51,7 +50,7 @@ func (v variables) bootNext(name string) (string, error) {
 		return "", err
 	}
 	next, found := order.Next()
-	for _, e := range slices.Concat(order.Earlier, order.Later) {
+	for _, e := range order.Later {
 		if e.Name() == name {
 			next, found = e, true
 		}
@@ -60,7 +59,7 @@ func (v variables) bootNext(name string) (string, error) {
 		return "", ErrLastEntry
 	}
 	value := binary.LittleEndian.AppendUint32(nil, persistent)
-	if err := os.WriteFile(v.file("BootNext"), binary.LittleEndian.AppendUint16(value, next.number), 0o644); err != nil {
+	if err := os.WriteFile(v.file("BootNext"), binary.LittleEndian.AppendUint16(value, next.Number), 0o644); err != nil {
 		return "", fmt.Errorf("setting the next boot entry: %w", err)
 	}
 	if next.cards > 0 {

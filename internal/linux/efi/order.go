@@ -1,15 +1,10 @@
 package efi
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
-	"strings"
-
-	"github.com/ibboot/ibboot/internal/linux/disk"
-	"github.com/ibboot/ibboot/internal/text"
 )
 
 // An Order holds the boot entries that are for a disk, or may be.
@@ -19,13 +14,6 @@ type Order struct {
 	// Earlier and Later are the others, before and after the entry that did. After a
 	// one-time entry that is not in the order, all are later.
 	Earlier, Later []Entry
-}
-
-// An Entry is a Boot#### variable.
-type Entry struct {
-	number uint16
-	option loadOption
-	cards  int // network entries between the current one and this
 }
 
 // ReadOrder returns the firmware's boot order. It leaves nothing mounted.
@@ -49,7 +37,7 @@ func (v variables) order() (o Order, err error) {
 		return o, err
 	}
 	if own.kind() > network {
-		o.Current = &Entry{number: booted, option: own}
+		o.Current = new(newEntry(booted, own, 0))
 	}
 	cards, bootedAt := 0, slices.Index(numbers, booted)
 	for at, number := range numbers {
@@ -61,9 +49,9 @@ func (v variables) order() (o Order, err error) {
 			cards++
 		case kind <= network, option.target == own.target: // the latter would be ibboot again
 		case at > bootedAt:
-			o.Later = append(o.Later, Entry{number, option, cards})
+			o.Later = append(o.Later, newEntry(number, option, cards))
 		default:
-			o.Earlier = append(o.Earlier, Entry{number, option, 0})
+			o.Earlier = append(o.Earlier, newEntry(number, option, 0))
 		}
 	}
 	return o, nil
@@ -90,55 +78,5 @@ func (o Order) Next() (Entry, bool) {
 	if len(o.Later) == 0 {
 		return Entry{}, false
 	}
-	return o.Later[max(0, slices.IndexFunc(o.Later, func(e Entry) bool { return e.option.kind() == surelyDisk }))], true
-}
-
-// Name returns the name of the entry's variable, such as "Boot0003".
-func (e Entry) Name() string { return optionName(e.number) }
-
-// String adds the description to the name.
-func (e Entry) String() string {
-	return fmt.Sprintf("%s (%s)", e.Name(), text.Escape(strings.TrimSpace(e.option.description)))
-}
-
-// File returns the path of the entry's program, or "" for that of removable media.
-func (e Entry) File() string { return strings.ReplaceAll(e.option.file(), "\x00", "") }
-
-// Arguments returns the optional data, which the firmware gives to the program.
-func (e Entry) Arguments() []byte { return []byte(e.option.arguments) }
-
-// Partition returns the UUID of the partition that the entry names, or "".
-func (e Entry) Partition() string {
-	const size, mbr, gpt = 38, 1, 2
-	for _, n := range e.option.path {
-		switch data := []byte(n.data); {
-		case n.kind != nodePartition || len(data) < size:
-		case data[37] == gpt:
-			return disk.GUID(data[20:])
-		case data[37] == mbr:
-			return disk.MBRPartUUID(binary.LittleEndian.Uint32(data[20:]), int(binary.LittleEndian.Uint32(data)))
-		}
-	}
-	return ""
-}
-
-// MayBeAt reports whether the entry's path leads to a place. Firmware and Linux
-// number a RAID controller's disks differently, so a path to one fits them all.
-func (e Entry) MayBeAt(place disk.Place) bool {
-	var route []byte
-	fits := !e.option.has(nodeCD) && !e.option.has(remoteDiskNodes...)
-	expect := func(got int, want uint32) { fits = fits && (got < 0 || got == int(want)) }
-	for _, n := range e.option.path {
-		switch data := append([]byte(n.data), make([]byte, 8)...); n.kind {
-		case nodeACPI:
-			expect(place.Root, binary.LittleEndian.Uint32(data[4:]))
-		case nodePCI:
-			route = append(route, data[1]<<3|data[0])
-		case nodeSATA:
-			expect(place.Unit, uint32(binary.LittleEndian.Uint16(data)))
-		case nodeNVMe:
-			expect(place.Unit, binary.LittleEndian.Uint32(data))
-		}
-	}
-	return fits && route != nil && slices.Equal(route, place.Route)
+	return o.Later[max(0, slices.IndexFunc(o.Later, func(e Entry) bool { return !e.doubtful }))], true
 }

@@ -13,7 +13,7 @@ func entryOf(t *testing.T, value string) Entry {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return Entry{option: option}
+	return newEntry(0, option, 0)
 }
 
 func dataNode(kind uint16, data string) string {
@@ -22,14 +22,14 @@ func dataNode(kind uint16, data string) string {
 
 func TestOrderAndANamedEntry(t *testing.T) {
 	v := firmware(t, map[string]string{
-		"BootCurrent": "\x01\x00", "BootOrder": "\x02\x00\x01\x00\x10\x00\x03\x00\x04\x00",
-		"Boot0001": ibboot, "Boot0002": active, "Boot0003": disabled, "Boot0004": active, "Boot0010": option(1, "PXE", pci+mac),
+		"BootCurrent": "\x01\x00", "BootOrder": "\x02\x00\x01\x00\x10\x00\x03\x00\x04\x00\x05\x00",
+		"Boot0001": ibboot, "Boot0002": active, "Boot0003": disabled, "Boot0004": active, "Boot0005": active, "Boot0010": option(1, "PXE", pci+mac),
 	})
 	order, err := v.order()
-	if got := fmt.Sprint(order.Earlier, order.Current, order.Later, err); got != "[Boot0002 (Disk)] Boot0001 (Disk) [Boot0004 (Disk)] <nil>" {
+	if got := fmt.Sprint(order.Earlier, order.Current, order.Later, err); got != "[Boot0002 (Disk)] Boot0001 (Disk) [Boot0004 (Disk) Boot0005 (Disk)] <nil>" {
 		t.Errorf("the order is %s", got)
 	}
-	if entry, err := v.bootNext("Boot0002"); entry != "Boot0002 (Disk)" || err != nil {
+	if entry, err := v.bootNext("Boot0005"); entry != "Boot0005 (Disk); network entries passed over: 1" || err != nil {
 		t.Errorf("went on to %q: %v", entry, err)
 	}
 }
@@ -43,8 +43,8 @@ func TestWhatAnEntryNames(t *testing.T) {
 		"cut": "",
 	} {
 		e := entryOf(t, option(1, "debian", dataNode(nodePartition, place+signature)+program)+"RC")
-		if e.Partition() != want || e.File() != `\a` || string(e.Arguments()) != "RC" {
-			t.Errorf("partition %q, file %q and arguments %q; want %q", e.Partition(), e.File(), e.Arguments(), want)
+		if e.Partition != want || e.File != `\a` || string(e.Arguments) != "RC" {
+			t.Errorf("partition %q, file %q and arguments %q; want %q", e.Partition, e.File, e.Arguments, want)
 		}
 	}
 }
