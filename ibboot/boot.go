@@ -61,6 +61,9 @@ func (p leasedMachinePort) attempt(ctx context.Context, t turn) (o outcome, err 
 		load:      p.load,
 	}
 	b.node.Platform = p.cfg.lease.Platform
+	if r := p.cfg.restaging; r != nil {
+		r.adapt(&b, p)
+	}
 	stopSyslog := func() {}
 	err = p.WhileAlive(ctx, func(ctx context.Context) (err error) {
 		if err := p.Apply(ctx); err != nil {

@@ -53,14 +53,8 @@ func (p leasedMachinePort) load(ctx context.Context, entry payload.Entry) error 
 func describeEntry(entry payload.Entry, withDigests bool) (_ *Result, err error) {
 	result := &Result{Action: Boot, Initrds: make([]File, len(entry.Initrds)), Cmdline: entry.Cmdline}
 	describe := func(f *payload.File) File {
-		file := File{Size: f.Size(), Section: f.SliceName()}
-		if f.URL != nil {
-			file.URL = fetch.Redact(f.URL)
-		}
-		if withDigests {
-			sum, sumErr := f.SHA256()
-			file.SHA256, err = hex.EncodeToString(sum), errors.Join(err, sumErr)
-		}
+		file, fileErr := describeFile(f, withDigests)
+		err = errors.Join(err, fileErr)
 		return file
 	}
 	result.Kernel = describe(entry.Kernel)
@@ -72,4 +66,17 @@ func describeEntry(entry payload.Entry, withDigests bool) (_ *Result, err error)
 		result.Initrds[i].Path = part.Path
 	}
 	return result, err
+}
+
+func describeFile(f *payload.File, withDigest bool) (File, error) {
+	file := File{Size: f.Size(), Section: f.SliceName()}
+	if f.URL != nil {
+		file.URL = fetch.Redact(f.URL)
+	}
+	if !withDigest {
+		return file, nil
+	}
+	sum, err := f.SHA256()
+	file.SHA256 = hex.EncodeToString(sum)
+	return file, err
 }

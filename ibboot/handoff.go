@@ -11,7 +11,7 @@ import (
 
 // handOver adds what the booted system needs to find this port.
 func (p leasedMachinePort) handOver(ctx context.Context, entry payload.Entry) (payload.Entry, error) {
-	link, err := p.Handoff()
+	link, err := p.link()
 	if err != nil {
 		return entry, err
 	}
@@ -21,12 +21,23 @@ func (p leasedMachinePort) handOver(ctx context.Context, entry payload.Entry) (p
 		p.status.Warn(err)
 		return why
 	})
-	link.CanRenew = p.cfg.Ipconfig != ""
 	entry, changes, err := applyHandoff(ctx, entry, p.cfg, link, system)
 	for _, change := range changes {
 		p.status.Printf("hand-over: %s", change)
 	}
-	return entry, err
+	if err != nil || p.cfg.mode.CheckOnly {
+		return entry, err
+	}
+	return p.addRecord(ctx, entry, link)
+}
+
+// link returns the port as the booted system needs it.
+func (p leasedMachinePort) link() (handoff.Link, error) {
+	link, err := p.Handoff()
+	if link.CanRenew = p.cfg.Ipconfig != ""; p.cfg.restaging != nil {
+		link = p.cfg.restaging.asBooted(link, p.cfg)
+	}
+	return link, err
 }
 
 // applyHandoff is the hand-over of both a node and a plan.

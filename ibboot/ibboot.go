@@ -11,6 +11,7 @@
 // A port that fails is undone, and the next one has its turn. The package never
 // prints, exits or reboots: progress leaves it as events, and what to do in the
 // end is the caller's choice. [Plan] runs the second half alone, on any machine.
+// A [Restager] takes a running node to its next boot.
 //
 // To read the code, start with boot.go, which is one boot from top to bottom.
 package ibboot
@@ -29,7 +30,7 @@ import (
 // the ibboot command, which docs/options.md describes.
 type Config struct {
 	// Ports names the ports to try, best first: as mlx5_0 or mlx5_0/1, or by
-	// GUID, PCI address or interface. Empty means every InfiniBand port, or
+	// GUID, PCI address, interface or MAC. Empty means every InfiniBand port, or
 	// every RoCE port where there is none.
 	Ports       []string
 	PKey        smc.PKey // zero for the partition at index 0
@@ -96,6 +97,8 @@ type Config struct {
 	// Terminal, if set, lets an operator answer a script. Without one, a menu
 	// or prompt takes its default at once if it has a timeout, and otherwise fails.
 	Terminal Terminal
+
+	restaging *restaging // set by a Restager
 }
 
 // A Terminal is where an operator sits.

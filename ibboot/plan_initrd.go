@@ -88,7 +88,7 @@ func (inv *inventory) add(m initrd.Member) error {
 }
 
 // checkDrivers looks for the port's modules. The kernel's release may be unknown.
-func (v *Verdict) checkDrivers(found inventory, release string) {
+func (v *Verdict) checkDrivers(found inventory, release, next string) {
 	var missing, others, loose []string
 	for _, name := range found.wanted {
 		releases, outside := found.find(name)
@@ -100,10 +100,9 @@ func (v *Verdict) checkDrivers(found inventory, release string) {
 		}
 	}
 	list := strings.Join(missing, ", ")
-	const next = "add what is missing to the initrd (docs/handoff.md); if the nodes have another adapter, name it with -driver"
 	switch {
 	case len(missing) == 0 && release == "":
-		v.skip("whether the modules are for this kernel: its header gives no release")
+		v.skip(noRelease)
 	case len(missing) == 0:
 	case found.damaged:
 		v.skip("the modules %s: the initrd is not sound", list)
@@ -120,7 +119,10 @@ func (v *Verdict) checkDrivers(found inventory, release string) {
 	}
 }
 
-const servePair = "serve the kernel and the initrd that belong together"
+const (
+	servePair = "serve the kernel and the initrd that belong together"
+	noRelease = "whether the modules are for this kernel: its header gives no release"
+)
 
 // checkRelease is for a root on a local disk, whose driver a plan does not know.
 // It sees that the initrd's modules, if it has any, are for this kernel.
@@ -128,7 +130,7 @@ func (v *Verdict) checkRelease(found inventory, release string) {
 	switch {
 	case len(found.releases) == 0 || slices.Contains(found.releases, release):
 	case release == "":
-		v.skip("whether the modules are for this kernel: its header gives no release")
+		v.skip(noRelease)
 	case found.damaged || found.blind != "":
 		v.skip("whether the modules are for this kernel: not all of them were seen")
 	default:

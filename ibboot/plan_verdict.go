@@ -85,11 +85,11 @@ func (l *loggedWarnings) add(w Warning) {
 
 // A judge knows the node that a plan is about.
 type judge struct {
-	cfg    *settings
-	arch   string
-	memory int64 // zero if it is not known
-	family kmod.Family
-	link   handoff.Link
+	cfg     *settings
+	arch    string
+	memory  int64    // zero if it is not known
+	drivers []string // the modules of its port
+	link    handoff.Link
 }
 
 func newJudge(cfg *settings, q Question, node env.Node) (judge, error) {
@@ -105,7 +105,7 @@ func newJudge(cfg *settings, q Question, node env.Node) (judge, error) {
 		return judge{}, fmt.Errorf("the driver %.64q is none of %s", q.Driver, strings.Join(names, ", "))
 	}
 	family := kmod.Families[slices.IndexFunc(kmod.Families, func(f kmod.Family) bool { return f.Name == driver })]
-	j := judge{cfg, node.Arch, q.Memory, family, handoff.Link{GUID: link.GUID, MAC: link.MAC, Parent: "ib0", Driver: family.Modules[0]}}
+	j := judge{cfg, node.Arch, q.Memory, slices.Concat(family.Modules, []string{"ib_ipoib"}), handoff.Link{GUID: link.GUID, MAC: link.MAC, Parent: "ib0", Driver: family.Modules[0]}}
 	// A plan takes the default partition to be the one at index 0.
 	if number := link.PKey & 0x7fff; number != 0x7fff && number != 0 {
 		j.link.Child = link.PKey
@@ -121,15 +121,19 @@ func newJudge(cfg *settings, q Question, node env.Node) (judge, error) {
 // verdict judges an entry that kexec would take, as it is before the hand-over.
 func (j judge) verdict(ctx context.Context, entry payload.Entry) (_ Verdict, err error) {
 	v := Verdict{Warnings: []Warning{}, NotChecked: []string{}}
-	wanted := slices.Concat(j.family.Modules, []string{"ib_ipoib"}, handoff.Transports(entry.Cmdline))
+	wanted := slices.Concat(j.drivers, handoff.Transports(entry.Cmdline))
 	found, err := v.readInitrds(ctx, entry.Initrds, wanted, min(cmp.Or(j.memory, unpackLimit), unpackLimit))
 	if err != nil {
 		return v, err
 	}
 	loader, isLoader := offeredBuild(entry)
 	release, _ := sniff.KernelVersion(entry.Kernel)
-	if isLoader || handoff.UsesPort(entry.Cmdline) {
-		v.checkDrivers(found, release)
+	if len(wanted) > 0 && (isLoader || handoff.UsesPort(entry.Cmdline)) {
+		next := "add what is missing to the initrd (docs/handoff.md)"
+		if !j.cfg.mode.Restage {
+			next += "; if the nodes have another adapter, name it with -driver"
+		}
+		v.checkDrivers(found, release, next)
 	} else {
 		v.checkRelease(found, release)
 	}
@@ -142,7 +146,7 @@ func (j judge) verdict(ctx context.Context, entry payload.Entry) (_ Verdict, err
 	case isLoader:
 		next := "to see what that loader boots, plan again with -set ibboot-build=" + loader.id
 		v.warn(anotherLoader, next, "the entry is %v, and not the node's system; a node that already runs that build refuses it", loader)
-	case j.link.GUID == 0:
+	case j.link.GUID == 0 && !j.cfg.mode.Restage:
 		v.skip("the hand-over and the command line: they need the node's GUID")
 	default:
 		final, err = j.handOver(ctx, &v, entry)
@@ -173,8 +177,10 @@ func (j judge) handOver(ctx context.Context, v *Verdict, entry payload.Entry) (p
 	for _, part := range final.Initrds[len(entry.Initrds):] {
 		v.Handoff.Files = append(v.Handoff.Files, part.Path)
 	}
-	for _, problem := range handoff.Check(entry.Cmdline, j.cfg.handoff, j.link, system) {
-		v.warn(noPort, problem.Next, "%s", problem.Cause)
+	if j.link.GUID != 0 {
+		for _, problem := range handoff.Check(entry.Cmdline, j.cfg.handoff, j.link, system) {
+			v.warn(noPort, problem.Next, "%s", problem.Cause)
+		}
 	}
 	if j.cfg.handoff == handoff.Static && !j.link.Address.IsValid() {
 		v.skip("the address that handoff=static passes on: it needs the settings ip and netmask")

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/fetch"
+	"github.com/ibboot/ibboot/internal/fetch/trust"
 	"github.com/ibboot/ibboot/internal/handoff"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
@@ -54,7 +55,7 @@ func (b boot) addRootImage(ctx context.Context, entry payload.Entry) (payload.En
 		return with, nil
 	}
 	b.status.Warn(with.CloseExcept(entry))
-	if ctx.Err() != nil || errs.Has[*fetch.RestartError](err) || errs.Has[*fetch.SignatureError](err) || report.Explain(err).Code == report.BadSignature {
+	if ctx.Err() != nil || errs.Has[*fetch.RestartError](err) || b.distrusts(err) {
 		return entry, env.Abort(err)
 	}
 	b.downloads.Forget(images[i].URLs...)
@@ -63,6 +64,15 @@ func (b boot) addRootImage(ctx context.Context, entry payload.Entry) (payload.En
 	}
 	b.leaveRootImage(err)
 	return entry, nil
+}
+
+// distrusts reports whether a root image has failed a check. One that is fetched only
+// to be staged may lack a signature, since a boot would not have asked for any.
+func (b boot) distrusts(err error) bool {
+	if why, ok := errors.AsType[*trust.Error](err); ok && why.Unsigned && b.cfg.restaging != nil && b.cfg.restaging.extraRootImage {
+		return false
+	}
+	return errs.Has[*fetch.SignatureError](err) || report.Explain(err).Code == report.BadSignature
 }
 
 func (b boot) leaveRootImage(why error) {

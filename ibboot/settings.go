@@ -22,6 +22,7 @@ import (
 // trusts. They do not change once they are made.
 type settings struct {
 	Config
+	builtIn   image.Config
 	trust     *trust.Policy
 	mode      mode.Mode
 	fetch     fetch.Config // less what belongs to one attempt
@@ -72,7 +73,9 @@ func newSettings(cfg Config, builtIn image.Config) (*settings, error) {
 		}
 	}
 	var runMode mode.Mode
-	if cfg.DryRun {
+	if cfg.restaging != nil {
+		runMode = cfg.restaging.mode
+	} else if cfg.DryRun {
 		runMode = mode.DryRun()
 	}
 	if runMode.Unattended {
@@ -89,7 +92,7 @@ func newSettings(cfg Config, builtIn image.Config) (*settings, error) {
 	}
 	dhcpNamesFile := cfg.URL == "" && !leasing.Static()
 	return &settings{
-		Config: cfg, trust: policy, mode: runMode, handoff: handoffMode, rootImage: rootImage, modules: modules, backlog: backlog, log: log,
+		Config: cfg, builtIn: builtIn, trust: policy, mode: runMode, handoff: handoffMode, rootImage: rootImage, modules: modules, backlog: backlog, log: log,
 		kexec: kexec.Loader{Mode: kexecMode, SecureBoot: sync.OnceValue(func() bool { return findSecureBoot(log.Status("")) })},
 		build: runningBuild(cfg.KernelArgs),
 		lease: leasing,

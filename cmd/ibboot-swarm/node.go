@@ -131,8 +131,24 @@ func runNode(ctx context.Context, in io.Reader, out io.Writer, writer, reader *o
 	if err := errors.Join(writer.Close(), n.report(swarm.Report{Done: true})); err != nil {
 		return err
 	}
+	if n.job.Stay > 0 {
+		return stay(ctx, reader, n.job.Stay)
+	}
 	<-released.Done()
 	linger(ctx, t)
+	return nil
+}
+
+// stay returns after a time, or once the file has been removed. Its memory would
+// not be freed for as long as this process had it open.
+func stay(ctx context.Context, file *os.File, limit time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	for retry.Sleep(ctx, time.Second) == nil {
+		if info, err := file.Stat(); err != nil || info.Sys().(*syscall.Stat_t).Nlink == 0 {
+			return err
+		}
+	}
 	return nil
 }
 

@@ -58,6 +58,16 @@ func (c *console) keyboard() *tty.Keyboard {
 	return tty.StandardInput()
 }
 
+// isTerminal reports whether a person is watching.
+func (c *console) isTerminal() bool {
+	file, isFile := c.w.(*os.File)
+	if !isFile {
+		return false
+	}
+	_, err := unix.IoctlGetTermios(int(file.Fd()), unix.TCGETS)
+	return err == nil
+}
+
 func sinceStart() func() time.Duration {
 	start := time.Now()
 	return func() time.Duration { return time.Since(start) }

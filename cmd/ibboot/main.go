@@ -38,6 +38,8 @@ type command struct {
 
 var commands = []command{
 	{"boot", "[-dry-run] [options]", "boot this machine from the network", runBoot},
+	{"stage", "[-clear] [options]", "fetch, check and keep a running node's next boot", runStage},
+	{"reboot", "[options]", "shut a running node down into its next boot, without the firmware", runReboot},
 	{"status", "[-json] [options]", "show every port, its partitions, its neighbour and its DHCP identities", runStatus},
 	{"fabric", "[-json] [options]", "walk the fabric by directed route and find the subnet managers", runFabric},
 	{"nodes", "[-json] [-all] [-watch]", "list the nodes that are stuck in ibboot, or every adapter on the fabric", runNodes},
@@ -70,6 +72,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	case wrongUsage:
 		c.console.write("ibboot: " + usage.Error() + "\n")
 		return exitUsage
+	case errors.Is(err, errReported):
+		return exitFailure
 	case err != nil && !errors.Is(err, flag.ErrHelp):
 		c.console.failure(err)
 		return exitFailure

@@ -46,15 +46,7 @@ func runPlan(ctx context.Context, c *call) (err error) {
 		return err
 	})
 	c.flags.StringVar(&q.SaveDir, "save", "", "write kernel, initrd and cmdline to this `FOLDER`")
-	each := func(files *[]string) func(string) error {
-		return func(file string) error {
-			*files = append(*files, file)
-			return nil
-		}
-	}
-	c.flags.Func("key", "act as an image that is built with the minisign public key in `FILE`; may be repeated", each(&q.Keys))
-	c.flags.Func("ca", "act as an image that is built with the certificates in `FILE`; may be repeated", each(&q.CA))
-	c.flags.BoolVar(&q.HTTPSScripts, "https-scripts", false, "with -key and -ca, accept unsigned scripts that come by HTTPS")
+	trustFlags(c.flags, &q.Keys, &q.CA, &q.HTTPSScripts)
 	strict := c.flags.Bool("strict", false, "exit with 1 unless the action is boot and there is no warning")
 	asJSON := c.flags.Bool("json", false, "print the result, or the fault, as JSON")
 	var result *ibboot.Result
@@ -72,14 +64,7 @@ func runPlan(ctx context.Context, c *call) (err error) {
 	if result, err = ibboot.Plan(ctx, c.opts.Config, q); err != nil || !*strict {
 		return err
 	}
-	if result.Action != ibboot.Boot {
-		return nothingBooted(result.Action)
-	}
-	if len(result.Warnings) > 0 {
-		first := result.Warnings[0]
-		return &ibboot.Fault{Code: first.Code, Cause: first.Cause, Next: first.Next}
-	}
-	return nil
+	return checkResult(result, true)
 }
 
 var memorySize = regexp.MustCompile(`^(\d{1,6}(?:\.\d+)?) ?([MGT])(?:I?B)?$`)
@@ -100,16 +85,12 @@ func (c *call) printOutcome(r *ibboot.Result, err error, asJSON bool) error {
 	outcome := struct {
 		*ibboot.Result
 		Fault *report.Fault `json:"fault,omitempty"`
-	}{Result: r}
-	switch fault, isFault := errors.AsType[*ibboot.Fault](err); {
+	}{r, explain(err)}
+	switch {
 	case errors.Is(err, flag.ErrHelp) || errs.Has[usageError](err), r == nil && !asJSON:
 		return err
 	case !asJSON:
 		return errors.Join(err, c.printResult(r))
-	case isFault:
-		outcome.Fault = (*report.Fault)(fault)
-	case err != nil:
-		outcome.Fault = report.Explain(err)
 	}
 	return errors.Join(err, c.printJSON(outcome))
 }
@@ -166,14 +147,17 @@ func verdictRows(v ibboot.Verdict, row func(name, value string)) {
 			row("", "next: "+next)
 		}
 	}
+	row("verdict", verdictLine(v))
+}
+
+func verdictLine(v ibboot.Verdict) string {
 	switch n := len(v.Warnings); {
 	case n == 1:
-		row("verdict", "1 warning")
+		return "1 warning"
 	case n > 1:
-		row("verdict", fmt.Sprint(n, " warnings"))
+		return fmt.Sprint(n, " warnings")
 	case len(v.NotChecked) > 0:
-		row("verdict", "no warnings, but not all was checked")
-	default:
-		row("verdict", "no warnings")
+		return "no warnings, but not all was checked"
 	}
+	return "no warnings"
 }

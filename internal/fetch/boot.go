@@ -40,6 +40,8 @@ type Config struct {
 	Files bool
 	// CheckSize, if set, may refuse a file by its announced size.
 	CheckSize func(size int64) error
+	// Keeper, if set, has the files of an earlier run. With CheckOnly, it gets this run's.
+	Keeper Keeper
 	mode.Mode
 	// OtherPortReady reports whether giving up would let another port try.
 	OtherPortReady func() bool
@@ -109,7 +111,7 @@ func (d *Downloader) reportRetry(err *Error, wait time.Duration) {
 func (d *Downloader) idleLimit(arrived int64) time.Duration {
 	payloadStarted := arrived > MaxConfig
 	switch otherPortReady := d.cfg.OtherPortReady(); {
-	case d.cfg.Impatient && !payloadStarted:
+	case d.cfg.Impatient && !d.cfg.Restage && !payloadStarted:
 		return timing.IdleImpatient
 	case otherPortReady && !payloadStarted:
 		return timing.IdleOtherPort
@@ -129,15 +131,18 @@ func (d *Downloader) Get(ctx context.Context, u *url.URL, r Request) (file *payl
 	err = d.withPolicy(ctx, &r, func() (err error) {
 		dl = d.Client().newDownload(u, r)
 		_, changed := d.restarts.changed[dl.url.String()]
-		if dl.request.SHA256 = d.cfg.CheckOnly || changed; changed {
+		if dl.request.SHA256 = d.cfg.InService || changed; changed {
 			dl.freshness = web.CheckedCopy
 		}
 		// Servers that disagree would seem to change a file each time, so it stops only once.
 		dl.noCopies, dl.stopOnChange = d.restarts.noCopies, d.snapshot.hasFiles && !changed
+		dl.keeper, dl.keeps, dl.askOnce = d.cfg.Keeper, d.cfg.CheckOnly, d.restarts.askOnce
 		file, err = dl.get(ctx)
 		return err
 	})
-	if errs.Has[*RestartError](err) {
+	if errors.Is(err, errNoLongerKept) {
+		d.restarts.askOnce = true
+	} else if errs.Has[*RestartError](err) {
 		d.noteChange(dl.url)
 	}
 	if err != nil {
@@ -182,7 +187,7 @@ func (d *Downloader) LastTimeout() error { return d.lastTimeout }
 // warnOfMissingCA says once that a trial has relied on this machine's CAs.
 func (d *Downloader) warnOfMissingCA(urls ...*url.URL) {
 	for _, u := range urls {
-		if u != nil && u.Scheme == "https" && d.cfg.CheckOnly && d.cfg.Trust.Roots() == nil && !d.warnedOfCA {
+		if u != nil && u.Scheme == "https" && d.cfg.CheckOnly && !d.cfg.Restage && d.cfg.Trust.Roots() == nil && !d.warnedOfCA {
 			d.warnedOfCA = true
 			d.cfg.Status.Warnf("%s was trusted through this machine's CAs; a node has none, unless its image is built with mkibboot -ca", u.Host)
 		}

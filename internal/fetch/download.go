@@ -35,6 +35,9 @@ type download struct {
 	noCopies     bool          // leave the mirrors and the swarm out
 	stopOnChange bool          // end with a *RestartError if the file changes
 	oneTry       bool
+	keeper       Keeper // nil unless files are kept from run to run
+	keeps        bool   // this run adds to them
+	askOnce      bool   // do not ask about a kept file whose URL may be good only once
 
 	file        *assembly.File
 	server      *location
@@ -59,9 +62,20 @@ func (d *download) get(ctx context.Context) (_ *payload.File, err error) {
 		return nil, &Error{Redact(&named), err}
 	}
 	d.signed = d.client.Trust.Locked() && (d.request.Method != http.MethodHead || !isHTTP(d.url))
+	f, err := d.reuse(ctx)
+	if f != nil || err != nil {
+		return f, err
+	}
 	if !d.noCopies {
 		d.mirrors, d.whyNoMirror = d.findMirrors()
 	}
+	if f, err = d.fetch(ctx); err != nil || !d.keeps || !d.mayBeKept() {
+		return f, err
+	}
+	return d.keep(ctx, f)
+}
+
+func (d *download) fetch(ctx context.Context) (*payload.File, error) {
 	start := time.Now()
 	f, err := d.run(ctx)
 	if err == nil && d.digest == nil && d.signature == nil {
@@ -84,7 +98,11 @@ func (d *download) read(ctx context.Context) ([]byte, error) {
 
 // run has the scheduler get the file. Every failure is an *Error.
 func (d *download) run(ctx context.Context) (*payload.File, error) {
-	d.file = assembly.New(assembly.Config{Admit: d.admit, Grow: d.grow, StopAfter: d.peek})
+	cfg := assembly.Config{Admit: d.admit, Grow: d.grow, StopAfter: d.peek}
+	if d.keeps && d.mayBeKept() {
+		cfg.NewDraft = d.keeper.NewDraft
+	}
+	d.file = assembly.New(cfg)
 	stop := d.reportProgress()
 	f, err := newScheduler(ctx, d).run(ctx)
 	stop()

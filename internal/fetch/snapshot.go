@@ -62,6 +62,7 @@ type restarts struct {
 	since    time.Time
 	backoff  *retry.Backoff
 	noCopies bool
+	askOnce  bool
 	changed  map[string][]byte // the URLs that were seen to, and their latest digest
 }
 
@@ -113,21 +114,26 @@ func mayAskAgain(u *url.URL, origin *assembly.Origin, kind sniff.Kind) bool {
 	case kind.IsText() && kind != sniff.Empty && v.ETag == "" && (v.Modified == "" || v.Strength == assembly.Young):
 		return false // a TFTP server may generate it, and so may one that dates it now
 	}
-	return provisioner.IsNodeURL(u) || !holdsToken(u)
+	return mayAskTwice(u)
 }
+
+func mayAskTwice(u *url.URL) bool { return provisioner.IsNodeURL(u) || !holdsToken(u) }
 
 // holdsToken reports whether u may be good for only one request.
 func holdsToken(u *url.URL) bool {
 	looksDrawn := func(path string) bool { return text.HideURL(path) != path }
 	for name, values := range u.Query() {
-		named := slices.ContainsFunc([]string{"token", "sig", "nonce", "ticket", "once", "otp"}, func(word string) bool {
-			return strings.Contains(strings.ToLower(name), word)
-		})
-		if named || looksDrawn("/"+name+"/"+url.PathEscape(values[0])) {
+		if namesToken(name) || looksDrawn("/"+name+"/"+url.PathEscape(values[0])) {
 			return true
 		}
 	}
 	return looksDrawn(u.Path)
+}
+
+func namesToken(name string) bool {
+	return slices.ContainsFunc([]string{"token", "sig", "nonce", "ticket", "once", "otp"}, func(word string) bool {
+		return strings.Contains(strings.ToLower(name), word)
+	})
 }
 
 // CheckSnapshot returns a *RestartError if a file has changed since it was
@@ -201,7 +207,9 @@ func (d *Downloader) Restart(ctx context.Context, why error) error {
 	if r.count > timing.FreeRestarts && time.Since(r.since) >= d.idleLimit(d.fetched) {
 		return why
 	}
-	d.snapshot = snapshot{}
+	if d.snapshot = (snapshot{}); d.cfg.Keeper != nil {
+		d.cfg.Keeper.Restart()
+	}
 	wait := r.backoff.Next()
 	d.cfg.Status.Printf("%s; starting again from the boot file in %.1fs", text.OneLine(why), wait.Seconds())
 	if err := retry.Sleep(ctx, wait); err != nil {

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
+	"net/http"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -15,12 +17,14 @@ import (
 	"github.com/ibboot/ibboot/internal/fetch/assembly"
 	"github.com/ibboot/ibboot/internal/fetch/swarm"
 	"github.com/ibboot/ibboot/internal/fetch/timing"
+	"github.com/ibboot/ibboot/internal/fetch/web"
 	"github.com/ibboot/ibboot/internal/retry"
 )
 
 // A Swarm is the other nodes that download the same files. Clients may share one.
 type Swarm struct {
 	server  string // HOST:PORT
+	program string
 	start   swarm.Starter
 	minSize int64
 }
@@ -33,7 +37,36 @@ func NewSwarm(server string) (*Swarm, error) {
 		return nil, fmt.Errorf("the swarm server: %w", err)
 	}
 	self, err := os.Executable()
-	return &Swarm{server, swarm.Executable(filepath.Join(filepath.Dir(self), swarm.Program)), swarm.MinSize}, err
+	program := filepath.Join(filepath.Dir(self), swarm.Program)
+	return &Swarm{server: server, program: program, start: swarm.Executable(program), minSize: swarm.MinSize}, err
+}
+
+// Seed leaves an engine to share a kept file for a time. It reports false for a
+// file that no swarm would have.
+func (s *Swarm) Seed(ctx context.Context, k Kept, file *os.File, limit time.Duration) (seeding bool, _ error) {
+	date, dateErr := http.ParseTime(k.Modified)
+	if seeding = dateErr == nil && k.Size >= s.minSize; !seeding {
+		return false, nil
+	}
+	server, err := s.find(ctx, new(web.Client))
+	if err != nil {
+		return false, err
+	}
+	job := swarm.Job{Server: server, Seed: rand.Uint64(), Size: k.Size, Date: date.Unix(), Stay: limit}
+	err = swarm.Stay(ctx, s.program, job, file)
+	return err == nil, err
+}
+
+func (s *Swarm) find(ctx context.Context, c *web.Client) (netip.AddrPort, error) {
+	host, port, err := net.SplitHostPort(s.server)
+	if err != nil {
+		return netip.AddrPort{}, retry.Permanent(err)
+	}
+	servers, err := c.Addresses(ctx, host, port)
+	if err != nil {
+		return netip.AddrPort{}, err
+	}
+	return servers[0], nil
 }
 
 // sharing is the boot server's side of a download from the swarm.
@@ -44,25 +77,20 @@ type sharing struct {
 }
 
 func (s *sharing) source(boot context.Context) (Source, *location) {
-	c := s.client
+	c, link := s.client, s.client.Interface.String()
+	if s.keeper != nil { // the running system has its routes, and before Linux 5.7 only root may bind
+		link = ""
+	}
 	return &swarm.Source{
 		Start: c.Swarm.start, Matched: func() { s.started.Store(true) },
-		Server: s.findServer, Interface: c.Interface.String(), Seed: c.Seed, Read: s.readRange,
+		Server: s.findServer, Interface: link, Seed: c.Seed, Read: s.readRange,
 		Verified: func() bool { return s.verified(s.file.Progress().Size) },
 		Seeds:    &c.seeds, Boot: boot, Log: s.log,
 	}, &location{download: s.download, role: peers, name: swarm.Name}
 }
 
 func (s *sharing) findServer(ctx context.Context) (netip.AddrPort, error) {
-	host, port, err := net.SplitHostPort(s.client.Swarm.server)
-	if err != nil {
-		return netip.AddrPort{}, retry.Permanent(err)
-	}
-	servers, err := s.client.Addresses(ctx, host, port)
-	if err != nil {
-		return netip.AddrPort{}, err
-	}
-	return servers[0], nil
+	return s.client.Swarm.find(ctx, &s.client.Client)
 }
 
 // worthTrying reports whether the boot server has begun a file that the swarm may have.

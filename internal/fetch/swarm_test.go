@@ -104,7 +104,7 @@ func newSharer(t *testing.T, script string, content []byte) sharer {
 	t.Parallel()
 	n := newNode(t)
 	self, err := os.Executable()
-	n.Seed, n.Swarm = retry.Seed(rand.Uint64()), &Swarm{"127.0.0.1:6880", swarm.Executable(self), sharedSize}
+	n.Seed, n.Swarm = retry.Seed(rand.Uint64()), &Swarm{"127.0.0.1:6880", self, swarm.Executable(self), sharedSize}
 	n.Timing.Unsplit, n.Timing.Stall, n.Timing.SwarmSilence = 2*sharedSize, 4*time.Second, 4*time.Second
 	dir := engineDir(n.Seed)
 	must(t, errors.Join(err, os.Mkdir(dir, 0o700), os.WriteFile(dir+"/script", []byte(script), 0o600), os.WriteFile(dir+"/content", content, 0o600)))

@@ -26,6 +26,7 @@ type checks struct {
 	digest    []byte // the SHA-256 that the URL asks for, if any
 	signed    bool   // whether the file needs a signature
 	signature *trust.Signature
+	signedSum []byte // the file's hash, which that covers
 
 	mixed    bool  // parts that were joined without proof have failed
 	mismatch error // a check that the boot server's file failed, before it was asked again
@@ -157,7 +158,8 @@ func (d *download) checkSignature(ctx context.Context, f *payload.File, sums ass
 		}
 		return err
 	}
-	if err := d.signature.Verify(f, sums.Signature.Sum(nil)); err != nil {
+	d.signedSum = sums.Signature.Sum(nil)
+	if err := d.signature.Verify(f, d.signedSum); err != nil {
 		return badFile{err}
 	}
 	return nil
@@ -173,7 +175,7 @@ func (d *download) fetchSignature(ctx context.Context, first *assembly.Origin) e
 		from, request = m, Request{Config: true, Timeout: timing.MirrorSilence}
 	}
 	if provisioner.SuffixMayEnrol(from.url, first.Version.ETag != "", first.Version.Modified != "") {
-		return &trust.Error{Reason: "this image boots only signed files, and this one's signature was not asked for: " +
+		return &trust.Error{Unsigned: true, Reason: "this image boots only signed files, and this one's signature was not asked for: " +
 			"the server takes the end of the path for a node's address, and might enrol a new node"}
 	}
 	const suffix = ".minisig"
@@ -187,7 +189,7 @@ func (d *download) fetchSignature(ctx context.Context, first *assembly.Origin) e
 		d.signature, err = d.client.Trust.Signature(signature)
 		return err
 	case !retryable(err):
-		return &trust.Error{Reason: fmt.Sprintf("this image boots only signed files, and there is no signature at %v", err)}
+		return &trust.Error{Unsigned: true, Reason: fmt.Sprintf("this image boots only signed files, and there is no signature at %v", err)}
 	case from.role == mirror: // its timeout is not the script's
 		return fmt.Errorf("fetching its signature: %s", errors.Unwrap(err).Error())
 	}

@@ -89,6 +89,9 @@ type Held struct {
 func Acquire(ctx context.Context, link *port.Link, cfg Config) (*Held, error) {
 	link.Port.Status.Enter(report.Lease)
 	h := &Held{link: link, system: linux, seed: link.Port.Seed(), cfg: cfg, status: link.Port.Status, request: newRequest(link, cfg)}
+	if cfg.Restage {
+		h.system = h.system.onlyAsking()
+	}
 	if err := h.start(ctx); err != nil {
 		return nil, errors.Join(err, link.Close())
 	}

@@ -13,6 +13,9 @@ type Mode struct {
 	Impatient bool
 	// CheckOnly checks the kernel in place of loading it, and finds each file's digest.
 	CheckOnly bool
+	// Restage is for the next boot of the running system. Only the interfaces that it
+	// has configured are used, and nothing but a kernel from the network will do.
+	Restage bool
 }
 
 // DryRun returns the mode of a dry run or a plan.

@@ -26,6 +26,7 @@ type Draft struct {
 	written  int64
 	approved int64
 	sha256   []byte
+	room     func(size int64) error // only for a kept file
 }
 
 // NewDraft returns an empty Draft. The name is for messages.
@@ -43,8 +44,13 @@ func NewDraft(name string) (*Draft, error) {
 
 // Reserve sets the size, if memory allows, and returns the memory file for the
 // caller to fill in any order.
-func (d *Draft) Reserve(size int64) (*os.File, error) {
-	if err := CheckMemory(d.writer.Name(), size); err != nil {
+func (d *Draft) Reserve(size int64) (_ *os.File, err error) {
+	if d.room != nil {
+		err = d.allocate(size)
+	} else {
+		err = CheckMemory(d.writer.Name(), size)
+	}
+	if err != nil {
 		return nil, err
 	}
 	d.approved = size
@@ -80,7 +86,12 @@ func (d *Draft) Commit(start, end int64) error {
 
 // Write appends p, and fails with a *TooLargeError before memory runs out.
 func (d *Draft) Write(p []byte) (int, error) {
-	if end := d.written + int64(len(p)); end > d.approved {
+	if end := d.written + int64(len(p)); end > d.approved && d.room != nil {
+		if err := d.room(end); err != nil {
+			return 0, err
+		}
+		d.approved = end + HugePage
+	} else if end > d.approved {
 		free, reason := room()
 		limit := d.written + free
 		if end > limit {
@@ -95,6 +106,9 @@ func (d *Draft) Write(p []byte) (int, error) {
 
 // ReadAt reads what has been written. It may run beside the writers.
 func (d *Draft) ReadAt(p []byte, off int64) (int, error) { return d.store.file.ReadAt(p, off) }
+
+// Allocated reports whether d has all of its space already.
+func (d *Draft) Allocated() bool { return d.room != nil }
 
 // SetSHA256 gives the File a digest that was computed while d was filled.
 func (d *Draft) SetSHA256(sum []byte) { d.sha256 = sum }

@@ -158,6 +158,9 @@ func (f *File) OSFile() (*os.File, error) {
 	if err := f.bootable(); err != nil {
 		return nil, err
 	}
+	if f.isWholeKept() {
+		return f.store.file, nil
+	}
 	if f.ownsEnd() {
 		return f.store.file, f.store.truncate(f.size)
 	}
@@ -195,12 +198,12 @@ func (f *File) bootable() error {
 
 // ownsEnd reports whether f starts its store and nothing in use lies past it.
 func (f *File) ownsEnd() bool {
-	return f.offset == 0 && !slices.ContainsFunc(f.store.views, func(v *File) bool { return v.offset+v.size > f.size })
+	return f.offset == 0 && !f.store.kept && !slices.ContainsFunc(f.store.views, func(v *File) bool { return v.offset+v.size > f.size })
 }
 
-// shared reports whether another File needs some of f's bytes.
+// shared reports whether another File, or a later run, needs some of f's bytes.
 func (f *File) shared() bool {
-	return slices.ContainsFunc(f.store.views, func(v *File) bool {
+	return f.store.kept || slices.ContainsFunc(f.store.views, func(v *File) bool {
 		return v != f && v.offset < f.offset+f.size && f.offset < v.offset+v.size
 	})
 }

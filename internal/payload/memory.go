@@ -69,6 +69,14 @@ func CheckMemory(what string, size int64) error {
 // killer, of the machine or of this process's control group.
 func Available() int64 { return available(root) }
 
+// Installed returns the machine's memory, and what would be available of it if
+// only the files in memory stayed, as on a node whose jobs have ended.
+func Installed() (total, whenIdle int64) {
+	totalKiB, _ := number(root, "proc/meminfo", "MemTotal:")
+	filesKiB, _ := number(root, "proc/meminfo", "Shmem:")
+	return totalKiB << 10, max((totalKiB-filesKiB)<<10-headroom, 0)
+}
+
 // room is Available within the budget. The reason is for a TooLargeError.
 func room() (size int64, reason string) {
 	free := Available()

@@ -19,6 +19,7 @@ const moveStep = 2 * HugePage
 type store struct {
 	file  *os.File // read-only, since kexec refuses a file that has a writer
 	views []*File
+	kept  bool // see kept.go
 
 	lent    int64  // how many of its first bytes another process is reading
 	release func() // ends that
@@ -81,7 +82,7 @@ func (s *store) writeAt(b []byte, offset int64) error {
 
 // free gives a range's memory back.
 func (s *store) free(offset, size int64) error {
-	if size == 0 {
+	if size == 0 || s.kept {
 		return nil
 	}
 	s.recall(offset)

@@ -75,7 +75,11 @@ func (f *Finder) Find(ctx context.Context) ([]*Port, *report.Fault) {
 	if len(found) > 0 {
 		return found, nil
 	}
-	return nil, NoAdapter(f.cfg.Names, present, f.obstacles(errs))
+	absence := NoAdapter(f.cfg.Names, present, f.obstacles(errs))
+	if f.cfg.Restage {
+		absence.Next = []string{f.machine.adviseConfigured()}
+	}
+	return nil, absence
 }
 
 // describable returns the port's device, or "" if its node description is to be

@@ -16,6 +16,11 @@ import (
 // Active, and its table has the wanted partition. An Ethernet port needs none of
 // that, and returns at once.
 func (p *Port) WaitActive(ctx context.Context) (smc.Info, error) {
+	if p.cfg.Restage {
+		if err := p.checkConfigured(); err != nil {
+			return smc.Info{}, err
+		}
+	}
 	if p.LinkLayer == smc.Ethernet {
 		return smc.Info{}, nil
 	}
@@ -89,7 +94,7 @@ func (p *Port) openIPoIB(ctx context.Context, info smc.Info) (*Link, error) {
 	}
 	opened, err := p.machine.openIPoIB(ctx, info, ipoib.Config{
 		PKey: p.cfg.PKey, Connected: p.cfg.Connected, MTU: p.cfg.MTU, Preserve: p.cfg.InService,
-		NoIPv6: true, Group: p.client.Group, Logf: p.Status.Printf,
+		NoIPv6: !p.cfg.Restage, Group: p.client.Group, Logf: p.Status.Printf,
 	})
 	if err != nil {
 		return nil, err

@@ -63,9 +63,7 @@ func (p *Port) raise(ctx context.Context, info smc.Info, s *stall) (_ *Link, err
 	l.alive, l.end = context.WithCancelCause(ctx)
 
 	// Downloads are bound to one interface, so no other may attract their packets.
-	undo, err := p.machine.ownARP(l.Interface.String())
-	p.Status.Warn(err)
-	l.undos = append(l.undos, undo)
+	l.tune(p.machine.ownARP)
 
 	if err := l.waitCarrier(ctx, s); errors.Is(err, errStalled) {
 		p.Status.Warn(l.Close())
@@ -189,9 +187,16 @@ func (l *Link) WhileAlive(ctx context.Context, work func(context.Context) error)
 // EnableIPv6 turns IPv6 on, once it is asked for. On IPoIB it starts off, since
 // it costs the subnet a multicast group for every port.
 func (l *Link) EnableIPv6() {
-	undo, err := l.Port.machine.setIPv6(l.Interface.String(), true)
-	l.Port.Status.Warn(err)
-	l.undos = append(l.undos, undo)
+	l.tune(func(name string) (netif.Undo, error) { return l.Port.machine.setIPv6(name, true) })
+}
+
+// tune changes a setting that a boot can do without, unless a running system owns it.
+func (l *Link) tune(change func(name string) (netif.Undo, error)) {
+	if !l.Port.cfg.Restage {
+		undo, err := change(l.Interface.String())
+		l.Port.Status.Warn(err)
+		l.undos = append(l.undos, undo)
+	}
 }
 
 // MTUFor returns the MTU to set with an address whose lease offers this one.

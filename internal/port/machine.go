@@ -2,6 +2,7 @@ package port
 
 import (
 	"context"
+	"net/netip"
 
 	"golang.org/x/sys/unix"
 
@@ -20,6 +21,8 @@ type machine struct {
 	openClient  func(smc.Port, smc.Config) (fabric, error)
 	openIPoIB   func(context.Context, smc.Info, ipoib.Config) (*ipoibLink, error)
 	ipoibNames  func(smc.GUID) ([]string, error)
+	links       func() ([]netif.Link, error)
+	addrs       func(name string) ([]netip.Prefix, error)
 	linkByName  func(name string) (netif.Link, error)
 	linkByIndex func(index int) (netif.Link, error)
 	waitCarrier func(ctx context.Context, name string) error
@@ -62,7 +65,7 @@ var linux = &machine{
 		}
 		return &ipoibLink{l, l.WaitCarrier, l.MaxMTU, l.Close}, nil
 	},
-	linkByName: netif.Get, linkByIndex: netif.ByIndex, waitCarrier: netif.WaitCarrier,
+	links: netif.List, addrs: netif.Addrs, linkByName: netif.Get, linkByIndex: netif.ByIndex, waitCarrier: netif.WaitCarrier,
 	up: netif.Up, ownARP: netif.OwnARP, setIPv6: netif.SetIPv6, addSoftRoCE: netif.AddSoftRoCE,
 }
 

@@ -1,11 +1,15 @@
 package port
 
 import (
+	"bytes"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 
+	"github.com/ibboot/ibboot/internal/linux/netif"
 	"github.com/ibboot/ibboot/smc"
+	"golang.org/x/sys/unix"
 )
 
 // A Choice is a port that was named. A plain Ethernet interface has only an
@@ -50,6 +54,9 @@ func (m *machine) meanings(name string, present []smc.Port) []Choice {
 	if found := where(0, func(p smc.Port) bool { return m.isCalled(p, name) }); found != nil {
 		return found
 	}
+	if owner := m.ownerOf(name); owner != "" {
+		return m.meanings(owner, present)
+	}
 	if m.isEthernet(name) {
 		return []Choice{{Port: smc.Port{LinkLayer: smc.Ethernet, Interface: name}}}
 	}
@@ -59,6 +66,21 @@ func (m *machine) meanings(name string, present []smc.Port) []Choice {
 	return where(key, func(p smc.Port) bool {
 		return err == nil && p.LinkLayer == smc.InfiniBand && sameName(m.ownInterface(p.GUID), parent)
 	})
+}
+
+// ownerOf returns the Ethernet interface that has a MAC, or "". A bond, a bridge or
+// a VLAN shares its port's, so one with an address comes first.
+func (m *machine) ownerOf(name string) string {
+	mac, err := net.ParseMAC(name)
+	if err != nil {
+		return ""
+	}
+	links, err := m.links()
+	links = slices.DeleteFunc(links, func(l netif.Link) bool { return l.Type != unix.ARPHRD_ETHER || !bytes.Equal(l.Addr, mac) })
+	if err != nil || len(links) == 0 {
+		return ""
+	}
+	return links[max(slices.IndexFunc(links, m.isConfigured), 0)].Name
 }
 
 func (m *machine) isCalled(p smc.Port, name string) bool {

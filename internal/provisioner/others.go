@@ -3,6 +3,7 @@ package provisioner
 import (
 	"net/url"
 	"path"
+	"regexp"
 	"strings"
 )
 
@@ -15,6 +16,23 @@ func UserClasses() []string { return []string{"xNBA", "grendel", "Tinkerbell", "
 func IsXCATLink(u *url.URL) bool {
 	folder, name := path.Split(path.Clean(u.Path))
 	return u.Scheme == "tftp" && folder == "/boot/grub2/" && strings.HasPrefix(name, "grub2-")
+}
+
+var grendelFile = regexp.MustCompile(`^/boot/[^/]{32,}/file/`)
+
+// WithoutToken returns u less the token that Grendel draws for each boot of a node.
+func WithoutToken(u *url.URL) *url.URL {
+	bare := *u
+	if token := grendelFile.FindString(u.Path); token != "" {
+		bare.Path, bare.RawPath = "/boot/file/"+u.Path[len(token):], ""
+	}
+	return &bare
+}
+
+// NeedsTPMReset reports whether a kernel comes from Confluent. Its diskless nodes seal
+// their key to PCR 15 and then extend that, so only a reset lets them unseal it again.
+func NeedsTPMReset(kernel *url.URL) bool {
+	return kernel != nil && strings.HasPrefix(kernel.Path, "/confluent-public/")
 }
 
 // KernelMeansDisk reports whether a GRUB config that names this kernel wants the

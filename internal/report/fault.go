@@ -15,6 +15,7 @@ import (
 const (
 	BadOption     = "bad-option"
 	RunningSystem = "running-system"
+	Busy          = "busy"
 	Stopped       = "stopped"
 	SystemError   = "system-error"
 	NoAdapter     = "no-adapter"
@@ -33,14 +34,15 @@ const (
 	TooLarge      = "too-large"
 	BadSignature  = "bad-signature"
 	KexecRefused  = "kexec-refused"
+	NeedsFirmware = "needs-firmware"
 	AskedToReboot = "asked-to-reboot"
 	LocalBoot     = "local-boot"
 )
 
 // Codes lists the fault codes in the order in which a boot can meet them.
 var Codes = []string{
-	BadOption, RunningSystem, Stopped, SystemError, NoAdapter, NoLink, NoSM, PKeyMissing, NoGroup, GroupMismatch, NoCarrier, NoDHCP, NoBootFile,
-	FetchFailed, BadScript, NotAKernel, BadInitrd, TooLarge, BadSignature, KexecRefused, AskedToReboot, LocalBoot,
+	BadOption, RunningSystem, Busy, Stopped, SystemError, NoAdapter, NoLink, NoSM, PKeyMissing, NoGroup, GroupMismatch, NoCarrier, NoDHCP, NoBootFile,
+	FetchFailed, BadScript, NotAKernel, BadInitrd, TooLarge, BadSignature, KexecRefused, NeedsFirmware, AskedToReboot, LocalBoot,
 }
 
 // A Fault is why a boot is waiting or has failed. It converts to ibboot.Fault.

@@ -23,7 +23,7 @@ func Refuse() error {
 	}
 	if sign != "" {
 		return report.NewFault(report.RunningSystem, "not booting, since a system is running here, and would not be shut down: "+sign,
-			"to try a boot from here, run ibboot boot -dry-run; to boot, shut the system down and start ibboot's image")
+			"to shut the system down into its next boot, run ibboot reboot; to only try a boot from here, run ibboot boot -dry-run")
 	}
 	return nil
 }

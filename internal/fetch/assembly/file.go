@@ -23,6 +23,8 @@ type Config struct {
 	// Admit is called whenever the file starts from its first byte. It may refuse
 	// the file, and returns the hashes to compute.
 	Admit func(ctx context.Context, from *Origin) (Hashes, error)
+	// NewDraft, if set, gives the file a place other than memory.
+	NewDraft func() (*payload.Draft, error)
 	// Grow may refuse a file as it is appended to.
 	Grow func(size int64) error
 	// StopAfter, unless zero, is how many bytes are wanted.
@@ -81,7 +83,12 @@ func (f *File) Begin(ctx context.Context, size int64, from *Origin) (err error) 
 			return err
 		}
 	}
-	if f.draft, err = payload.NewDraft("the file"); err != nil {
+	if f.cfg.NewDraft != nil {
+		f.draft, err = f.cfg.NewDraft()
+	} else {
+		f.draft, err = payload.NewDraft("the file")
+	}
+	if err != nil {
 		return err
 	}
 	end := int64(math.MaxInt64)
@@ -123,6 +130,14 @@ func (f *File) advance(p *Piece, n int) {
 	for _, h := range f.hashers {
 		h.wake()
 	}
+}
+
+// MemoryNeeded returns how much more memory the rest of the file will take.
+func (f *File) MemoryNeeded() int64 {
+	if have := f.Progress(); !f.draft.Allocated() {
+		return have.Size - have.Held
+	}
+	return 0
 }
 
 // Count records the progress of n bytes, for a borrower that fills the file itself.

@@ -43,11 +43,15 @@ type Starter func(job Job, draft *payload.Draft, arrived func(n int)) (Engine, e
 // Executable returns the Starter of the ibboot-swarm at path.
 func Executable(path string) Starter {
 	return func(job Job, draft *payload.Draft, arrived func(n int)) (Engine, error) {
-		e, err := start(path, job, draft, arrived)
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil, fmt.Errorf("%w (an image has it if built with mkibboot -swarm)", err)
-		} else if err != nil {
+		writer, reader, err := draft.Lend()
+		if err != nil {
 			return nil, err
+		}
+		e, err := start(path, job, writer, reader, arrived)
+		if closeErr := errors.Join(writer.Close(), reader.Close()); err != nil {
+			return nil, errors.Join(err, closeErr)
+		} else if closeErr != nil {
+			return nil, errors.Join(closeErr, e.Stop())
 		}
 		return e, nil
 	}
@@ -70,7 +74,7 @@ type process struct {
 	good  []bool
 }
 
-func start(program string, job Job, draft *payload.Draft, arrived func(n int)) (_ *process, err error) {
+func start(program string, job Job, writer, reader *os.File, arrived func(n int)) (_ *process, err error) {
 	var theirs, ours []*os.File
 	defer func() {
 		if err != nil {
@@ -90,16 +94,13 @@ func start(program string, job Job, draft *payload.Draft, arrived func(n int)) (
 		}
 		ours, theirs = append(ours, r), append(theirs, w)
 	}
-	writer, reader, err := draft.Lend()
-	if err != nil {
-		return nil, err
-	}
-	theirs = append(theirs, writer, reader)
 	// The library takes settings from the environment, so it is given none. In a
-	// group of its own, it leaves an operator's Ctrl-C to this process.
+	// session of its own, it leaves an operator's Ctrl-C to this process.
 	child, err := os.StartProcess(program, []string{Program, Command},
-		&os.ProcAttr{Env: []string{}, Files: theirs, Sys: &syscall.SysProcAttr{Setpgid: true}})
-	if err != nil {
+		&os.ProcAttr{Env: []string{}, Files: slices.Concat(theirs, []*os.File{writer, reader}), Sys: &syscall.SysProcAttr{Setsid: true}})
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w (an image has it if built with mkibboot -swarm)", err)
+	} else if err != nil {
 		return nil, err
 	}
 	e := &process{

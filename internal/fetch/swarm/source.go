@@ -97,7 +97,7 @@ func (s *Source) Fill(ctx context.Context, file *assembly.File) error {
 // describe returns the engine's job, and the samples that it names.
 func (s *Source) describe(ctx context.Context, file *assembly.File) (job Job, _ []byte, err error) {
 	have := file.Progress()
-	if err := payload.CheckMemory("sharing the file", have.Size-have.Held+Memory); err != nil {
+	if err := payload.CheckMemory("sharing the file", file.MemoryNeeded()+Memory); err != nil {
 		return job, nil, err
 	}
 	date, err := http.ParseTime(file.First().Version.Modified)

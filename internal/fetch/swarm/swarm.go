@@ -80,6 +80,9 @@ type Job struct {
 
 	// Verified means that a pin or a signature will check the file, so it needs no proof.
 	Verified bool `json:",omitempty"`
+	// Stay, unless zero, is how long to seed a file that is whole already, with or
+	// without input. Descriptor 3 is then read-only too.
+	Stay time.Duration `json:",omitempty"`
 }
 
 // A Range is the bytes from Start up to End.

@@ -25,7 +25,10 @@ type Policy struct {
 
 // An Error says why a file is not trusted. It wraps nothing, so that a missing
 // signature is never taken for a missing file.
-type Error struct{ Reason string }
+type Error struct {
+	Reason   string
+	Unsigned bool // there is no signature, as against a wrong one
+}
 
 func (e *Error) Error() string { return e.Reason }
 

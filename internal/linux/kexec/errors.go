@@ -83,7 +83,7 @@ func (l Loader) barred() *RefusedError {
 	if l.SecureBoot() {
 		return &RefusedError{Reason: "Secure Boot forbids kexec=direct", Next: next}
 	}
-	if modes := lockdownModes(); modes != "" && !strings.Contains(modes, "[none]") {
+	if lockedDown() {
 		return &RefusedError{Reason: "the kernel's lockdown forbids kexec=direct", Next: next}
 	}
 	// If neither call is allowed, the load itself will say so.
@@ -110,6 +110,11 @@ func withoutDirect(err error, barred *RefusedError) error {
 		}
 	}
 	return fmt.Errorf("%w; %s", err, barred.Reason)
+}
+
+func lockedDown() bool {
+	modes := lockdownModes()
+	return modes != "" && !strings.Contains(modes, "[none]")
 }
 
 // lockdownModes returns a line such as "none [integrity] confidentiality", or ""

@@ -54,6 +54,8 @@ type Loader struct {
 	Mode
 	// SecureBoot reports whether that is on. It is called only if the answer matters.
 	SecureBoot func() bool
+	// Later has the checks go by the memory that will be free once jobs have ended.
+	Later bool
 }
 
 // Check returns the error that Load would, as far as that can be known without
@@ -100,6 +102,10 @@ type machine struct {
 func (l Loader) thisMachine() machine {
 	m := anyMachine(l.Mode, runtime.GOARCH)
 	m.free, m.exposedTPMLog, m.barred = payload.Available, exposedTPMLog, l.barred
+	if l.Later {
+		_, whenIdle := payload.Installed()
+		m.free = func() int64 { return whenIdle }
+	}
 	m.fileLoad, m.directLoad = kexec.FileLoad, loadDirect
 	m.longestRange = func() int64 {
 		// Only root may read the ranges. If they are unknown, the load will tell.
@@ -178,6 +184,7 @@ func (m machine) prepare(ctx context.Context, e payload.Entry, log report.Logger
 		return err
 	}
 	d := entryDemand(info, initrdSize)
+	d.read += payload.KeptSize(e.Initrds) // which are joined in a copy
 	direct, err := m.choose(d, log)
 	if err != nil {
 		return err

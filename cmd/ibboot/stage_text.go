@@ -1,0 +1,106 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"flag"
+	"fmt"
+	"net"
+	"net/netip"
+	"regexp"
+
+	"github.com/ibboot/ibboot/ibboot"
+	"github.com/ibboot/ibboot/internal/errs"
+	"github.com/ibboot/ibboot/internal/report"
+	"github.com/ibboot/ibboot/internal/text"
+)
+
+// This file words the end of stage and reboot. It is read for a thousand nodes at
+// once, through a tool that folds equal text, so it has nothing of one node's own.
+
+// errReported fails a command that has said why.
+var errReported = errors.New("see above")
+
+// conclude prints how a run ended. The result may be nil.
+func (c *restageCall) conclude(verb string, s *ibboot.Staged, err error) error {
+	if errors.Is(err, flag.ErrHelp) || errs.Has[usageError](err) {
+		return err
+	}
+	var printErr error
+	switch {
+	case c.asJSON:
+		printErr = c.printJSON(struct {
+			*ibboot.Staged
+			Fault *report.Fault `json:"fault,omitempty"`
+		}{s, explain(err)})
+	case s != nil && s.Action == ibboot.Boot:
+		printErr = c.print(summary(verb, s))
+	case err == nil:
+		printErr = c.print("nothing is staged\n")
+	}
+	switch {
+	case err == nil || printErr != nil:
+		return errors.Join(err, printErr)
+	case c.verbose:
+		c.console.fault(err)
+	default:
+		fault := explain(err)
+		c.console.write(alike(brief(fault.Code, fault.Cause, fault.Next)))
+	}
+	return errReported
+}
+
+// explain returns the first fault in an error, or nil for none.
+func explain(err error) *report.Fault {
+	if fault, isFault := errors.AsType[*ibboot.Fault](err); isFault || err == nil {
+		return (*report.Fault)(fault)
+	}
+	return report.Explain(err)
+}
+
+func summary(verb string, s *ibboot.Staged) string {
+	line := fmt.Sprintf("%s Linux %s, with an image of %s (sha256 %.12s)", verb, text.Escape(cmp.Or(s.Release, "of an unknown release")), text.Size(s.Image.Size), s.Image.SHA256)
+	if s.Warnings != nil {
+		line += ": " + verdictLine(s.Verdict)
+	}
+	line += "\n"
+	for _, w := range s.Warnings {
+		line += alike("warning: " + brief(w.Code, w.Cause, w.Next))
+	}
+	return line
+}
+
+func brief(code, cause string, next []string) string {
+	lines := code + ": " + text.Escape(cause) + "\n"
+	for _, step := range next[:min(len(next), 2)] {
+		lines += "    next: " + text.Escape(step) + "\n"
+	}
+	return lines
+}
+
+// varying matches what tells one node, or one try, from another.
+var varying = []struct {
+	pattern *regexp.Regexp
+	with    string
+}{
+	{regexp.MustCompile(`(?i)\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b`), "UUID"},
+	{regexp.MustCompile(`(?i)\b0x[0-9a-f]{16}\b`), "GUID"},
+	{regexp.MustCompile(`(?i)\b[0-9a-f]{2}((:|-|%3a)[0-9a-f]{2}){5,}\b`), "ID"},
+	{regexp.MustCompile(` after \d+ requests in \w+|; \d+ replies to other nodes were heard|; trying again in [\d.]+s`), ""},
+	{regexp.MustCompile(`\bADDRESS\]?:\d+`), "ADDRESS"},
+	{regexp.MustCompile(`only [\d.]+ \w+ is free`), "less is free"},
+}
+
+// alike takes this node's addresses, identities and counts out of a message.
+func alike(message string) string {
+	held, err := net.InterfaceAddrs()
+	for _, a := range held {
+		if prefix, parseErr := netip.ParsePrefix(a.String()); err == nil && parseErr == nil && !prefix.Addr().IsLoopback() {
+			message = regexp.MustCompile(`\b`+regexp.QuoteMeta(prefix.Addr().String())+`\b`).ReplaceAllString(message, "ADDRESS")
+		}
+	}
+	for _, v := range varying {
+		message = v.pattern.ReplaceAllString(message, v.with)
+	}
+	return message
+}

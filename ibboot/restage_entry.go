@@ -1,0 +1,114 @@
+package ibboot
+
+import (
+	"cmp"
+	"context"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/ibboot/ibboot/internal/handoff"
+	"github.com/ibboot/ibboot/internal/linux/kmod"
+	"github.com/ibboot/ibboot/internal/linux/sysfs"
+	"github.com/ibboot/ibboot/internal/mode"
+	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/payload/sniff"
+	"github.com/ibboot/ibboot/internal/provisioner"
+	"github.com/ibboot/ibboot/internal/report"
+	"github.com/ibboot/ibboot/internal/script/env"
+)
+
+// A restaging is one run of a Restager: how its last steps differ from a boot's,
+// and what they have found.
+type restaging struct {
+	*Restager
+	mode mode.Mode
+	// extraRootImage means that a boot would have left the root image to the initrd.
+	extraRootImage bool
+
+	verdict Verdict
+	release string
+	image   File
+}
+
+// adapt changes the end of a port's boot. No config may catch a failure there, and
+// go on to an entry that a boot through the firmware would not have reached.
+func (r *restaging) adapt(b *boot, p leasedMachinePort) {
+	b.checkSize = nil
+	handOver := b.handOver
+	b.handOver = func(ctx context.Context, entry payload.Entry) (_ payload.Entry, err error) {
+		if err = r.inspect(entry); err == nil && !r.mode.CheckOnly { // else the judge makes it, as in a plan
+			entry, err = handOver(ctx, entry)
+		}
+		return entry, abort(err)
+	}
+	load := b.load
+	if r.mode.CheckOnly {
+		load = func(ctx context.Context, entry payload.Entry) error { return r.judge(ctx, entry, p) }
+	}
+	b.load = func(ctx context.Context, entry payload.Entry) error {
+		if _, isLoader := offeredBuild(entry); isLoader {
+			return errLoaderNeedsFirmware
+		}
+		return abort(load(ctx, entry))
+	}
+}
+
+func abort(err error) error {
+	if err == nil {
+		return nil
+	}
+	return env.Abort(err)
+}
+
+// A new loader would lack the first one's kernel arguments, and perhaps its keys.
+var errLoaderNeedsFirmware = report.NewFault(report.NeedsFirmware, "the entry is another ibboot, and not the node's system", "reboot through the firmware", catchAdvice)
+
+// inspect names the entry, and refuses one that is known not to survive a kexec.
+func (r *restaging) inspect(entry payload.Entry) (err error) {
+	if provisioner.NeedsTPMReset(entry.Kernel.URL) && sysfs.Root.Has("class/tpmrm/tpmrm0") {
+		return report.NewFault(report.NeedsFirmware, "the entry is Confluent's, whose key in this node's TPM stays sealed until a reset", "reboot through the firmware")
+	}
+	r.release, _ = sniff.KernelVersion(entry.Kernel)
+	largest := slices.MaxFunc(entry.Files(), func(a, b *payload.File) int { return cmp.Compare(a.Size(), b.Size()) })
+	r.image, err = describeFile(cmp.Or(largest.Whole(), largest), true)
+	return err
+}
+
+// judge gives a plan's verdict for this machine.
+func (r *restaging) judge(ctx context.Context, entry payload.Entry, p leasedMachinePort) error {
+	link, err := p.link()
+	if err == nil {
+		err = p.cfg.kexec.Try(ctx, entry, p.status)
+	}
+	if err != nil {
+		return err
+	}
+	memory, _ := payload.Installed()
+	j := judge{cfg: p.cfg, arch: runtime.GOARCH, memory: memory, drivers: driversOf(link), link: link}
+	r.verdict, err = j.verdict(ctx, entry)
+	return err
+}
+
+// driversOf returns the modules that a link needs. An Ethernet driver that is built
+// into the running kernel is taken to be so in the next.
+func driversOf(link handoff.Link) []string {
+	if link.GUID == 0 {
+		return strings.Fields(sysfs.Root.In("class/net", link.Parent).Link("device/driver/module"))
+	}
+	for _, family := range kmod.Families {
+		if family.Modules[0] == link.Driver {
+			return slices.Concat(family.Modules, []string{"ib_ipoib"})
+		}
+	}
+	return []string{"ib_ipoib"}
+}
+
+// asBooted returns a link as a boot would have had it.
+func (r *restaging) asBooted(link handoff.Link, cfg *settings) handoff.Link {
+	link.Connected = link.Connected && cfg.Connected
+	if was := r.record.Link; was.GUID != 0 && was.GUID == link.GUID && was.Child == link.Child {
+		link.Parent, link.Connected, link.MTU = was.Parent, was.Connected, was.MTU
+	}
+	return link
+}
