@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/payload"
@@ -13,6 +15,7 @@ import (
 	"github.com/ibboot/ibboot/internal/provisioner"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/internal/script/grub"
 	"github.com/ibboot/ibboot/internal/script/ipxe"
 )
 
@@ -48,9 +51,27 @@ func (h *host) getBootFile(ctx context.Context) (*payload.File, error) {
 	case env.Aborted(err) || !errors.Is(err, fetch.ErrNotFound):
 		return file, err
 	case provisioner.IsXCATLink(u):
-		return nil, fmt.Errorf("%s is missing, which is how xCAT sends a node to its disk: %w", fetch.Redact(u), env.ErrLocalDisk)
+		return nil, h.withoutXCATLink(ctx, u, err)
 	}
-	return nil, deadEnd{err}
+	return nil, deadEnd{env.NoBootFile(err)}
+}
+
+// withoutXCATLink gives local-boot for a node whose config xCAT has left beside the
+// link. A head that has lost its TFTP folder has neither.
+func (h *host) withoutXCATLink(ctx context.Context, link *url.URL, missing error) error {
+	for _, name := range append(grub.NodeNames(h.node()), strings.TrimPrefix(path.Base(link.Path), "grub2-")) {
+		config, err := h.Get(ctx, inFolder(env.FolderOf(link), name), fetch.Request{Config: true})
+		switch {
+		case err == nil:
+			h.close(config)
+		case errors.Is(err, fetch.ErrNotFound):
+			continue
+		case report.Explain(err).Code != report.BadSignature: // it need only be there
+			return err
+		}
+		return fmt.Errorf("%s is missing, which is how xCAT sends a node to its disk: %w", fetch.Redact(link), env.ErrLocalDisk)
+	}
+	return deadEnd{fmt.Errorf("%w, and nor is the node's GRUB config beside it, which xCAT's nodeset writes", missing)}
 }
 
 // firmwareOnly are the kinds of boot file that firmware may start, or pass over,

@@ -26,7 +26,7 @@ func secondStages(shim *url.URL, arch string) (urls []*url.URL) {
 	if shim.Scheme == "tftp" && strings.Trim(folders[0].Path, "/") != "" {
 		folders = append(folders, onServer(shim, "/"))
 	}
-	suffix := map[string]string{"amd64": "x64", "arm64": "aa64", "riscv64": "riscv64"}[arch]
+	suffix := env.EFIArch(arch)
 	for _, folder := range folders {
 		urls = append(urls, inFolder(folder, "grub"+suffix+".efi"), inFolder(folder, "grub.efi"))
 	}

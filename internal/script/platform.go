@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ibboot/ibboot/internal/fetch"
+	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/report"
@@ -32,7 +32,14 @@ func isDeadEnd(err error) bool {
 
 // NothingToBoot reports whether Run has failed because the server, by a clear answer,
 // has no boot file for this node. Firmware would go on to the next boot device.
-func NothingToBoot(err error) bool { return isDeadEnd(err) && errors.Is(err, fetch.ErrNotFound) }
+func NothingToBoot(err error) bool {
+	return env.IsNoBootFile(err) && !errs.Has[halfAnswer](err)
+}
+
+// A halfAnswer is the error of one platform, where the other may have something to boot.
+type halfAnswer struct{ error }
+
+func (h halfAnswer) Unwrap() error { return h.error }
 
 // A yield ends a port's turn as a looping script does, but for another reason.
 type yield struct{ error }
@@ -49,7 +56,7 @@ func (h *host) runEitherPlatform(ctx context.Context) error {
 	}
 	h.Status.Printf("as BIOS, %s; asking as UEFI", text.OneLine(biosErr))
 	if err := h.askAs(ctx, env.EFI); err != nil {
-		return fmt.Errorf("%w; as UEFI, %s", biosErr, text.OneLine(err))
+		return halfAnswer{fmt.Errorf("%w; as UEFI, %s", biosErr, text.OneLine(err))}
 	}
 	if h.bootSource() == biosSource {
 		return biosErr
@@ -65,7 +72,7 @@ func (h *host) runEitherPlatform(ctx context.Context) error {
 		return eitherError(biosErr, err)
 	}
 	if h.OthersFirst {
-		return yield{fmt.Errorf("%w; the other ports have their turn before this one boots as UEFI", biosErr)}
+		return yield{halfAnswer{fmt.Errorf("%w; the other ports have their turn before this one boots as UEFI", biosErr)}}
 	}
 
 	// A server that was still starting may have had nothing for anyone a moment
@@ -87,13 +94,17 @@ func (h *host) runEitherPlatform(ctx context.Context) error {
 // eitherError returns how UEFI's attempt ended, unless that is a dead end too.
 // Then it tells of both, with the advice for BIOS if that had a boot file.
 func eitherError(biosErr, uefiErr error) error {
-	switch {
-	case !isDeadEnd(uefiErr):
+	if !isDeadEnd(uefiErr) {
 		return uefiErr
-	case report.Explain(biosErr).Code == report.NoBootFile:
-		return fmt.Errorf("BIOS has no boot file; as UEFI, %w", uefiErr)
 	}
-	return fmt.Errorf("%w; as UEFI, %s", biosErr, text.OneLine(uefiErr))
+	both := fmt.Errorf("%w; as UEFI, %s", biosErr, text.OneLine(uefiErr))
+	if report.Explain(biosErr).Code == report.NoBootFile {
+		both = fmt.Errorf("BIOS has no boot file; as UEFI, %w", uefiErr)
+	}
+	if !NothingToBoot(biosErr) || !NothingToBoot(uefiErr) {
+		return halfAnswer{both}
+	}
+	return both
 }
 
 // askAs starts afresh, as the firmware of a platform would.

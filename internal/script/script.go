@@ -123,15 +123,19 @@ func (h *host) node() env.Node {
 }
 
 func (h *host) env(node env.Node) env.Env {
-	return env.Env{
-		Mode: h.Mode, Node: node, Host: h, Console: h.Terminal, Log: h.Status, Pacer: h.pacer, Locked: h.Locked,
-		SkipDenied: h.SkipDenied, Waiting: h.waiting,
-	}
+	return h.Options.env(node, h, h.Status, h.pacer)
 }
 
-func (h *host) waiting(why error) (done func()) {
-	h.Status.Wait(report.Script, report.Explain(why))
-	return func() { h.Status.ClearWait(report.Script) }
+func (o Options) env(node env.Node, h env.Host, status *report.Status, pacer *env.Pacer) env.Env {
+	e := env.Env{Mode: o.Mode, Node: node, Host: h, Console: o.Terminal, Log: status, Pacer: pacer, Locked: o.Locked, SkipDenied: o.SkipDenied}
+	e.Waiting = func(why error) (done func()) {
+		status.Wait(report.Script, report.Explain(why))
+		return func() { status.ClearWait(report.Script) }
+	}
+	if !o.Locked { // what a disk holds has no signature, and must not steer a config that has
+		e.Disks = o.Disks
+	}
+	return e
 }
 
 // close only warns, since a kernel may be loaded by now.

@@ -2,6 +2,7 @@ package sniff
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"hash/crc32"
 	"io"
@@ -26,6 +27,24 @@ func IsUEFI(r io.ReaderAt) bool {
 	h := readHead(io.NewSectionReader(r, 0, headSize), headSize)
 	_, ok := parsePE(h)
 	return ok && biosLoader(h) == Unknown
+}
+
+// SectionText returns the text at the start of a UEFI program's section, or "".
+func SectionText(r io.ReaderAt, name string) string {
+	const memorySizeAt, sizeAt, offsetAt, headerSize = 8, 16, 20, 40
+	pe, _ := parsePE(readHead(io.NewSectionReader(r, 0, headSize), headSize))
+	i := slices.Index(pe.sections, name)
+	if i < 0 {
+		return ""
+	}
+	header := pe.table[i*headerSize:]
+	size := min(header.number(sizeAt, 4), cmp.Or(header.number(memorySizeAt, 4), headSize))
+	return readHead(io.NewSectionReader(r, header.number(offsetAt, 4), size), headSize).name(0, headSize)
+}
+
+// IsSystemdBoot reports whether a file is that boot loader.
+func IsSystemdBoot(r io.ReaderAt) bool {
+	return strings.Contains(SectionText(r, ".sdmagic"), "LoaderInfo: systemd-boot ")
 }
 
 // unpackLZMA unpacks a bare LZMA stream, or returns nothing. A negative size

@@ -42,7 +42,7 @@ func ReadGRUB(r io.ReaderAt, size int64) (GRUBBuild, bool) {
 			continue
 		}
 		if end := image.number(at+layout.sizeAt, 4); layout.length <= end && end <= size-at {
-			build := GRUBBuild{Code: slices.Clone(image[:at]), SBAT: readSBAT(r, image)}
+			build := GRUBBuild{Code: slices.Clone(image[:at]), SBAT: SectionText(r, ".sbat")}
 			if !build.readRecords(io.NewSectionReader(r, at+layout.length, end-layout.length)) {
 				break
 			}
@@ -75,17 +75,6 @@ func (b *GRUBBuild) readRecords(records *io.SectionReader) (ok bool) {
 		at += size
 	}
 	return true
-}
-
-func readSBAT(r io.ReaderAt, image head) string {
-	const sizeAt, offsetAt, headerSize = 16, 20, 40
-	pe, _ := parsePE(image)
-	i := slices.Index(pe.sections, ".sbat")
-	if i < 0 {
-		return ""
-	}
-	header := pe.table[i*headerSize:]
-	return readHead(io.NewSectionReader(r, header.number(offsetAt, 4), header.number(sizeAt, 4)), headSize).name(0, headSize)
 }
 
 // unpackGRUB unpacks an image for BIOS. That is two stubs, a decompressor whose

@@ -2,9 +2,11 @@ package env
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"io"
 	"io/fs"
+	"unicode/utf16"
 
 	"github.com/ibboot/ibboot/internal/text"
 )
@@ -69,3 +71,20 @@ var ErrNoLoader = errors.New("there is no boot loader")
 type FirmwareError struct{ Cause error }
 
 func (e *FirmwareError) Error() string { return text.OneLine(e.Cause) }
+
+// An EFIVariable returns a UEFI variable's data, or an error that is fs.ErrNotExist.
+type EFIVariable func(name, guid string) ([]byte, error)
+
+// DecodeUTF16 returns a UEFI string, which a NUL may end.
+func DecodeUTF16(data []byte) string {
+	var units []uint16
+	for ; len(data) >= 2 && data[0]|data[1] != 0; data = data[2:] {
+		units = append(units, binary.LittleEndian.Uint16(data))
+	}
+	return string(utf16.Decode(units))
+}
+
+// EFIArch returns what UEFI's file names call an architecture.
+func EFIArch(goarch string) string {
+	return map[string]string{"amd64": "x64", "arm64": "aa64", "riscv64": "riscv64"}[goarch]
+}

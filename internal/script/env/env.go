@@ -36,6 +36,12 @@ type Env struct {
 	Pacer   *Pacer
 	// Waiting, if set, is told why the config waits for a person, until done is called.
 	Waiting func(why error) (done func())
+	// Disks is nil if no disk may be read.
+	Disks Disks
+	// Variable is set for a disk's loader.
+	Variable EFIVariable
+	// Chose, if set, is told of each menu entry that runs, and of the file that holds it.
+	Chose func(title, config string)
 	mode.Mode
 	// Locked keeps outside values from steering a signed config.
 	Locked bool

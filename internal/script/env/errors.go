@@ -63,6 +63,16 @@ var (
 		"write the value into the signed script itself (docs/security.md)")
 )
 
+// NoBootFile marks an error as a server's clear answer that it has nothing for this node.
+func NoBootFile(err error) error { return noBootFile{err} }
+
+// IsNoBootFile reports whether NoBootFile has marked err.
+func IsNoBootFile(err error) bool { return errs.Has[noBootFile](err) }
+
+type noBootFile struct{ error }
+
+func (n noBootFile) Unwrap() error { return n.error }
+
 // Abort marks an error as one that no config may catch, such as a bad signature.
 func Abort(err error) error { return &abort{err} }
 

@@ -31,6 +31,9 @@ var commands = map[string]command{}
 
 // The table is filled here because some of its commands run others.
 func init() {
+	succeeds := command{run: func(*machine, call) error { return nil }, inert: true}
+	fails := command{run: func(*machine, call) error { return errFalse }, inert: true}
+	findsNothing := command{run: func(m *machine, _ call) error { return m.cannotLook(errNoDisks) }, inert: true}
 	for names, cmd := range map[string]command{
 		"set":       {run: (*machine).setCommand},
 		"unset":     {run: (*machine).unsetCommand},
@@ -58,26 +61,34 @@ func init() {
 		"linux linuxefi linux16":     {run: (*machine).linux},
 		"initrd initrdefi initrd16":  {run: (*machine).initrd},
 		"net_get_dhcp_option":        {run: (*machine).dhcpOption},
-		"chainloader pxechainloader": {run: (*machine).chainload},
+		"chainloader pxechainloader": onDisk(onlyGRUB, command{run: (*machine).chainload}),
 		"exit reboot reset halt":     {run: (*machine).leave},
 
-		"syslinux_configfile syslinux_source": {run: (*machine).syslinux, options: syslinuxOptions},
+		"syslinux_configfile syslinux_source": onDisk(onlyGRUB, command{run: (*machine).syslinux, options: syslinuxOptions}),
 		"menuentry submenu": {
 			run: (*machine).addEntry, options: ":class= :users= :hotkey= :id= :unrestricted", allowsDash: true, takesBlock: true,
 		},
 
-		// There are no disks to search.
-		"search search.file search.fs_label search.fs_uuid blscfg bls_import uki cryptomount": {run: (*machine).searchDisks, inert: true},
-		// These concern the screen, GRUB's modules and disks, or a lease that ibboot has already.
-		"true insmod rmmod clear terminal_input terminal_output terminfo serial play keymap ls lsmod connectefi drivemap " +
-			"save_env password password_pbkdf2 net_bootp net_bootp6 net_dhcp net_ipv6_autoconf net_ls_addr net_ls_cards " +
+		"search": {run: (*machine).search, options: searchOptions, allowsDash: true, inert: true},
+		"search.file search.fs_label search.fs_uuid": {run: (*machine).searchBy, inert: true},
+		"blscfg bls_import":                          onDisk((*machine).blscfg, findsNothing),
+		"uki cryptomount":                            onDisk(onlyGRUB, findsNothing),
+		"save_env":                                   onDisk((*machine).saveEnv, command{run: succeeds.run, options: "f:file=", inert: true}),
+		"probe": onDisk((*machine).probeVolume, command{
+			run: fails.run, options: "s:set= u:fs-uuid l:label :part-uuid", allowsDash: true, inert: true,
+		}),
+		"fwsetup":  onDisk((*machine).hasSetup, fails),
+		"cmostest": onDisk(onlyGRUB, fails),
+		"drivemap": onDisk(onlyGRUB, succeeds),
+		// These concern the screen, GRUB's modules, or a lease that ibboot has already.
+		"true insmod rmmod clear terminal_input terminal_output terminfo serial play keymap ls lsmod connectefi " +
+			"password password_pbkdf2 net_bootp net_bootp6 net_dhcp net_ipv6_autoconf net_ls_addr net_ls_cards " +
 			"net_ls_dns net_ls_routes date help gettext videoinfo lsmmap lspci lsefi lsefimmap lsefisystab lsacpi lsfonts list_env " +
-			"version net_efi_bootp net_efi_bootp6 net_efi_ls_addr net_efi_ls_cards net_efi_ls_routes": {run: func(*machine, call) error { return nil }, inert: true},
-		// Configs ask these whether there is a screen, a key held down or a setup program.
-		"false loadfont background_image background_color keystatus hwmatch cmostest fwsetup probe": {
-			run: func(*machine, call) error { return errFalse }, inert: true,
-		},
-		"devicetree": ignored("the kernel gets the device tree that ibboot was started with"),
+			"version net_efi_bootp net_efi_bootp6 net_efi_ls_addr net_efi_ls_cards net_efi_ls_routes": succeeds,
+		// Configs ask these whether there is a screen, or a key held down.
+		"false loadfont background_image background_color keystatus hwmatch": fails,
+
+		"devicetree": onDisk(onlyGRUB, ignored("the kernel gets the device tree that ibboot was started with")),
 		"net_add_addr net_del_addr net_add_route net_del_route net_add_dns net_del_dns net_set_vlan net_efi_add_addr": ignored(
 			"ibboot's options set up the network"),
 
@@ -108,11 +119,11 @@ func ignored(why string) command {
 
 // unsupported is a command whose outcome ibboot cannot know. It ends the run, since a
 // failure would send the config where GRUB may not go: to an else, or to the fallback.
-// One that is about a local disk fails as all such do.
+// In a server's config, one that is about a local disk goes unanswered.
 func unsupported(why string) command {
 	return command{run: func(m *machine, c call) error {
-		if slices.ContainsFunc(c.args, m.isOnDisk) {
-			return m.searchDisks(c)
+		if m.home == nil && slices.ContainsFunc(c.args, m.mayBeOnDisk) {
+			return m.cannotLook(errNoDisks)
 		}
 		return env.Abortf("%w: %s", errors.ErrUnsupported, why)
 	}}
@@ -178,33 +189,6 @@ func (m *machine) sleep(c call) error {
 }
 
 func duration(seconds uint64) time.Duration { return time.Duration(min(seconds, 1<<31)) * time.Second }
-
-func (m *machine) searchDisks(call) error {
-	m.noteDisk()
-	return exitStatus(notFound)
-}
-
-// noteDisk records that the config has asked for a local disk. If it then gives up,
-// that is for want of the disk, which the firmware may well have.
-func (m *machine) noteDisk() {
-	if !m.wantsDisk {
-		m.printf("%v", m.at.wrap(errors.New("ibboot reads no local disk")))
-	}
-	m.wantsDisk, m.soughtDisk = true, true
-}
-
-// isOnDisk reports whether a path is on a local disk. One on $root counts if the entry
-// has searched for a disk, since that is how it would have set $root.
-func (m *machine) isOnDisk(path word) bool {
-	device, _, err := m.cutDevice(path)
-	return err == nil && (isDisk(device) || m.wantsDisk && (device == "" || device == m.get("root").Text))
-}
-
-// gaveUpOnDisk reports whether a missing disk is all that has gone wrong. Red Hat's
-// configs search for one as a matter of course, which must hide no real fault.
-func (m *machine) gaveUpOnDisk() bool {
-	return m.wantsDisk && len(m.unanswered) == 0 && (m.cause == nil || !errors.Is(m.cause, errSyntax))
-}
 
 // leave ends the run with something other than a kernel.
 func (m *machine) leave(c call) error {

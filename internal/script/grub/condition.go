@@ -58,6 +58,9 @@ func (m *machine) evaluate(args []word) (_ bool, rest []word) {
 // primary reads a test with an operator, and returns how many words it has, or 0.
 func (m *machine) primary(args []word) (value bool, words int) {
 	if len(args) >= 3 {
+		if operator := keyword(args[1]); m.home != nil && (strings.HasPrefix(operator, "-nt") || strings.HasPrefix(operator, "-ot")) {
+			m.end(errors.New("ibboot does not compare the times of files"))
+		}
 		if value, ok := compare(args[0].Text, keyword(args[1]), args[2].Text); ok {
 			return value, 3
 		}
@@ -77,17 +80,18 @@ func (m *machine) primary(args []word) (value bool, words int) {
 	return false, 0
 }
 
-// stat finds a file on the memory disk. GRUB cannot list a server, so of that it
+// stat finds a file on a disk or the memory disk. GRUB cannot list a server, so of that it
 // finds only the device itself.
 func (m *machine) stat(name word) (exists, isDir bool) {
 	device, path, err := m.cutDevice(name)
 	if err != nil {
 		return false, false
 	}
-	u, err := m.server(device)
+	u, err := m.server(device.Text)
 	switch {
 	case errors.Is(err, errOnDisk):
-		m.noteDisk()
+		info := m.statOnDisk(name)
+		return info != nil, info != nil && info.IsDir()
 	case err == nil && u.Scheme == memdiskDevice:
 		u.Path = path.Text
 		f, err := m.findOnMemdisk(u)
@@ -129,6 +133,12 @@ type probe struct {
 // probe downloads a file to learn its size. A clear answer stands until the config
 // next waits, so a function that tests a file each time it is called is not a loop.
 func (m *machine) probe(path word) probe {
+	if m.isOnDisk(path) {
+		if info := m.statOnDisk(path); info != nil && !info.IsDir() {
+			return probe{size: info.Size()}
+		}
+		return probe{err: exitStatus(notFound)}
+	}
 	if m.probes == nil || m.probedAt != m.Pacer.Waits() {
 		m.probes, m.probedAt = map[string]probe{}, m.Pacer.Waits()
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/fetch"
@@ -40,6 +39,14 @@ func (m *machine) countRead(files, bytes int) error {
 }
 
 func (m *machine) fetchConfig(path word) (_ script, u *url.URL, err error) {
+	if m.home != nil && m.isOnDisk(path) {
+		s, err := m.readOnDisk(path)
+		if strings.Contains(s.source, "\x00") {
+			err = env.Abortf("%s holds a NUL, so it is damaged or is no config", s.file)
+		}
+		s.source = strings.ReplaceAll(s.source, "\r", "")
+		return s, nil, err
+	}
 	f, u, err := m.open(path, fetch.Request{Config: true})
 	if err != nil {
 		return script{}, u, err
@@ -79,7 +86,7 @@ func (m *machine) runConfig(s script, path word) {
 	m.depth++
 	defer func() { m.depth-- }()
 	if !strings.HasPrefix(path.Text, "(") {
-		path = concat(concat(own("("), m.get("root")), concat(own(")"), path))
+		path = concat(inBrackets(m.get("root")), path)
 	}
 	defer func(outer bool) { m.inBuiltIn = outer }(m.inBuiltIn)
 	m.inBuiltIn = strings.HasPrefix(path.Text, "("+memdiskDevice+")")
@@ -98,7 +105,7 @@ func (m *machine) include(c call) error {
 	}
 	s, err := m.fetchCommands(c.args[0])
 	switch {
-	case errors.Is(err, errOnDisk) || m.result != nil:
+	case m.result != nil:
 	case err != nil:
 		err = loadError{fmt.Errorf("%s: %w", c.name, err)}
 		if m.settle(err); c.name != "configfile" && !m.Absent(err) {
@@ -131,30 +138,4 @@ func (m *machine) runToEnd(s script, path word) {
 	default:
 		m.end(m.whyNothing(ends))
 	}
-}
-
-// loadEnv sets variables from a file that grub-editenv has written.
-func (m *machine) loadEnv(c call) error {
-	path := c.option("file")
-	if !c.has("file") {
-		path = concat(m.get("prefix"), own("/grubenv"))
-	}
-	s, _, err := m.fetchConfig(path)
-	if err != nil {
-		return err
-	}
-	rest, ok := strings.CutPrefix(s.source, "# GRUB Environment Block\n")
-	if !ok {
-		return fmt.Errorf("%s is not an environment block", s.file)
-	}
-	// A backslash protects a newline, or another backslash. No config holds a NUL.
-	rest = strings.NewReplacer(`\\`, `\`, "\\\n", "\x00").Replace(rest)
-	for line := range strings.SplitSeq(rest, "\n") {
-		name, value, ok := strings.Cut(line, "=")
-		m.Pacer.Work(len(c.args))
-		if ok && line[0] != '#' && (len(c.args) == 0 || slices.ContainsFunc(c.args, func(w word) bool { return w.Text == name })) {
-			m.set(name, own(strings.ReplaceAll(value, "\x00", "\n")))
-		}
-	}
-	return nil
 }

@@ -37,6 +37,13 @@ const (
 	fallbackOnError
 	// bootOnSuccess starts an entry's kernel only if its last command succeeded.
 	bootOnSuccess
+	// bls is Red Hat's blscfg.
+	bls
+	// earlyBLS makes that sort by the version line, take a + for a separator, and know
+	// nothing of early_initrd, save_default and devicetree.
+	earlyBLS
+	// blsEscapes lets a backslash protect a $ in an entry's options.
+	blsEscapes
 )
 
 // A Dialect is a family of GRUB builds that run a config alike. The zero Dialect
@@ -54,9 +61,9 @@ var (
 	upstream    = Dialect{"upstream debian12", nodeNames | searchSwitch}
 	debian13    = Dialect{"debian13", nodeNames | searchSwitch | fwPath}
 	rhel7       = Dialect{"rhel7", nodeNames | fwPath | hexEscapes}
-	rhel8       = Dialect{"rhel8", rhel7.traits | namesFirst | optionalUsers | counters}
-	rhel94      = Dialect{"rhel9.4", rhel8.traits | searchSwitch | sharedVariables | fallbackOnError}
-	rhel9       = Dialect{"rhel9 rhel10 fedora", rhel94.traits | bootOnSuccess}
+	rhel8       = Dialect{"rhel8", rhel7.traits | namesFirst | optionalUsers | counters | bls | earlyBLS}
+	rhel94      = Dialect{"rhel9.4", rhel8.traits&^earlyBLS | searchSwitch | sharedVariables | fallbackOnError}
+	rhel9       = Dialect{"rhel9 rhel10 fedora", rhel94.traits | bootOnSuccess | blsEscapes}
 
 	dialects = []Dialect{upstream, upstream204, debian13, rhel7, rhel8, rhel94, rhel9}
 )

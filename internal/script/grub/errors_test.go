@@ -162,7 +162,7 @@ func TestChainloader(t *testing.T) {
 		inEntry(search + "chainloader ($esp)/k0"):     grubtest.LocalBoot,
 		inEntry(search + "chainloader (http)/k0"):     "k0 | ",
 		search + inEntry("chainloader /k0"):           "k0 | ",
-		search + inEntry("chainloader /EFI/shim.efi"): grubtest.LocalBoot,
+		search + inEntry("chainloader /EFI/shim.efi"): grubtest.Nothing,
 	} {
 		r := newRig(config)
 		r.Files["pxelinux.0"] = "\xea PXELINUX "

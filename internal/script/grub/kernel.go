@@ -47,7 +47,7 @@ func (m *machine) linux(c call) error {
 	if len(c.args) == 0 {
 		return errNoFile
 	}
-	if provisioner.KernelMeansDisk(c.args[0].Text) {
+	if m.home == nil && provisioner.KernelMeansDisk(c.args[0].Text) {
 		m.end(fmt.Errorf("%s: %w", path.Base(c.args[0].Text), env.ErrLocalDisk))
 		return errFalse
 	}
@@ -64,7 +64,7 @@ func (k kernel) isLoaded() bool { return k.Kernel != nil || k.broken != nil }
 func (m *machine) load(c call, cmdline string, check func(*payload.File) error) error {
 	replaces := m.kernel.isLoaded()
 	m.unload()
-	m.wantsDisk = false
+	m.unansweredDisk = false
 	file, _, err := m.open(c.args[0], fetch.Request{})
 	if err == nil {
 		m.kernel = kernel{Entry: payload.Entry{Kernel: file, Cmdline: cmdline}, at: m.at, stray: m.afterBrokenBlock()}
@@ -88,10 +88,11 @@ func (m *machine) chainload(c call) error {
 	if len(c.args) == 0 {
 		return errNoFile
 	}
-	toDisk := fmt.Errorf("%s: %w", c.name, env.ErrLocalDisk)
-	if sectors.MatchString(c.args[0].Text) || m.isOnDisk(c.args[0]) {
-		m.end(toDisk)
-		return nil
+	switch file := c.args[0]; {
+	case sectors.MatchString(file.Text) || m.mayBeOnDisk(file) && (len(c.args) > 1 || !m.isOnDisk(file)):
+		return env.Abort(env.ErrLocalDisk)
+	case m.isOnDisk(file):
+		return m.leaveForDisk(file, true)
 	}
 	cmdline, err := m.CommandLine(env.Join(c.args[1:]))
 	if err != nil {
@@ -107,9 +108,7 @@ func (m *machine) chainload(c call) error {
 		}
 		return nil
 	})
-	if m.kernel.chained = err == nil; m.soughtDisk && errors.Is(err, fetch.ErrNotFound) { // the search was to set $root
-		m.end(toDisk)
-	}
+	m.kernel.chained = err == nil
 	return err
 }
 
@@ -195,7 +194,7 @@ func (m *machine) addInitrd(name word) (err error) {
 		initrd = payload.Initrd{Path: "/" + strings.TrimLeft(fields[1], "/"), Mode: 0o777, Mkdir: -1}
 		name = name.From(end)
 	}
-	m.wantsDisk = false
+	m.unansweredDisk = false
 	if initrd.File, _, err = m.open(name, fetch.Request{}); err == nil {
 		m.kernel.Initrds = append(m.kernel.Initrds, initrd)
 	}
@@ -230,7 +229,7 @@ func (m *machine) boot() error {
 	if !m.Locked && slices.Contains([]string{"enforce", "1"}, m.get("check_signatures").Text) {
 		return env.Abort(errSignatures)
 	}
-	m.wantsDisk = false
+	m.unansweredDisk = false
 	m.flush()
 	kind := sniff.Identify(m.kernel.Kernel, m.kernel.Kernel.Size())
 	isLoader := kind.IsLoader() || kind == sniff.IPXEScript

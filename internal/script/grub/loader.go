@@ -42,20 +42,27 @@ func (*NoConfigError) Error() string { return "no GRUB config" }
 // as Run does, or in a bare *NoConfigError.
 func RunLoader(ctx context.Context, e env.Env, l Loader) error {
 	return run(ctx, e, l.Dialect, func(m *machine) {
-		m.loader, m.inBuiltIn = l, true
+		m.loader = l
 		m.describe(l.URL, env.FolderOf(l.URL))
-		m.setPrefix(m.builtInPrefix())
-		m.runEarly(script{place{fetch.Redact(l.URL) + "'s early config", 1}, l.Early})
-		if m.at = (place{file: fetch.Redact(l.URL)}); m.mayRun("normal") {
-			m.settle(m.normal(call{}))
-		}
+		device, dir, _ := strings.Cut(m.loaderPath().Text[1:], ")")
+		m.startLoader(device, dir)
 	})
 }
 
+// startLoader is given the device and the folder that the binary has come from.
+func (m *machine) startLoader(device, dir string) {
+	name := fetch.Redact(m.loader.URL)
+	m.inBuiltIn = true
+	m.setPrefix(m.builtInPrefix(device, dir))
+	m.runEarly(script{place{name + "'s early config", 1}, m.loader.Early})
+	if m.at = (place{file: name}); m.mayRun("normal") {
+		m.settle(m.normal(call{}))
+	}
+}
+
 // builtInPrefix fills in the device and the folder that the binary's prefix leaves out.
-func (m *machine) builtInPrefix() word {
-	ownDevice, ownDir, _ := strings.Cut(m.loaderPath().Text[1:], ")")
-	device, dir := "", m.loader.Prefix
+func (m *machine) builtInPrefix(ownDevice, ownDir string) word {
+	device, dir, origin := "", m.loader.Prefix, env.Given
 	if rest, ok := strings.CutPrefix(dir, "("); ok {
 		device, dir, _ = strings.Cut(rest, ")")
 	}
@@ -63,8 +70,12 @@ func (m *machine) builtInPrefix() word {
 	switch host := m.loader.URL.Hostname(); {
 	case device == "", namesNoHost && m.hostRoot != "":
 		device = ownDevice
-	case device[0] == ',': // a partition of the disk that GRUB is on
-		device = "hd0" + device
+	case device[0] == ',' && m.home != nil: // a partition of the disk that GRUB is on
+		device = m.deviceName(m.home, nil) + device
+	case device[0] == ',':
+		device, origin = "hd0"+device, env.Own
+	case isDisk(device): // by the firmware's number
+		origin = env.Own
 	case namesNoHost && host != m.get("net_default_server").Text: // the loader is not on the lease's server
 		device = strings.Replace(device+","+host, "pxe,", "pxe:", 1)
 	}
@@ -74,7 +85,7 @@ func (m *machine) builtInPrefix() word {
 			dir = strings.TrimSuffix(dir, platform)
 		}
 	}
-	return env.Mark("("+device+")"+strings.TrimRight(dir, "/"), env.Given)
+	return env.Mark("("+device+")"+strings.TrimRight(dir, "/"), origin)
 }
 
 // runEarly runs an early config. GRUB has only its rescue parser for that, which

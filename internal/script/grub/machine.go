@@ -61,6 +61,10 @@ type machine struct {
 	dialect  Dialect
 	// loader is zero if the run has started from a config.
 	loader Loader
+	// home is the disk that the loader is on, or nil. disks are hd0 and so on, once listed.
+	home   *env.Disk
+	disks  []*env.Disk
+	ranBLS bool
 	// inBuiltIn means that the running config is part of the loader, and served that
 	// one from a server has been read. Until then, missing holds those that were not there.
 	inBuiltIn, served bool
@@ -99,10 +103,8 @@ type machine struct {
 	cause *env.Error
 	// brokenBlock is the first syntax error that left the rest of a block to run.
 	brokenBlock *env.Error
-	// wantsDisk means that the config or entry has looked for a local disk.
-	wantsDisk bool
-	// soughtDisk means that any config or entry has.
-	soughtDisk bool
+	// unansweredDisk means that the config or entry has asked about a disk in vain.
+	unansweredDisk bool
 	// result, once set, ends every config.
 	result error
 }
@@ -159,10 +161,13 @@ func (m *machine) settle(err error) status {
 // note logs a failure that the config goes on from. It keeps the latest failure
 // that may be why nothing boots, or else the first of any kind.
 func (m *machine) note(err *env.Error) {
-	if errors.Is(err, errSyntax) || errors.Is(err, errNoCommand) {
-		m.warnf("%v", err)
-	} else { // configs expect some files to be missing
+	switch {
+	case !errors.Is(err, errSyntax) && !errors.Is(err, errNoCommand): // configs expect some files to be missing
 		m.printf("%v", err)
+	case m.home != nil: // the file may be damaged, or the command one that this GRUB has
+		m.end(err)
+	default:
+		m.warnf("%v", err)
 	}
 	switch {
 	case m.cause == nil:

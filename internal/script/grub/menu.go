@@ -68,15 +68,19 @@ func (m *machine) addEntry(c call) error {
 	if c.has("id") {
 		e.id = c.option("id")
 	}
-	if key := c.option("hotkey").Text; len(key) == 1 {
-		e.Key = keyboard.Key(key[0])
+	m.addToMenu(e, c.option("hotkey").Text)
+	return nil
+}
+
+func (m *machine) addToMenu(e *entry, hotkey string) {
+	if len(hotkey) == 1 {
+		e.Key = keyboard.Key(hotkey[0])
 	}
 	m.menu.entries = append(m.menu.entries, e)
 	m.hold(2*stepCost + len(e.id.Text) + len(e.body.source))
 	for _, arg := range e.args {
 		m.hold(stepCost/2 + len(arg.Text))
 	}
-	return nil
 }
 
 // A menuMode says how a menu was reached.
@@ -269,12 +273,15 @@ func (m *machine) ask(index int, timeout time.Duration, mode menuMode) (int, cho
 // runEntry runs an entry, and boots what it has loaded. If it returns with the run
 // still going, m.cause says why, and the status is that of its last command.
 func (m *machine) runEntry(e *entry, timedOut bool) (last status) {
-	m.at, m.cause, m.wantsDisk, m.slip, m.probes = e.at, nil, false, nil, nil
+	m.at, m.cause, m.unansweredDisk, m.slip, m.probes = e.at, nil, false, nil, nil
 	if m.printf("chose %s", e.Text); e.restricted && m.isSet("superusers") {
 		if timedOut { // GRUB would wait for the password, and not go on to the fallback
 			m.end(errPassword)
 		}
 		return m.settle(errPassword)
+	}
+	if m.Chose != nil {
+		m.Chose(e.Text, e.at.file)
 	}
 	chosen := env.Mark(strings.ReplaceAll(e.id.Text, ">", ">>"), e.id.Origin())
 	if m.isSet("chosen") {

@@ -94,20 +94,29 @@ func guid(n uint64) string {
 	return net.HardwareAddr(binary.BigEndian.AppendUint64(nil, n)).String()
 }
 
-// describeNode sets the variables that GRUB has before it reads a config.
-func (m *machine) describeNode() {
-	platform, card, cpu := "pc", "pxe", "i386" // GRUB for a BIOS has 32 bits on any processor
+// describePlatform sets the variables that any GRUB has before it reads a config.
+func (m *machine) describePlatform() {
+	platform, cpu := "pc", "i386" // GRUB for a BIOS has 32 bits on any processor
 	if m.Node.UEFI() {
-		platform, card, cpu = "efi", "efinet0", strings.Replace(m.Node.Arch, "amd64", "x86_64", 1)
+		platform, cpu = "efi", strings.Replace(m.Node.Arch, "amd64", "x86_64", 1)
 	}
 	m.setExported("grub_platform", own(platform))
 	m.setExported("grub_cpu", own(cpu))
-	m.setExported("net_default_interface", own(card))
 	m.setExported("ibboot_version", own(version.Release))
 	m.setExported("ibboot_build", own(m.Node.Build))
 	for _, feature := range features {
 		m.setExported("feature_"+feature, own("y"))
 	}
+}
+
+// describeNode adds those of a GRUB from a server.
+func (m *machine) describeNode() {
+	m.describePlatform()
+	card := "pxe"
+	if m.Node.UEFI() {
+		card = "efinet0"
+	}
+	m.setExported("net_default_interface", own(card))
 	for _, p := range m.properties() {
 		if p.value == "" {
 			continue

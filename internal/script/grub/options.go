@@ -39,18 +39,19 @@ func keyword(w word) string {
 }
 
 // An option is written as "s:set=" in a command's table: its letter, if it has one,
-// its name, and whether it takes a value.
+// its name, and = if it takes a value, or ? if it may.
 type option struct {
-	name     string
-	hasValue bool
+	name               string
+	hasValue, optional bool
 }
 
 func (cmd command) findOption(name string, short bool) (option, bool) {
 	for spec := range strings.FieldsSeq(cmd.options) {
 		letter, long, _ := strings.Cut(spec, ":")
 		long, hasValue := strings.CutSuffix(long, "=")
+		long, optional := strings.CutSuffix(long, "?")
 		if short && name == letter || !short && name == long {
-			return option{long, hasValue}, true
+			return option{long, hasValue || optional, optional}, true
 		}
 	}
 	return option{}, false
@@ -109,6 +110,7 @@ func (c *call) parseOptions(cmd command, d Dialect) error {
 				value = w.From(equals + 1)
 			case len(rest) > 0 && (arg[1] != '-' || !strings.HasPrefix(keyword(rest[0]), "-")):
 				value, rest = rest[0], rest[1:]
+			case o.optional:
 			case o.name == "users" && d.has(optionalUsers):
 				continue
 			default:

@@ -18,15 +18,15 @@ const hostDevice = "host"
 var errOnDisk = errors.New("the file is on a local disk")
 
 // cutDevice splits "(DEVICE)/PATH". Without brackets, the device is $root.
-func (m *machine) cutDevice(name word) (device string, path word, err error) {
+func (m *machine) cutDevice(name word) (device, path word, err error) {
 	if !strings.HasPrefix(name.Text, "(") {
-		return m.get("root").Text, name, nil
+		return m.get("root"), name, nil
 	}
-	device, _, ok := strings.Cut(name.Text[1:], ")")
-	if !ok {
-		return "", word{}, fmt.Errorf("the ( in %s is never closed", text.Brief(name.Text))
+	end := strings.IndexByte(name.Text, ')')
+	if end < 0 {
+		return word{}, word{}, fmt.Errorf("the ( in %s is never closed", text.Brief(name.Text))
 	}
-	return device, name.From(len(device) + 2), nil
+	return name.Slice(1, end), name.From(end + 1), nil
 }
 
 // server returns the URL of a device such as "tftp" or "http,HOST:PORT".
@@ -44,7 +44,7 @@ func (m *machine) server(device string) (*url.URL, error) {
 		return &url.URL{Scheme: "file", Path: m.hostRoot}, nil
 	case device == memdiskDevice && m.loader.Memdisk != nil:
 		return &url.URL{Scheme: memdiskDevice}, nil
-	case isDisk(scheme):
+	case isDisk(scheme) || m.home != nil:
 		return nil, errOnDisk
 	case scheme != "tftp" && scheme != "http" && scheme != "https":
 		return nil, fmt.Errorf("there is no device %s; write (tftp), (http) or (http,HOST:PORT)", text.Brief("("+device+")"))
@@ -103,7 +103,7 @@ func (m *machine) resolve(name word) (*url.URL, error) {
 	if err != nil {
 		return nil, err
 	}
-	u, err := m.server(device)
+	u, err := m.server(device.Text)
 	if err != nil {
 		return nil, err
 	}
@@ -154,10 +154,10 @@ type failedRequest struct {
 // an installer. A busy server must not be taken for one that lacks the first. So
 // once it has failed to answer for a config, it is asked for that one only.
 func (m *machine) open(name word, r fetch.Request) (f *payload.File, u *url.URL, err error) {
-	if u, err = m.resolve(name); err != nil {
-		if errors.Is(err, errOnDisk) {
-			m.noteDisk()
-		}
+	if u, err = m.resolve(name); errors.Is(err, errOnDisk) {
+		f, err = m.openOnDisk(name)
+		return f, nil, err
+	} else if err != nil {
 		return nil, nil, err
 	}
 	if u.Scheme == memdiskDevice {

@@ -36,6 +36,7 @@ var errRivalStops = errors.New("the comparison is over")
 func (m *machine) startRival(start func(*machine)) (stop func()) {
 	shared := &recorder{Host: m.Host, answers: map[string]answer{}}
 	e := m.Env
+	e.Chose = nil
 	e.Host, e.Console, e.Unattended, e.Log = replayer{shared}, nil, true, report.Lines(nil)
 	e.Pacer = env.NewPacer(env.PacerConfig{Mode: mode.Mode{Unattended: true}, OtherPortReady: func() bool { return false }, ShouldYield: func(time.Duration) bool { return false }})
 	r, other := &rival{}, newMachine(m.ctx, e, rhel9)

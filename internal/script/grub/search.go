@@ -30,14 +30,11 @@ func (m *machine) normal(c call) error {
 		}
 		// A server that is failing must not send the node on to the config for all
 		// nodes, which may well install it afresh.
-		if !m.Absent(err) && !errors.Is(err, errOnDisk) {
+		if !m.Absent(err) {
 			break
 		}
 	}
-	switch {
-	case errors.Is(err, errOnDisk):
-		m.end(fmt.Errorf("the config is on a local disk, so %w", env.ErrLocalDisk))
-	case !m.Absent(err) || !m.endForWantOfConfig():
+	if !m.Absent(err) || !m.endForWantOfConfig() {
 		m.end(err)
 	}
 	return nil

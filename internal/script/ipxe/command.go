@@ -104,7 +104,8 @@ func init() {
 
 func nothing(*machine, call) error { return nil }
 
-const noSAN = "a SAN disk would not outlive the jump to another kernel"
+const noSAN = "a SAN disk would not outlive the jump to another kernel; " +
+	"boot a kernel and an initrd from the server, and let the initrd reach its root by iSCSI (netroot=) or NVMe over fabrics (rd.nvmf.discover=)"
 
 // impossible lists iPXE's other commands, under the reason why they fail.
 var impossible = map[string]string{

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/script/env"
@@ -66,7 +67,10 @@ func (m *machine) imgselect(c call) error {
 
 func (m *machine) imgexec(c call) error {
 	img, err := m.prepare(c, m.acquire)
-	if err != nil {
+	// With arguments or initrds, the file is a kernel, and a missing one is a fault.
+	if errors.Is(err, fetch.ErrNotFound) && len(c.args) == 1 && !slices.ContainsFunc(m.images, mayBeInitrd) {
+		return env.NoBootFile(err)
+	} else if err != nil {
 		return err
 	}
 	s := m.script
@@ -84,6 +88,8 @@ func (m *machine) imgexec(c call) error {
 	}
 	return err
 }
+
+func mayBeInitrd(img *image) bool { return !img.noInitrd }
 
 // eachImage runs do on the images that a call names, or else on all.
 func (m *machine) eachImage(c call, do func(*image) error) error {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/text"
 )
@@ -140,7 +141,9 @@ func (m *machine) autoboot(c call) error {
 			return err
 		}
 		img, err := m.fetchBootFile(m.settings.text("filename").Text)
-		if err != nil {
+		if errors.Is(err, fetch.ErrNotFound) {
+			return env.NoBootFile(err)
+		} else if err != nil {
 			return err
 		}
 		img.autofree = true
