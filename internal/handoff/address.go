@@ -31,6 +31,23 @@ func (e *editor) whyStatic(mode Mode, link Link) (why string) {
 	return why
 }
 
+// askForAddress has the booted system get its address as ibboot did.
+func (e *editor) askForAddress(p port) {
+	ip := ipArg{device: p.device(), method: "dhcp"}
+	if p.Address.Addr().Is6() {
+		ip.method = "dhcp6"
+	}
+	// For dhcp6, NetworkManager, systemd-networkd and the stand-in for ipconfig heed a
+	// router's prefix too. dracut's own scripts need auto6, which brings no name server.
+	if p.Autoconfigured && e.system.Has(klibc) == No {
+		ip.method = "auto6"
+		if e.system.Has(networkd) != Yes && e.system.Has(networkManager) != Yes {
+			e.passNameServers(p.Link)
+		}
+	}
+	e.add("ip=" + ip.String())
+}
+
 func (e *editor) canRenew(link Link) bool {
 	return link.CanRenew && e.system.HasInitrd() && e.system.Has(Squash) != Yes
 }

@@ -138,3 +138,29 @@ func TestTheRenewalStartsOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAddressFromARouterIsMadeAgain(t *testing.T) {
+	link := testLink()
+	link.Address, link.Gateway = netip.MustParsePrefix("2001:db8::a/64"), netip.MustParseAddr("fe80::1")
+	link.DNS, link.Autoconfigured, link.CanRenew = []netip.Addr{netip.MustParseAddr("2001:db8::53")}, true, true
+	for _, c := range []struct {
+		mode  Mode
+		tools map[*Tool]Answer
+		want  string
+	}{
+		{Auto, map[*Tool]Answer{klibc: No, networkManager: Yes}, "ip=:::::ib0:auto6"},
+		{Auto, map[*Tool]Answer{klibc: No, networkd: Yes}, "ip=:::::ib0:auto6"},
+		{Auto, map[*Tool]Answer{klibc: No}, "nameserver=2001:db8::53 ip=:::::ib0:auto6"},
+		{Auto, map[*Tool]Answer{klibc: Yes}, "ip=:::::ib0:dhcp6"},
+		{Auto, nil, "ip=:::::ib0:dhcp6"},
+		{Static, nil, "ip=[2001:db8::a]::[fe80::1]:64:" + link.HostName + ":ib0:none:[2001:db8::53]"},
+	} {
+		r := Prepare("root=live:http://h/i", c.mode, link, fakeSystem{tools: c.tools})
+		got := slices.DeleteFunc(strings.Fields(r.Cmdline), func(arg string) bool {
+			return !strings.HasPrefix(arg, "ip=") && !strings.HasPrefix(arg, "nameserver=")
+		})
+		if strings.Join(got, " ") != c.want || hasFile(r, ClaimPath) {
+			t.Errorf("got %q, want %q and nothing to renew", r.Cmdline, c.want)
+		}
+	}
+}

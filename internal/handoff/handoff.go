@@ -69,6 +69,8 @@ type Link struct {
 	// what the program needs to renew it.
 	Leased bool
 	Claim  []byte
+	// Autoconfigured means that the address is made from an IPv6 router's prefix.
+	Autoconfigured bool
 	// CanRenew says that there is such a program to add to the initrd.
 	CanRenew bool
 }
@@ -214,10 +216,8 @@ func (e *editor) setIP(mode Mode, p port, claim bool) (passed bool) {
 		e.note("passed the address on: %s", whyStatic())
 		e.add("ip=" + e.withAddress(ipArg{device: p.device()}, p.Link).String())
 		return true
-	case p.Address.Addr().Is6():
-		e.add("ip=" + ipArg{device: p.device(), method: "dhcp6"}.String())
 	default:
-		e.add("ip=" + ipArg{device: p.device(), method: "dhcp"}.String())
+		e.askForAddress(p)
 	}
 	return passed
 }

@@ -118,18 +118,24 @@ func (e *editor) withAddress(ip ipArg, link Link) ipArg {
 	ip.gateway = cmp.Or(ip.gateway, addressField(link.Gateway))
 	ip.mask = cmp.Or(ip.mask, mask)
 	ip.host = cmp.Or(ip.host, link.HostName)
-	servers := link.DNS[:min(len(link.DNS), 2)]
 	if strings.Join(ip.rest, "") == "" {
 		ip.rest = nil
-		for _, server := range servers {
+		for _, server := range link.nameServers() {
 			ip.rest = append(ip.rest, addressField(server))
 		}
 	} else if _, err := strconv.Atoi(ip.rest[0]); err == nil || ip.rest[0] == "" { // an MTU or a MAC has their place
-		for _, server := range servers {
-			e.insert("nameserver=" + server.WithZone("").String())
-		}
+		e.passNameServers(link)
 	}
 	return ip
+}
+
+// nameServers returns as many as ip= has room for.
+func (l Link) nameServers() []netip.Addr { return l.DNS[:min(len(l.DNS), 2)] }
+
+func (e *editor) passNameServers(link Link) {
+	for _, server := range link.nameServers() {
+		e.insert("nameserver=" + server.WithZone("").String())
+	}
 }
 
 // addressField spells an address for ip=.

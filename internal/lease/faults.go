@@ -13,6 +13,12 @@ import (
 func noLease(asked dhcp.Config, status dhcp.Status, key smc.PKey) *report.Fault {
 	f := report.NewFault(report.NoDHCP, fmt.Sprintf("waiting for a lease on %s: %v; sent as %s", asked.Interface, status, asked.Identity.Describe(asked.IPv6)))
 	switch {
+	case status.RouterOnly && asked.IPv6:
+		f.Next = append(f.Next, "have a DHCPv6 server name the boot file (dnsmasq: a dhcp-range with ra-stateless, and dhcp-option=option6:bootfile-url,URL), or set ibboot.url")
+	case status.RouterOnly && status.Others == 0:
+		f.Next = append(f.Next, "only IPv6 was heard: if this network boots by it, set ibboot.ip=dhcp6")
+	}
+	switch {
 	case status.Others > 0:
 		f.Next = append(f.Next, "a server answers other nodes, so it probably does not know this one")
 	case key != 0:
@@ -25,7 +31,9 @@ func noLease(asked dhcp.Config, status dhcp.Status, key smc.PKey) *report.Fault 
 		f.Cause += fmt.Sprintf("; this port is a limited member (%v)", key)
 		f.Next = append(f.Next, "a limited member reaches only full members: make the server's port a full one")
 	}
-	f.Next = append(f.Next, reservations(asked)...)
+	if !status.RouterOnly || !asked.IPv6 {
+		f.Next = append(f.Next, reservations(asked)...)
+	}
 	return f
 }
 
@@ -33,6 +41,10 @@ func noLease(asked dhcp.Config, status dhcp.Status, key smc.PKey) *report.Fault 
 func noBootFile(asked dhcp.Config, lease *dhcp.Lease) *report.Fault {
 	if !lease.Server.IsValid() {
 		return report.NewFault(report.NoBootFile, "a static address names nothing to boot", "set ibboot.url")
+	}
+	if lease.Autoconfigured {
+		return report.NewFault(report.NoBootFile, fmt.Sprintf("the DHCPv6 server %v names no boot file; sent as %s", lease.Server, asked.Identity.Describe(true)),
+			"name one in option 59 (dnsmasq: dhcp-option=option6:bootfile-url,URL), or set ibboot.url")
 	}
 	f := report.NewFault(report.NoBootFile, fmt.Sprintf("the lease of %v from %v names no boot file; sent as %s",
 		lease.Addr.Addr(), lease.Server, asked.Identity.Describe(asked.IPv6)),

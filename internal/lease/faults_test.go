@@ -24,6 +24,13 @@ func TestDHCPFaultsSayWhatWasSent(t *testing.T) {
 	if f := noLease(asked, dhcp.Status{}, 0); strings.Contains(strings.Join(f.Next, " "), "IPoIB") {
 		t.Errorf("an Ethernet port is told: %v", f.Next)
 	}
+	reporttest.Expect(t, noLease(asked, dhcp.Status{RouterOnly: true}, 0), report.NoDHCP, "ibboot.ip=dhcp6")
+	for _, status := range []dhcp.Status{{}, {RouterOnly: true, Others: 1}} {
+		if f := noLease(asked, status, 0); strings.Contains(strings.Join(f.Next, " "), "dhcp6") {
+			t.Errorf("after %+v, the advice is: %v", status, f.Next)
+		}
+	}
+	reporttest.Expect(t, noLease(dhcp.Config{IPv6: true}, dhcp.Status{RouterOnly: true}, 0), report.NoDHCP, "ra-stateless", "ibboot.url")
 	lease := &dhcp.Lease{Reply: dhcp.Reply{Server: netip.MustParseAddr("192.0.2.1")}}
 	reporttest.Expect(t, noBootFile(asked, lease), report.NoBootFile, "192.0.2.1", id)
 	reporttest.Expect(t, noBootFile(asked, &dhcp.Lease{}), report.NoBootFile, "static", "ibboot.url")

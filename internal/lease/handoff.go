@@ -1,7 +1,6 @@
 package lease
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -17,7 +16,7 @@ func (h *Held) Handoff() (handoff.Link, error) {
 	link.MAC, link.ClientID, link.RFC4390 = identity.MAC, identity.ID, identity.Scheme == dhcp.RFC4390
 	link.Address, link.Gateway, link.DNS, link.HostName = lease.Addr, lease.Gateway(), lease.DNS, lease.HostName
 	link.Routes, link.LeaseMTU = lease.Routes, h.MTUFor(lease.MTU)
-	link.Leased = lease.Server.IsValid()
+	link.Leased, link.Autoconfigured = lease.Server.IsValid() && !lease.Autoconfigured, lease.Autoconfigured
 	if lease.Duration == 0 {
 		return link, nil
 	}
@@ -42,8 +41,11 @@ func (h *Held) WhyNoLease(ctx context.Context) (string, error) {
 	asking, cancel := context.WithTimeout(ctx, offerWait)
 	defer cancel()
 	switch offer, err := h.system.firstOffer(asking, request); {
-	case ctx.Err() != nil || err != nil:
-		return "", fmt.Errorf("asking DHCP as the booted system: %w", cmp.Or(context.Cause(ctx), err))
+	case ctx.Err() != nil:
+		return "", fmt.Errorf("asking DHCP as the booted system: %w", context.Cause(ctx))
+	case err != nil:
+		return "", fmt.Errorf("asking DHCP as the booted system: %w; that system will ask for itself, so if it gets another address than %s, or none, set ibboot.handoff=static",
+			err, lease.Addr.Addr())
 	case !offer.IsValid():
 		return "DHCP does not answer a request with no MAC", nil
 	case offer != lease.Addr.Addr() && lease.Server.IsValid(): // an operator's address is only for ibboot

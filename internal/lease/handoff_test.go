@@ -2,7 +2,9 @@ package lease
 
 import (
 	"context"
+	"errors"
 	"net/netip"
+	"os"
 	"strings"
 	"testing"
 
@@ -35,5 +37,26 @@ func TestALeaseIsHandedOverWithItsClaim(t *testing.T) {
 		link, err := n.applied(Config{}).Handoff()
 		n.must(err)
 		n.expect("the claim names the address", strings.Contains(string(link.Claim), first), true)
+	})
+}
+
+func TestAFailureToAskAsTheBootedSystemHasANextStep(t *testing.T) {
+	inNetwork(t, func(n *network) {
+		h := n.applied(Config{})
+		h.system.firstOffer = func(context.Context, dhcp.Config) (netip.Addr, error) { return netip.Addr{}, os.ErrPermission }
+		_, err := h.WhyNoLease(n.t.Context())
+		n.expect("the warning", errors.Is(err, os.ErrPermission) && strings.HasSuffix(err.Error(), "set ibboot.handoff=static"), true)
+	})
+}
+
+func TestAnAddressFromARouterIsHandedOverAsNoLease(t *testing.T) {
+	inNetwork(t, func(n *network) {
+		h := n.applied(Config{})
+		lease := *h.Lease()
+		lease.Autoconfigured, lease.Duration = true, 0
+		n.must(h.apply(&lease))
+		link, err := h.Handoff()
+		n.must(err)
+		n.expect("autoconfigured, leased, claim", []any{link.Autoconfigured, link.Leased, link.Claim}, "[true false []]")
 	})
 }

@@ -226,7 +226,7 @@ func (h *Held) DHCP(ctx context.Context, r env.DHCPRequest) error {
 	)
 	old, request := h.request, h.request
 	request.UserClass, request.VendorClass = cmp.Or(r.UserClass, old.UserClass), cmp.Or(r.VendorClass, old.VendorClass)
-	request.IPv6, request.Prefer = old.IPv6 || r.IPv6, h.Lease().Addr.Addr()
+	request.IPv6, request.Prefer = old.IPv6 || r.IPv6, h.Lease().Leased()
 	if r.Platform != "" {
 		request.UserClass, request.VendorClass, request.Arch = h.cfg.UserClass, h.cfg.VendorClass, archFor(r.Platform)
 	}

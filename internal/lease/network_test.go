@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"strings"
 	"sync"
@@ -88,7 +87,7 @@ func (n *network) acquire(ctx context.Context, cfg Config) (*Held, error) {
 	request.Identity, request.Arch = dhcp.InfiniBand(portGUID, cfg.scheme, cfg.MAC), dhcp.ArchBIOS
 	h := &Held{link: n, cfg: cfg, status: n.status, request: request, system: system{
 		acquire: n.offer, askProxy: n.askProxy, keep: n.keep, waitForRenewal: n.waitForRenewal, release: n.release,
-		apply: n.apply, addresses: n.addresses,
+		apply: n.apply, interfaceWith: n.interfaceWith,
 	}}
 	return h, h.start(ctx)
 }
@@ -223,12 +222,11 @@ func (n *network) apply(_ string, s netif.Settings, _ netif.Options) (netif.Undo
 	}, nil
 }
 
-func (n *network) addresses() ([]net.Addr, error) {
-	if n.elsewhere == "" {
-		return nil, nil
+func (n *network) interfaceWith(address netip.Addr) (netif.Interface, error) {
+	if !strings.HasPrefix(n.elsewhere, address.String()+"/") {
+		return netif.Interface{}, dhcp.ErrNotInUse
 	}
-	ip, subnet, err := net.ParseCIDR(n.elsewhere)
-	return []net.Addr{&net.IPNet{IP: ip, Mask: subnet.Mask}}, err
+	return netif.Interface{Name: "bond0"}, nil
 }
 
 func (n *network) Facts() port.Facts {

@@ -18,7 +18,7 @@ func (h *Held) startRenewal(ctx context.Context, renew func(context.Context, dhc
 	request := h.request
 	running.Go(func() {
 		for backoff := retry.New(h.seed, time.Second, 30*time.Second); ; {
-			request.Prefer = h.Lease().Addr.Addr()
+			request.Prefer = h.Lease().Leased()
 			if err := renew(ctx, request); ctx.Err() == nil {
 				h.status.Warn(err)
 			}

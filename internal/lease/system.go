@@ -2,7 +2,7 @@ package lease
 
 import (
 	"context"
-	"net"
+	"errors"
 	"net/netip"
 
 	"github.com/ibboot/ibboot/internal/handoff"
@@ -33,23 +33,17 @@ type system struct {
 	waitForRenewal func(context.Context, dhcp.Config, *dhcp.Lease) error
 	release        func(dhcp.Config, *dhcp.Lease) error
 
-	apply     func(name string, s netif.Settings, o netif.Options) (netif.Undo, error)
-	addresses func() ([]net.Addr, error)
+	apply         func(name string, s netif.Settings, o netif.Options) (netif.Undo, error)
+	interfaceWith func(netip.Addr) (netif.Interface, error)
 }
 
 var linux = system{
 	acquire: dhcp.Acquire, askProxy: dhcp.AskProxy, keep: dhcp.Keep, waitForRenewal: dhcp.WaitForRenewal, release: dhcp.Release,
-	firstOffer: dhcp.FirstOffer, apply: netif.Apply, addresses: net.InterfaceAddrs,
+	firstOffer: dhcp.FirstOffer, apply: netif.Apply, interfaceWith: dhcp.InterfaceWith,
 }
 
-// mayHold reports whether any interface has an address, or might have. A bond or a
-// bridge may hold that of a port.
+// mayHold reports whether any interface has an address, or might have.
 func (s system) mayHold(address netip.Addr) bool {
-	held, err := s.addresses()
-	for _, a := range held {
-		if prefix, err := netip.ParsePrefix(a.String()); err == nil && prefix.Addr() == address {
-			return true
-		}
-	}
-	return err != nil
+	_, err := s.interfaceWith(address)
+	return !errors.Is(err, dhcp.ErrNotInUse)
 }

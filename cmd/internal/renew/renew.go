@@ -7,14 +7,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"net"
-	"net/netip"
 	"os"
 	"runtime"
 
 	"github.com/ibboot/ibboot/internal/handoff"
 	"github.com/ibboot/ibboot/internal/lease/dhcp"
-	"github.com/ibboot/ibboot/internal/linux/netif"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
@@ -63,24 +60,5 @@ func run(logf func(level int, format string, args ...any)) error {
 			}
 			worthALine = false
 		},
-	}, interfaceWith)
-}
-
-func interfaceWith(address netip.Addr) (netif.Interface, error) {
-	links, err := net.Interfaces()
-	if err != nil {
-		return netif.Interface{}, err
-	}
-	for _, link := range links {
-		held, err := link.Addrs()
-		if err != nil {
-			return netif.Interface{}, err
-		}
-		for _, a := range held {
-			if prefix, err := netip.ParsePrefix(a.String()); err == nil && prefix.Addr() == address {
-				return netif.Interface{Name: link.Name, Index: link.Index}, nil
-			}
-		}
-	}
-	return netif.Interface{}, dhcp.ErrNotInUse
+	}, dhcp.InterfaceWith)
 }

@@ -15,7 +15,19 @@ const requestFor = 8 * time.Second
 // *NoLeaseError. Any other error means that the interface cannot be used.
 func Acquire(ctx context.Context, cfg Config) (*Lease, error) {
 	c := newClient(cfg)
-	pause := retry.New(cfg.Identity.seed(), eagerFirst, patientLimit)
+	if c.routers = new(routers); cfg.IPv6 {
+		c.listenToRouters() // the kernel is about to ask them itself
+	}
+	lease, err := c.persist(ctx)
+	if closeErr := c.routers.close(); closeErr != nil {
+		c.logf("closing the socket for IPv6 routers: %v", closeErr)
+	}
+	return lease, err
+}
+
+// persist makes attempts until one brings a lease.
+func (c *client) persist(ctx context.Context) (*Lease, error) {
+	pause := retry.New(c.Identity.seed(), eagerFirst, patientLimit)
 	for {
 		var lease *Lease
 		err := c.transact(ctx, func(t *transaction) (err error) {
@@ -29,7 +41,7 @@ func Acquire(ctx context.Context, cfg Config) (*Lease, error) {
 				continue
 			}
 		}
-		if err == nil && lease != nil && cfg.IPv6 {
+		if err == nil && lease != nil && c.IPv6 {
 			err = c.findRouter(ctx, lease)
 		}
 		if err == nil && lease != nil {
@@ -62,12 +74,14 @@ func (t *transaction) acquire() (*Lease, error) {
 	)
 	_, err := t.ask(discover, nil, func(a answer) bool {
 		if a.verdict == refused {
-			t.problem("%s has no address for this node%s", a.lease.Server, a.reason)
+			if !t.mayAutoconfigure() {
+				t.problem("%s has no address for this node%s", a.lease.Server, a.reason)
+			}
 			return false
 		}
 		if best.consider(a.lease); best.address == nil {
 			if best.proxy != nil && time.Since(t.began) >= betterOfferWait {
-				t.status.Problem = "only the ProxyDHCP server " + best.proxy.Server.String() + " answers, and it gives no addresses"
+				t.status.Problem, t.status.RouterOnly = "only the ProxyDHCP server "+best.proxy.Server.String()+" answers, and it gives no addresses", false
 			}
 			return false
 		}
@@ -86,7 +100,7 @@ func (t *transaction) acquire() (*Lease, error) {
 
 	t.OtherArch = 0 // a server answers this one
 	offer, asked := best.address, time.Now()
-	if result.verdict != granted { // BOOTP and rapid commit need no request
+	if result.verdict != granted { // BOOTP, rapid commit and a router's prefix need no request
 		t.giveUp = asked.Add(requestFor)
 		_, err = t.ask(request, offer, func(a answer) bool {
 			if !a.lease.Addr.IsValid() && a.verdict != refused {

@@ -49,6 +49,9 @@ func (c *choice) consider(l *Lease) {
 func (c *choice) doubt(l *Lease) int {
 	const nothingToBoot = 4
 	doubt := c.failures[l.serverKey()]
+	if l.Autoconfigured { // a server that has a lease for this node may have missed the solicit
+		doubt++
+	}
 	if !c.anyOffer && l.rank() == 0 && c.proxy == nil {
 		doubt += nothingToBoot
 	}

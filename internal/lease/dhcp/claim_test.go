@@ -77,8 +77,23 @@ func TestAHeldLeaseOutlastsItsServer(t *testing.T) {
 			}
 			return headServer().serve(d)
 		})
-		if last := n.sent[len(n.sent)-1]; last.peer.Addr() != head || last.delay < 59*time.Minute || log != "no server renews the lease on 192.0.2.17, which may run out\n" {
+		want := "no server renews the lease on 192.0.2.17, which may run out: none answers; check that the DHCP server runs, and knows " + n.config().Identity.String() + "\n"
+		if last := n.sent[len(n.sent)-1]; last.peer.Addr() != head || last.delay < 59*time.Minute || log != want {
 			t.Errorf("the last message went to %v at %v\n%s", last.peer, last.delay, log)
+		}
+	})
+}
+
+func TestAHeldLeaseSaysWhyItIsNotRenewed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, log := holdFor(t, time.Hour, always, func(d datagram) []datagram {
+			if isDiscover(d) {
+				return nil
+			}
+			return headServer().refuse(d, "wrong network")
+		})
+		if strings.Count(log, "\n") != 1 || !strings.Contains(log, "may run out: 192.0.2.1 refused to renew it (wrong network); check ") {
+			t.Errorf("it said:\n%s", log)
 		}
 	})
 }

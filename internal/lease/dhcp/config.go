@@ -1,5 +1,6 @@
 // Package dhcp gets and keeps a lease, by DHCP or DHCPv6, on IPoIB or Ethernet.
-// It changes nothing on the host.
+// Under IPv6, the address may come from a router instead. The package changes
+// nothing on the host.
 //
 // A boot calls [Acquire], applies the lease's settings, calls [AskProxy], and
 // runs [Keep] for as long as it uses the address. Calls for different
@@ -60,7 +61,8 @@ type Config struct {
 	// AnyOffer takes the first address offered, for a caller that knows what
 	// to boot. Otherwise an offer with no boot file waits for a better one.
 	AnyOffer bool
-	// Prefer is an address to ask for: the one held, when asking again.
+	// Prefer is an address to ask for: the one leased, when asking again. A
+	// router's prefix does not take the place of such a lease.
 	Prefer netip.Addr
 	// Failures, if set, carries what is learnt of servers from one Acquire to the
 	// next. Calls that share it must not overlap.
@@ -73,7 +75,8 @@ type Config struct {
 	Renewed func(*Lease)
 	Logf    func(format string, args ...any)
 
-	listen func(endpoint) (socket, error) // nil for the kernel's sockets
+	listen func(endpoint) (socket, error)              // nil for the kernel's sockets
+	addrs  func(device string) ([]netip.Prefix, error) // nil for the kernel's
 }
 
 func (c Config) userClass() string { return cmp.Or(c.UserClass, "iPXE") }
@@ -108,6 +111,8 @@ type Status struct {
 	// Problem is the latest thing to go wrong, other than silence: a refusal,
 	// a malformed reply, a failure to send. It is fit to print.
 	Problem string
+	// RouterOnly means that an IPv6 router has answered, and no server has.
+	RouterOnly bool
 }
 
 // String says it in a clause.

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ibboot/ibboot/internal/linux/netif"
 	"github.com/ibboot/ibboot/internal/retry"
 )
 
@@ -34,6 +35,7 @@ const (
 	renew
 	rebind
 	release
+	inform // only in DHCPv6
 )
 
 // A verdict is a kind of message that a server sends.
@@ -71,6 +73,10 @@ type client struct {
 	told   map[string]bool
 
 	probesAnswered int
+
+	routers  *routers   // nil outside Acquire
+	own      netip.Addr // that the kernel has made from a router's prefix
+	ownSince time.Time
 }
 
 func newClient(cfg Config) *client {
@@ -84,16 +90,24 @@ func newClient(cfg Config) *client {
 	if c.listen == nil {
 		c.listen = listen
 	}
+	if c.addrs == nil {
+		c.addrs = netif.Addrs
+	}
 	return c
 }
 
-// problem notes what went wrong, and logs it unless it has before.
+// problem keeps what went wrong for the status, and notes it.
 func (c *client) problem(format string, args ...any) {
+	c.status.Problem, c.status.RouterOnly = fmt.Sprintf(format, args...), false
+	c.note("%s", c.status.Problem)
+}
+
+// note logs a line unless it has before.
+func (c *client) note(format string, args ...any) {
 	const mostTold = 16
-	c.status.Problem = fmt.Sprintf(format, args...)
-	if !c.told[c.status.Problem] && len(c.told) < mostTold {
-		c.told[c.status.Problem] = true
-		c.logf("%s", c.status.Problem)
+	if line := fmt.Sprintf(format, args...); !c.told[line] && len(c.told) < mostTold {
+		c.told[line] = true
+		c.logf("%s", line)
 	}
 }
 
@@ -159,6 +173,7 @@ func (t *transaction) exchange(message func() ([]byte, netip.AddrPort), settles 
 		switch err := t.socket.send(message()); {
 		case err == nil:
 			t.status.Sent++
+			t.sendInform()
 			t.sendProbe()
 			wait = pace.Next()
 		case errors.Is(err, unix.ENODEV), errors.Is(err, unix.ENXIO), errors.Is(err, os.ErrClosed):
@@ -174,7 +189,13 @@ func (t *transaction) exchange(message func() ([]byte, netip.AddrPort), settles 
 		}
 		t.status.Elapsed, t.status.Others = time.Since(t.began), t.othersBefore+t.socket.others()
 		// Only an exchange that follows some answer has a time limit.
-		if t.Unanswered != nil && wait != dadPoll && t.giveUp.IsZero() {
+		if wait == dadPoll || !t.giveUp.IsZero() {
+			continue
+		}
+		if settled, err := t.turnToRouters(settles); settled || err != nil {
+			return settled, err
+		}
+		if t.Unanswered != nil && t.giveUp.IsZero() {
 			t.Unanswered(t.status)
 		}
 	}

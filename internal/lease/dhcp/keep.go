@@ -13,6 +13,14 @@ import (
 // ErrLost says that an address may no longer be used.
 var ErrLost = errors.New("lost the lease")
 
+// A refusal is a server's answer to a renewal that it will not grant.
+type refusal struct {
+	server netip.Addr
+	reason string
+}
+
+func (r refusal) Error() string { return fmt.Sprintf("%s refused to renew it%s", r.server, r.reason) }
+
 // Keep renews l until ctx ends, and then returns the context's cause. It
 // returns sooner if the lease is refused or runs out, with an error that wraps
 // ErrLost, or if the server changes the address or the routes, with the new
@@ -87,12 +95,15 @@ func (t *transaction) extend(l *Lease) (*Lease, error) {
 	case !settled:
 		return nil, fmt.Errorf("%w on %s: it ran out after %v, and no server renewed it", ErrLost, l.Addr.Addr(), l.Duration)
 	case result.verdict == refused:
-		return nil, fmt.Errorf("%w on %s: %s refused to renew it%s", ErrLost, l.Addr.Addr(), l.Server, result.reason)
+		return nil, fmt.Errorf("%w on %s: %w", ErrLost, l.Addr.Addr(), refusal{l.Server, result.reason})
 	}
 	next := result.lease
 	next.Proxy, next.start = l.Proxy, time.Now()
 	if t.IPv6 { // the subnet and routes come from the router, not the server
 		next.Addr, next.Routes, next.MTU = netip.PrefixFrom(next.Addr.Addr(), l.Addr.Bits()), l.Routes, l.MTU
+		if len(next.DNS) == 0 { // and so may the name servers
+			next.DNS, next.Search = l.DNS, appendNew(next.Search, l.Search)
+		}
 	}
 	return next, nil
 }

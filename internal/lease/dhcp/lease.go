@@ -29,6 +29,9 @@ type Lease struct {
 	BootParams       []string // DHCPv6's arguments for the boot file
 
 	Arch uint16 // that the client gave
+	// Autoconfigured means that the kernel has made the address from a router's
+	// prefix, and keeps it. The Reply is the router's if no server answered.
+	Autoconfigured bool
 
 	Reply        // the address server's; empty for a static address
 	Proxy *Reply // the ProxyDHCP or PXE boot server's, if one answered
@@ -48,6 +51,15 @@ func (l *Lease) Boot() (file, server string) {
 	return l.File, l.NextServer
 }
 
+// Leased returns the address to ask a server for again, which is none if the
+// kernel has made it.
+func (l *Lease) Leased() netip.Addr {
+	if l.Autoconfigured {
+		return netip.Addr{}
+	}
+	return l.Addr.Addr()
+}
+
 // Gateway returns the default route's gateway, or the zero Addr.
 func (l *Lease) Gateway() netip.Addr {
 	for _, r := range l.Routes {
@@ -61,6 +73,9 @@ func (l *Lease) Gateway() netip.Addr {
 // String says it in a clause that is fit to print.
 func (l *Lease) String() string {
 	s := l.Addr.String()
+	if l.Autoconfigured {
+		s += " from a router's prefix, with settings"
+	}
 	if l.Server.IsValid() {
 		s += " from " + l.Server.String()
 	}

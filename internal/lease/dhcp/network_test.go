@@ -2,6 +2,7 @@ package dhcp
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"net"
 	"net/netip"
@@ -34,6 +35,14 @@ type datagram struct {
 type network struct {
 	serve func(datagram) []datagram
 	fail  error // of every send
+	// router, if set, answers router solicitations. The kernel has the address own
+	// from so long after the first answer.
+	router     func() []byte
+	own        netip.Prefix
+	dad        time.Duration
+	advertised time.Time
+	solicited  int
+
 	began time.Time
 	sent  []datagram
 }
@@ -43,22 +52,36 @@ func (n *network) config() Config {
 	return Config{
 		Interface: netif.Interface{Name: "ib0"},
 		Identity:  InfiniBand(testGUID, "", nil),
-		listen: func(endpoint) (socket, error) {
-			return &fakeSocket{network: n, inbox: make(chan datagram, 1024), closed: make(chan struct{})}, nil
+		addrs: func(string) ([]netip.Prefix, error) {
+			if n.advertised.IsZero() || time.Since(n.advertised) < n.dad {
+				return nil, nil
+			}
+			return []netip.Prefix{netip.MustParsePrefix("fe80::17/64"), n.own}, nil
+		},
+		listen: func(e endpoint) (socket, error) {
+			return &fakeSocket{network: n, forRouters: e.router, inbox: make(chan datagram, 1024), closed: make(chan struct{})}, nil
 		},
 	}
 }
 
 type fakeSocket struct {
 	*network
-	inbox    chan datagram
-	closed   chan struct{}
-	deadline time.Time
+	forRouters bool
+	inbox      chan datagram
+	closed     chan struct{}
+	deadline   time.Time
 }
 
 func (s *fakeSocket) send(b []byte, to netip.AddrPort) error {
 	if s.fail != nil {
 		return s.fail
+	}
+	if s.forRouters {
+		if s.solicited++; s.router != nil {
+			s.inbox <- datagram{data: s.router(), peer: netip.AddrPortFrom(router, 0)}
+			s.advertised = cmp.Or(s.advertised, time.Now())
+		}
+		return nil
 	}
 	d := datagram{b, to, time.Since(s.began)}
 	s.sent = append(s.sent, d)

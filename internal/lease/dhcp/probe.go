@@ -53,6 +53,7 @@ func (t *transaction) sendProbe() {
 		if err := t.socket.send(t.encode(t.probe(), discover, nil)); err != nil {
 			t.problem("cannot send on %s: %v", t.Interface, err)
 		}
+		t.probe().sendInform()
 	}
 	t.sinceProbe++
 }

@@ -42,8 +42,11 @@ type kernelSocket struct{ *os.File }
 // listen opens the client port. On IPoIB every node hears every reply, so a
 // filter in the kernel drops those of other transactions without waking us.
 func listen(e endpoint) (socket, error) {
-	if e.router {
+	switch {
+	case e.router && e.ipv6:
 		return listenForRouters(e.device)
+	case e.router:
+		return tapRouters(e.device)
 	}
 	var (
 		family                 = unix.AF_INET
@@ -51,7 +54,7 @@ func listen(e endpoint) (socket, error) {
 		at, mask               = uint32(udpHeader + 4), uint32(0xffffffff)
 	)
 	if e.ipv6 {
-		family, local, at, mask = unix.AF_INET6, &unix.SockaddrInet6{Port: clientPort6}, udpHeader, xidMask6&^xidFlip6
+		family, local, at, mask = unix.AF_INET6, &unix.SockaddrInet6{Port: clientPort6}, udpHeader, xidMask6&^(xidFlip6|xidInform)
 	}
 	mask &^= xidProbe
 	filter := []unix.SockFilter{

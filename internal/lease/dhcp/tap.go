@@ -50,19 +50,25 @@ func withTap(s kernelSocket, e endpoint) (socket, error) {
 		keepPacket,
 		dropPacket,
 	}
-	tap, err := openSocket(e.device, unix.AF_PACKET, unix.SOCK_DGRAM, 0, func(fd int) error {
-		link, err := netif.Get(e.device)
-		if err != nil {
-			return err
-		}
-		ipv4 := binary.NativeEndian.Uint16(shorts(unix.ETH_P_IP))
-		return errors.Join(attach(fd, filter), unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: ipv4, Ifindex: link.Index}))
-	})
+	tap, err := openPacketSocket(e.device, unix.ETH_P_IP, filter)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("rp_filter hides DHCP replies on %s, and a packet socket failed: %w", e.device, err), s.Close())
 	}
 	return tappedSocket{s, tap}, nil
 }
+
+// openPacketSocket taps the packets of one protocol, without their link's header.
+func openPacketSocket(device string, protocol uint16, filter []unix.SockFilter) (kernelSocket, error) {
+	return openSocket(device, unix.AF_PACKET, unix.SOCK_DGRAM, 0, func(fd int) error {
+		link, err := netif.Get(device)
+		if err != nil {
+			return err
+		}
+		return errors.Join(attach(fd, filter), unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: networkOrder(protocol), Ifindex: link.Index}))
+	})
+}
+
+func networkOrder(n uint16) uint16 { return binary.NativeEndian.Uint16(shorts(n)) }
 
 func (s tappedSocket) receive(b []byte) (int, netip.Addr, error) {
 	const sourceAt, leastHeader = 12, 20

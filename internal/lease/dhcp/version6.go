@@ -22,6 +22,8 @@ const (
 	// xidFlip6 is the bit by which a message's id differs from that of the
 	// message that it follows. The socket's filter lets both through.
 	xidFlip6 = 1
+	// xidInform is the like bit of a request for information.
+	xidInform = 4
 )
 
 var allServers = netip.AddrPortFrom(netip.AddrFrom16([16]byte{0xff, 2, 13: 1, 15: 2}), serverPort6)
@@ -46,11 +48,15 @@ func counted(s string) []byte { return append(shorts(len(s)), s...) }
 func (version6) encode(t *transaction, s step, l *Lease) ([]byte, netip.AddrPort) {
 	const pxeEnterprise = 343
 	major, minor := t.undi()
+	timers := shorts(dhcpv6.OptionSolMaxRT) // which the RFC has every client ask for
+	if s == inform {
+		timers = shorts(dhcpv6.OptionInformationRefreshTime, dhcpv6.OptionInfMaxRT)
+	}
 	options := dhcpv6.Options{
 		option6(dhcpv6.OptionClientID, t.Identity.DUID()),
 		option6(dhcpv6.OptionElapsedTime, shorts(uint16(min(time.Since(t.firstSent)/(10*time.Millisecond), math.MaxUint16)))),
 		option6(dhcpv6.OptionORO, shorts(dhcpv6.OptionDNSRecursiveNameServer, dhcpv6.OptionDomainSearchList, dhcpv6.OptionSNTPServerList,
-			dhcpv6.OptionFQDN, dhcpv6.OptionNTPServer, dhcpv6.OptionBootfileURL, dhcpv6.OptionBootfileParam, dhcpv6.OptionSolMaxRT)),
+			dhcpv6.OptionFQDN, dhcpv6.OptionNTPServer, dhcpv6.OptionBootfileURL, dhcpv6.OptionBootfileParam), timers),
 		option6(dhcpv6.OptionUserClass, counted(t.userClass())),
 		option6(dhcpv6.OptionVendorClass, shorts(0, pxeEnterprise), counted(t.vendorClass())),
 		option6(dhcpv6.OptionClientArchType, shorts(t.Arch)),
@@ -64,6 +70,8 @@ func (version6) encode(t *transaction, s step, l *Lease) ([]byte, netip.AddrPort
 		kind, options = dhcpv6.MessageTypeRequest, append(options, option6(dhcpv6.OptionServerID, l.option6(dhcpv6.OptionServerID)))
 	case renew:
 		kind, options = dhcpv6.MessageTypeRenew, append(options, option6(dhcpv6.OptionServerID, l.option6(dhcpv6.OptionServerID)))
+	case inform:
+		return pack6(dhcpv6.MessageTypeInformationRequest, t.xid^xidInform, options), allServers
 	case rebind:
 		kind = dhcpv6.MessageTypeRebind
 	case release:
@@ -78,7 +86,11 @@ func (version6) encode(t *transaction, s step, l *Lease) ([]byte, netip.AddrPort
 		held = append(held, option6(dhcpv6.OptionIAAddr, addr.AsSlice(), noTimes))
 	}
 	options = append(options, option6(dhcpv6.OptionIANA, t.Identity.iaid(), noTimes, held.ToBytes()))
-	return append(binary.BigEndian.AppendUint32(nil, uint32(kind)<<24|t.xid&xidMask6), options.ToBytes()...), allServers
+	return pack6(kind, t.xid, options), allServers
+}
+
+func pack6(kind dhcpv6.MessageType, xid uint32, options dhcpv6.Options) []byte {
+	return append(binary.BigEndian.AppendUint32(nil, uint32(kind)<<24|xid&xidMask6), options.ToBytes()...)
 }
 
 func (r *Reply) option6(code dhcpv6.OptionCode) []byte { return r.Options[int(code)] }
@@ -97,7 +109,12 @@ func parse6(b []byte) (map[dhcpv6.OptionCode][][]byte, error) {
 }
 
 func (version6) decode(t *transaction, b []byte, from netip.Addr) (answer, error) {
-	if len(b) < 4 || (binary.BigEndian.Uint32(b)^t.xid)&xidMask6 != 0 {
+	if len(b) < 4 {
+		return answer{}, nil
+	}
+	differs := (binary.BigEndian.Uint32(b) ^ t.xid) & xidMask6
+	informs := differs == xidInform && t.own.IsValid() && dhcpv6.MessageType(b[0]) == dhcpv6.MessageTypeReply
+	if differs != 0 && !informs {
 		return answer{}, nil
 	}
 	a := answer{verdict: offered, lease: &Lease{Reply: Reply{Server: from, Options: map[int][]byte{}}}}
@@ -121,6 +138,15 @@ func (version6) decode(t *transaction, b []byte, from netip.Addr) (answer, error
 	}
 	if len(l.option6(dhcpv6.OptionServerID)) == 0 {
 		return answer{}, errors.New("it has no server id")
+	}
+	if informs {
+		if status := l.option6(dhcpv6.OptionStatusCode); len(status) >= 2 && number(status[:2], 2) != 0 {
+			t.problem("%s has no settings for this node%s", from, because(status[2:]))
+			return answer{}, nil
+		}
+		t.giveOwnAddress(l)
+		l.configure6(t.problem)
+		return a, nil
 	}
 	status, err := l.readAssociation(l.option6(dhcpv6.OptionIANA))
 	if err != nil {

@@ -41,7 +41,7 @@ func onLink(prefix string, bits byte) string {
 	return string([]byte{raPrefix, 4, bits, raOnLink, 7: 60, 15: 0}) + string(ip(prefix))
 }
 
-// serving6 answers each message that answers lists, and no router solicitation.
+// serving6 answers each message that answers lists.
 func serving6(answers map[dhcpv6.MessageType][]byte) *network {
 	return &network{serve: func(d datagram) []datagram {
 		reply := slices.Clone(answers[dhcpv6.MessageType(d.data[0])])
@@ -68,9 +68,6 @@ func TestDHCPv6(t *testing.T) {
 			t.Errorf("renewing: %v", err)
 		}
 		for _, d := range n.sent {
-			if d.data[0] == solicitation {
-				continue
-			}
 			m, err := dhcpv6.MessageFromBytes(d.data)
 			if err != nil {
 				t.Fatal(err)
@@ -137,8 +134,11 @@ func TestAdvertisement(t *testing.T) {
 	} {
 		var l Lease
 		l.Addr = netip.MustParsePrefix("2001:db8::17/64")
-		ok := l.readAdvertisement(b, router)
-		if got := fmt.Sprint(ok, l.Settings); got != want {
+		a := parseAdvert(b, router)
+		if a != nil {
+			a.complete(&l.Settings)
+		}
+		if got := fmt.Sprint(a != nil, l.Settings); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
@@ -146,11 +146,18 @@ func TestAdvertisement(t *testing.T) {
 
 func FuzzAdvertisement(f *testing.F) {
 	f.Add(advertise(60, onLink("2001:db8::", 48), onLink("2001:db8:1::", 64)))
+	f.Add(statelessAdvert(raOther))
 	f.Fuzz(func(t *testing.T, b []byte) {
 		var l Lease
 		held := netip.MustParsePrefix("2001:db8::17/64")
 		l.Addr = held
-		l.readAdvertisement(b, router)
+		a := parseAdvert(b, router)
+		if a != nil {
+			a.complete(&l.Settings)
+		}
+		if p := a.autonomous(); p.IsValid() && (p.Bits() != 64 || !p.Addr().IsGlobalUnicast()) {
+			t.Errorf("addresses are to be made in %v", p)
+		}
 		if !l.Addr.IsValid() || l.Addr.Addr() != held.Addr() {
 			t.Errorf("the address became %v", l.Addr)
 		}

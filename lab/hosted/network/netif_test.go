@@ -29,8 +29,9 @@ var settings4 = netif.Settings{
 }
 
 // state is all that Apply may change, as iproute2 sees it.
+// state leaves out what the kernel takes from router advertisements by itself.
 func state(node *netns.Namespace) string {
-	return node.Run("sh", "-c", "ip link show eth0 | grep -o 'mtu [0-9]*'; ip -o addr show scope global; ip route; ip -6 route show proto dhcp")
+	return node.Run("sh", "-c", "ip link show eth0 | grep -o 'mtu [0-9]*'; ip -o addr show scope global permanent; ip route; ip -6 route show proto dhcp")
 }
 
 // apply returns what Apply logged, and a function that undoes its work.
