@@ -3,17 +3,18 @@ package ibswitch
 import "bytes"
 
 const (
-	attrNotice          = 0x02
-	attrNodeDescription = 0x10
-	attrNodeInfo        = 0x11
-	attrSwitchInfo      = 0x12
-	attrGUIDInfo        = 0x14
-	attrPortInfo        = 0x15
-	attrPKeyTable       = 0x16
-	attrSLToVL          = 0x17
-	attrVLArbitration   = 0x18
-	attrUnicastTable    = 0x19
-	attrMulticastTable  = 0x1b
+	attrNotice           = 0x02
+	attrNodeDescription  = 0x10
+	attrNodeInfo         = 0x11
+	attrSwitchInfo       = 0x12
+	attrGUIDInfo         = 0x14
+	attrPortInfo         = 0x15
+	attrPKeyTable        = 0x16
+	attrSLToVL           = 0x17
+	attrVLArbitration    = 0x18
+	attrUnicastTable     = 0x19
+	attrMulticastTable   = 0x1b
+	attrMellanoxPortInfo = 0xff90
 )
 
 // Fields of SwitchInfo.
@@ -97,6 +98,7 @@ func (a *agent) accessTable(m MAD) uint16 {
 			be.PutUint16(initial[:], 0xffff)
 		}
 	case b.attribute == attrSLToVL, b.attribute == attrVLArbitration:
+	case b.attribute == attrMellanoxPortInfo && a.device == aggregationDevice: // OpenSM asks by the device id
 	case b.attribute == attrUnicastTable && a.isSwitch():
 		valid = b.modifier < unicastLIDs/64
 		copy(initial[:], bytes.Repeat([]byte{noPort}, len(initial)))
