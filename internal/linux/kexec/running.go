@@ -47,10 +47,10 @@ func Unload() error {
 }
 
 // Try is Check, and under lockdown also has the running kernel judge the new one's
-// signature. It loads nothing.
+// signature. It loads nothing, and leaves it to the caller to ask Unavailable.
 func (l Loader) Try(ctx context.Context, e payload.Entry, log report.Logger) error {
 	return l.thisMachine().prepare(ctx, e, log, func(c checked) error {
-		if !l.SecureBoot() && !lockedDown() {
+		if Unavailable() != nil || !l.SecureBoot() && !lockedDown() {
 			return nil
 		}
 		kernel, err := c.Kernel.OSFile()
