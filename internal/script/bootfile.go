@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"path"
 	"slices"
-	"strings"
 
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/payload"
@@ -56,22 +54,22 @@ func (h *host) getBootFile(ctx context.Context) (*payload.File, error) {
 	return nil, deadEnd{env.NoBootFile(err)}
 }
 
-// withoutXCATLink gives local-boot for a node whose config xCAT has left beside the
-// link. A head that has lost its TFTP folder has neither.
+// withoutXCATLink gives local-boot if the link's folder has the node's config, or else
+// the GRUB that all nodes share. A head that has lost its TFTP folder has neither.
 func (h *host) withoutXCATLink(ctx context.Context, link *url.URL, missing error) error {
-	for _, name := range append(grub.NodeNames(h.node()), strings.TrimPrefix(path.Base(link.Path), "grub2-")) {
-		config, err := h.Get(ctx, inFolder(env.FolderOf(link), name), fetch.Request{Config: true})
+	for _, name := range append(grub.NodeNames(h.node()), "grub2.x86_64", "grub2.aarch64") {
+		file, err := h.Get(ctx, inFolder(env.FolderOf(link), name), fetch.Request{Config: true})
 		switch {
 		case err == nil:
-			h.close(config)
+			h.close(file)
 		case errors.Is(err, fetch.ErrNotFound):
 			continue
-		case report.Explain(err).Code != report.BadSignature: // it need only be there
+		case !slices.Contains([]string{report.BadSignature, report.TooLarge}, report.Explain(err).Code): // it need only be there
 			return err
 		}
 		return fmt.Errorf("%s is missing, which is how xCAT sends a node to its disk: %w", fetch.Redact(link), env.ErrLocalDisk)
 	}
-	return deadEnd{fmt.Errorf("%w, and nor is the node's GRUB config beside it, which xCAT's nodeset writes", missing)}
+	return deadEnd{fmt.Errorf("%w, and nor is GRUB beside it, so the server may have lost its TFTP folder", missing)}
 }
 
 // firmwareOnly are the kinds of boot file that firmware may start, or pass over,
