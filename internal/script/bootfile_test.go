@@ -106,7 +106,11 @@ func serveByTFTP(t *testing.T, name string) net.Addr {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { conn.Close() })
+	t.Cleanup(func() {
+		if err := conn.Close(); err != nil {
+			t.Error(err)
+		}
+	})
 	go func() {
 		for request := make([]byte, 1024); ; {
 			n, client, err := conn.ReadFrom(request)

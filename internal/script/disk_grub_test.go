@@ -242,6 +242,7 @@ func TestBLS(t *testing.T) {
 		"a folder of their own":   {both(saved("blsdir=/e"), func(m *machine) { m.boot.files["e/a.conf"] = "linux /old" }), old},
 		"/boot is on the root":    {both(saved("blsdir=/e"), func(m *machine) { m.boot.files["boot/loader/entries/a.conf"] = "linux /old" }), old},
 
+		"no entries":        {saved("blsdir=/absent"), `firmware: "/absent" has no entry with a linux line`},
 		"counting":          {saved("boot_counter=2", "boot_success=0"), "firmware: boot counting"},
 		"about to count":    {saved("boot_counter=2", "boot_success=1"), "firmware: boot counting"},
 		"saving the choice": {saved("save_default=true"), "firmware: the next boot's default"},

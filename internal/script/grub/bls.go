@@ -79,8 +79,12 @@ func (m *machine) blscfg(c call) error {
 	if err == nil {
 		err = m.sortBLS(entries)
 	}
+	before := len(m.menu.entries)
 	for i := 0; i < len(entries) && err == nil; i++ {
 		err = m.addBLS(entries[i])
+	}
+	if err == nil && len(m.menu.entries) == before { // GRUB goes on, but this is why nothing may boot
+		m.note(m.at.wrap(loadError{fmt.Errorf("blscfg: %s has no entry with a linux line", text.Brief(folder))}))
 	}
 	return err
 }
