@@ -256,3 +256,20 @@ func TestVanishedInterfaceEndsTheWait(t *testing.T) {
 		}
 	})
 }
+
+func TestGivingUpDoesNotDisplaceTheProblem(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := serving()
+		n.fail = errors.New("the queue is full")
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		cfg := n.config()
+		cfg.Unanswered = func(Status) {
+			n.fail = errors.New("use of closed file")
+			cancel()
+		}
+		if _, err := Acquire(ctx, cfg); err == nil || !strings.Contains(err.Error(), "the queue is full") {
+			t.Errorf("got %v", err)
+		}
+	})
+}

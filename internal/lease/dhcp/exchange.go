@@ -116,6 +116,7 @@ type transaction struct {
 	*client
 	xid          uint32
 	socket       socket
+	ended        func() error // the context's Err
 	buffer       []byte
 	othersBefore int
 	// firstSent is when the present exchange began.
@@ -132,7 +133,7 @@ type transaction struct {
 // transact runs f in a new transaction.
 func (c *client) transact(ctx context.Context, f func(*transaction) error) error {
 	const largestReply = 8 << 10
-	t := &transaction{client: c, xid: c.rand.Uint32(), buffer: make([]byte, largestReply), othersBefore: c.status.Others}
+	t := &transaction{client: c, ended: ctx.Err, xid: c.rand.Uint32(), buffer: make([]byte, largestReply), othersBefore: c.status.Others}
 	var err error
 	if t.socket, err = c.listen(endpoint{device: c.Interface.String(), ipv6: c.IPv6, xid: t.xid}); err != nil {
 		return err
@@ -147,6 +148,14 @@ func (c *client) transact(ctx context.Context, f func(*transaction) error) error
 		return failed
 	}
 	return context.Cause(ctx)
+}
+
+// cannotSend notes a failure, unless the socket was closed to end the transaction.
+// That must not displace the problem which the caller is about to report.
+func (t *transaction) cannotSend(err error) {
+	if t.ended() == nil {
+		t.problem("cannot send on %s: %v", t.Interface, err)
+	}
 }
 
 // ask is exchange for the protocol's own messages.
@@ -181,7 +190,7 @@ func (t *transaction) exchange(message func() ([]byte, netip.AddrPort), settles 
 		case t.IPv6 && time.Since(began) < patientFirst && (errors.Is(err, unix.EADDRNOTAVAIL) || errors.Is(err, unix.ENETUNREACH)):
 			wait = dadPoll // the link-local address is still tentative
 		default:
-			t.problem("cannot send on %s: %v", t.Interface, err)
+			t.cannotSend(err)
 			wait = pace.Next()
 		}
 		if settled, err := t.await(time.Now().Add(wait), settles); settled || err != nil {

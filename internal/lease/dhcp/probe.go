@@ -51,7 +51,7 @@ func (t *transaction) sendProbe() {
 	}
 	if t.sinceProbe%probeEvery == 0 {
 		if err := t.socket.send(t.encode(t.probe(), discover, nil)); err != nil {
-			t.problem("cannot send on %s: %v", t.Interface, err)
+			t.cannotSend(err)
 		}
 		t.probe().sendInform()
 	}

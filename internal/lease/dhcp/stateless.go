@@ -92,6 +92,6 @@ func (t *transaction) sendInform() {
 		return
 	}
 	if err := t.socket.send(t.encode(t, inform, nil)); err != nil {
-		t.problem("cannot send on %s: %v", t.Interface, err)
+		t.cannotSend(err)
 	}
 }
