@@ -13,6 +13,7 @@ import (
 	"github.com/ibboot/ibboot/internal/fetch/trust"
 	"github.com/ibboot/ibboot/internal/image"
 	"github.com/ibboot/ibboot/internal/linux/kexec"
+	"github.com/ibboot/ibboot/internal/linux/sysfs"
 	"github.com/ibboot/ibboot/internal/mode"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/restage"
@@ -100,19 +101,10 @@ func (r *Restager) chooseTrust(t Trust, root string) (image.Config, error) {
 // any earlier ones. It loads no kernel. After an error, or for any action but Boot,
 // the earlier files stay.
 func (r *Restager) Stage(ctx context.Context, s Staging) (*Staged, error) {
-	// No script may catch a lack of room, and go on to another entry.
-	ctx, refuse := context.WithCancelCause(ctx)
-	defer refuse(nil)
-	if err := r.stage.Begin(s.Dir, func(err error) { refuse(refusal{err}) }); err != nil {
-		return nil, asFault(err)
-	}
 	var logged loggedWarnings
 	cfg := r.cfg
 	cfg.Events = logged.tap(cfg.Events)
-	staged, settings, err := r.follow(ctx, cfg, true)
-	if why, refused := errors.AsType[refusal](context.Cause(ctx)); refused {
-		return nil, asFault(why.error)
-	}
+	staged, settings, err := r.follow(ctx, cfg, &s)
 	if err != nil || staged.Action != Boot {
 		return staged, err
 	}
@@ -130,8 +122,6 @@ func (r *Restager) Stage(ctx context.Context, s Staging) (*Staged, error) {
 	staged.Folder, staged.Size = r.stage.Folder(), r.stage.Size()
 	return staged, nil
 }
-
-type refusal struct{ error }
 
 // seed only warns, since the files are staged all the same. Most sites leave a
 // kernel out of the swarm, so it is no failure if only some files are there.
@@ -162,20 +152,35 @@ func (r *Restager) Load(ctx context.Context) (*Staged, error) {
 	if err := kexec.Unavailable(); err != nil {
 		return nil, asFault(err)
 	}
-	staged, _, err := r.follow(ctx, r.cfg, false)
+	staged, _, err := r.follow(ctx, r.cfg, nil)
 	return staged, err
 }
 
-// follow runs a Loader whose last step is a restaging's.
-func (r *Restager) follow(ctx context.Context, cfg Config, checkOnly bool) (_ *Staged, _ *settings, err error) {
-	run := &restaging{Restager: r, mode: mode.Mode{InService: true, Unattended: true, Impatient: true, CheckOnly: checkOnly, Restage: true}}
+// A lackOfRoom ends a run. A script that caught it would go on to an entry that a
+// boot through the firmware, with all of the memory, would not have reached.
+type lackOfRoom struct{ error }
+
+// follow runs a Loader whose last steps are a restaging's. With no staging, it loads the kernel.
+func (r *Restager) follow(ctx context.Context, cfg Config, staging *Staging) (*Staged, *settings, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	noRoom, checkOnly := func(err error) { cancel(lackOfRoom{err}) }, staging != nil
+	if staging != nil {
+		if err := r.stage.Begin(staging.Dir, noRoom); err != nil {
+			return nil, nil, asFault(err)
+		}
+	}
+	run := &restaging{
+		Restager: r, hasTPM: sysfs.Root.Has("class/tpmrm/tpmrm0"),
+		mode: mode.Mode{InService: true, Unattended: true, Impatient: true, CheckOnly: checkOnly, Restage: true},
+	}
 	cfg.restaging, cfg.Retry, cfg.LoadModules, cfg.CreateGroup, cfg.SoftRoCE = run, false, false, false, ""
 	l, err := newLoader(cfg, r.trusted)
 	if err != nil {
 		return nil, nil, err
 	}
 	defer func() { l.finder.Status.Warn(l.Close()) }()
-	l.cfg.build.id, l.cfg.fetch.Keeper, l.cfg.kexec.Later = r.record.Build, r.stage, checkOnly
+	l.cfg.build.id, l.cfg.fetch.Keeper, l.cfg.fetch.NoRoom, l.cfg.kexec.Later = r.record.Build, r.stage, noRoom, checkOnly
 	if auto := cfg.RootImage == "" || cfg.RootImage == "auto"; auto && !l.cfg.rootImage && (checkOnly || r.stage.Folder() != "") {
 		l.cfg.rootImage, run.extraRootImage = true, true
 	}
@@ -183,6 +188,9 @@ func (r *Restager) follow(ctx context.Context, cfg Config, checkOnly bool) (_ *S
 		return nil, nil, asFault(absence)
 	}
 	result, err := l.Load(ctx)
+	if lack, ok := errors.AsType[lackOfRoom](context.Cause(ctx)); ok {
+		err = asFault(lack.error)
+	}
 	if err != nil {
 		return nil, nil, err
 	}

@@ -22,7 +22,8 @@ import (
 // and what they have found.
 type restaging struct {
 	*Restager
-	mode mode.Mode
+	mode   mode.Mode
+	hasTPM bool
 	// extraRootImage means that a boot would have left the root image to the initrd.
 	extraRootImage bool
 
@@ -34,7 +35,6 @@ type restaging struct {
 // adapt changes the end of a port's boot. No config may catch a failure there, and
 // go on to an entry that a boot through the firmware would not have reached.
 func (r *restaging) adapt(b *boot, p leasedMachinePort) {
-	b.checkSize = nil
 	handOver := b.handOver
 	b.handOver = func(ctx context.Context, entry payload.Entry) (_ payload.Entry, err error) {
 		if err = r.inspect(entry); err == nil && !r.mode.CheckOnly { // else the judge makes it, as in a plan
@@ -44,6 +44,7 @@ func (r *restaging) adapt(b *boot, p leasedMachinePort) {
 	}
 	load := b.load
 	if r.mode.CheckOnly {
+		b.checkSize = nil // the stage's own limit comes first
 		load = func(ctx context.Context, entry payload.Entry) error { return r.judge(ctx, entry, p) }
 	}
 	b.load = func(ctx context.Context, entry payload.Entry) error {
@@ -66,7 +67,7 @@ var errLoaderNeedsFirmware = report.NewFault(report.NeedsFirmware, "the entry is
 
 // inspect names the entry, and refuses one that is known not to survive a kexec.
 func (r *restaging) inspect(entry payload.Entry) (err error) {
-	if provisioner.NeedsTPMReset(entry.Kernel.URL) && sysfs.Root.Has("class/tpmrm/tpmrm0") {
+	if provisioner.NeedsTPMReset(entry.Kernel.URL) && r.hasTPM {
 		return report.NewFault(report.NeedsFirmware, "the entry is Confluent's, whose key in this node's TPM stays sealed until a reset", "reboot through the firmware")
 	}
 	r.release, _ = sniff.KernelVersion(entry.Kernel)

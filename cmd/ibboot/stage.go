@@ -27,6 +27,7 @@ type restageCall struct {
 	*call
 	trust           ibboot.Trust
 	asJSON, verbose bool
+	printed         bool // the result
 }
 
 func newRestageCall(c *call) *restageCall {
@@ -77,7 +78,7 @@ func runStage(ctx context.Context, call *call) (err error) {
 	drop := c.flags.Bool("clear", false, "drop the staged files, and stop sharing them")
 	strict := c.flags.Bool("strict", false, "exit with 1 if there is a warning")
 	var staged *ibboot.Staged
-	defer func() { err = c.conclude("staged", staged, err) }()
+	defer func() { err = c.conclude(staged, err) }()
 	if err := cmp.Or(c.parse(), restage.GiveWay()); err != nil {
 		return err
 	}
@@ -94,8 +95,7 @@ func runStage(ctx context.Context, call *call) (err error) {
 
 func runReboot(ctx context.Context, call *call) (err error) {
 	c := newRestageCall(call)
-	var loaded *ibboot.Staged
-	defer func() { err = c.conclude("rebooting into", loaded, err) }()
+	defer func() { err = c.conclude(nil, err) }()
 	parseErr := c.parse()
 	if errors.Is(parseErr, flag.ErrHelp) || errs.Has[usageError](parseErr) {
 		return parseErr
@@ -120,17 +120,17 @@ func runReboot(ctx context.Context, call *call) (err error) {
 		if err == nil {
 			err = hooks.Run(ctx, c.progress())
 		}
-		if err = cmp.Or(err, context.Cause(ctx)); err == nil {
-			err = systemd.Jump(ctx)
-		}
-		if err != nil {
+		if err = cmp.Or(err, context.Cause(ctx)); err != nil {
 			return err
 		}
-		loaded = next
+		// The shutdown may end this process at any moment, so nothing is left for after it.
 		if err := r.Clear(""); err != nil { // files on a disk would stay for good
 			c.progress().Warnf("%v", err)
 		}
-		return nil
+		if err := c.printStaged("rebooting into", next, nil); err != nil {
+			return err
+		}
+		return systemd.Jump(ctx)
 	})
 }
 

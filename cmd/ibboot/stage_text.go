@@ -22,22 +22,11 @@ import (
 var errReported = errors.New("see above")
 
 // conclude prints how a run ended. The result may be nil.
-func (c *restageCall) conclude(verb string, s *ibboot.Staged, err error) error {
+func (c *restageCall) conclude(s *ibboot.Staged, err error) error {
 	if errors.Is(err, flag.ErrHelp) || errs.Has[usageError](err) {
 		return err
 	}
-	var printErr error
-	switch {
-	case c.asJSON:
-		printErr = c.printJSON(struct {
-			*ibboot.Staged
-			Fault *report.Fault `json:"fault,omitempty"`
-		}{s, explain(err)})
-	case s != nil && s.Action == ibboot.Boot:
-		printErr = c.print(summary(verb, s))
-	case err == nil:
-		printErr = c.print("nothing is staged\n")
-	}
+	printErr := c.printStaged("staged", s, err)
 	switch {
 	case err == nil || printErr != nil:
 		return errors.Join(err, printErr)
@@ -48,6 +37,25 @@ func (c *restageCall) conclude(verb string, s *ibboot.Staged, err error) error {
 		c.console.write(alike(brief(fault.Code, fault.Cause, fault.Next)))
 	}
 	return errReported
+}
+
+// printStaged writes to standard output, once.
+func (c *restageCall) printStaged(verb string, s *ibboot.Staged, err error) error {
+	if c.printed {
+		return nil
+	}
+	switch c.printed = true; {
+	case c.asJSON:
+		return c.printJSON(struct {
+			*ibboot.Staged
+			Fault *report.Fault `json:"fault,omitempty"`
+		}{s, explain(err)})
+	case s != nil && s.Action == ibboot.Boot:
+		return c.print(summary(verb, s))
+	case err == nil:
+		return c.print("nothing is staged\n")
+	}
+	return nil
 }
 
 // explain returns the first fault in an error, or nil for none.

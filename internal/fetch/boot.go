@@ -40,6 +40,8 @@ type Config struct {
 	Files bool
 	// CheckSize, if set, may refuse a file by its announced size.
 	CheckSize func(size int64) error
+	// NoRoom, if set, is told of each file that the config needs and this machine cannot take.
+	NoRoom func(error)
 	// Keeper, if set, has the files of an earlier run. With CheckOnly, it gets this run's.
 	Keeper Keeper
 	mode.Mode
@@ -146,6 +148,9 @@ func (d *Downloader) Get(ctx context.Context, u *url.URL, r Request) (file *payl
 		d.noteChange(dl.url)
 	}
 	if err != nil {
+		if code := report.Explain(err).Code; d.cfg.NoRoom != nil && !r.Optional && (code == report.TooLarge || code == report.KexecRefused) {
+			d.cfg.NoRoom(err)
+		}
 		return nil, err
 	}
 	d.fetched += file.Size()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -31,11 +32,12 @@ type node struct {
 	t   *testing.T
 	sys string
 
-	mu      sync.Mutex
-	cards   []*card
-	links   []*netif.Link
-	changes map[string]bool // that have not been undone
-	log     []string
+	mu        sync.Mutex
+	cards     []*card
+	links     []*netif.Link
+	addresses map[string][]netip.Prefix
+	changes   map[string]bool // that have not been undone
+	log       []string
 }
 
 // A card is a port, and what the fabric behind it does.
@@ -187,7 +189,22 @@ func (n *node) machine() *machine {
 		},
 		openClient: func(p smc.Port, _ smc.Config) (fabric, error) { return n.card(p.GUID), nil },
 		openIPoIB:  n.openIPoIB,
-		ipoibNames: func(port smc.GUID) ([]string, error) { return []string{n.card(port).link.Name}, nil },
+		ipoibNames: func(port smc.GUID) (names []string, _ error) {
+			own := n.card(port).link.Name
+			for _, link := range n.links {
+				if link.Name == own || strings.HasPrefix(link.Name, own+".") {
+					names = append(names, link.Name)
+				}
+			}
+			return names, nil
+		},
+		links: func() (links []netif.Link, _ error) {
+			for _, link := range n.links {
+				links = append(links, *link)
+			}
+			return links, nil
+		},
+		addrs:      func(name string) ([]netip.Prefix, error) { return n.addresses[name], nil },
 		linkByName: n.byName,
 		linkByIndex: func(index int) (netif.Link, error) {
 			return n.find(func(l *netif.Link) bool { return l.Index == index })

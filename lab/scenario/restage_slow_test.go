@@ -109,6 +109,7 @@ func TestRestage(t *testing.T) {
 	node.Wait(`/vmlinuz: staged, and unchanged`)
 	node.Wait(`/live: staged, and unchanged`)
 	node.Wait(`/node.squashfs: .* MiB in `)
+	node.Wait(`rebooting into Linux`)
 	run = comesUp(t, node, "three")
 	// With a reset, the guest would have ended.
 	superblock, err := fixture.Exec("", "dumpe2fs", "-h", disk)
