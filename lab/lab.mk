@@ -5,6 +5,7 @@
 # make fuzz    every fuzz target, each for FUZZTIME
 # make bench   ibboot beside its peers; BENCH= picks benchmarks by name
 # make soak    boot BOOTS times under random faults; SEED= repeats a run
+# make soak-reboot   ibboot reboot, BOOTS times in a row
 #
 # Boots that take too long for make test. They have the build tag "slow".
 # make test-all          make test, with every slow boot
@@ -13,6 +14,7 @@
 # make test-secure-boot  a signed UEFI executable, under Secure Boot
 # make test-firmware     what make firmware builds, and a second build of it
 # make test-panic        the UEFI executable's default consoles, and a kernel panic
+# make test-restage      ibboot stage and ibboot reboot on a Debian node, also through Slurm
 # make test-menus        MENUS generated pxelinux configs from SEED, and Debian's netboot tree
 # make test-grub         the project's own GRUB configs, and MENUS generated ones from SEED
 
@@ -33,7 +35,7 @@ LABS = $(filter-out %/connectx %/ibswitch,$(shell $(GO) list -f '{{if or .TestGo
 CONCURRENT = ./cmd/ibboot ./cmd/ibboot-swarm ./cmd/internal/tty ./ibboot ./ipoib ./smc/... ./internal/fetch/... ./internal/lease/... \
 	./internal/linux/kmod ./internal/payload ./internal/port ./internal/report/...
 
-.PHONY: demo test unit race fuzz bench soak lab-headers lab-packages lab-ready
+.PHONY: demo test unit race fuzz bench soak soak-reboot lab-headers lab-packages lab-ready
 
 KERNEL_RELEASE = $$(basename "$$(readlink build/modules)")
 
@@ -78,6 +80,13 @@ bench: lab-ready firmware
 
 soak: lab-ready
 	$(LABTEST) -v ./lab/scenario -run='^TestSoak$$' -timeout=0 -boots=$(BOOTS) -seed=$(or $(SEED),$(shell date +%s))
+
+soak-reboot: lab-ready
+	$(LABTEST) -tags=slow -v ./lab/scenario -run='^TestRestageSoak$$' -timeout=0 -restages=$(BOOTS)
+
+.PHONY: test-restage
+test-restage: lab-ready
+	$(LABTEST) -tags=slow ./lab/scenario -run='^TestRestage|^TestSlurm'
 
 .PHONY: test-all test-firmware test-arm64 test-secure-boot test-panic test-menus test-grub lab-arm64
 

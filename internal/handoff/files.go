@@ -57,7 +57,7 @@ func (e *editor) files(p port, configure bool) []File {
 		{Path: rulesPath, Mkdir: -1, Text: fill(udevRules)},
 		{Path: settingsPath, Mkdir: -1, Text: fill(settings)},
 		{Path: linkPath, Mode: 0o755, Mkdir: -1, Text: fill(script)},
-		{Path: modulesPath, Mkdir: -1, Text: strings.Join(p.modules(), "\n") + "\n"},
+		p.moduleList(),
 	}
 	if configure && e.system.Has(klibc) != No {
 		identity := fill("@name @id @mac\n")
@@ -76,6 +76,10 @@ func (e *editor) files(p port, configure bool) []File {
 	}
 	e.note("added files to the initrd that make port 0x%016x into %s", p.GUID, name)
 	return files
+}
+
+func (p port) moduleList() File {
+	return File{Path: modulesPath, Mkdir: -1, Text: strings.Join(p.modules(), "\n") + "\n"}
 }
 
 // replacer returns a function that fills in the files' @words. Each value is a

@@ -105,7 +105,7 @@ func Prepare(line string, mode Mode, link Link, system System) Result {
 	if slices.ContainsFunc(r.Files, func(f File) bool { return f.Path == IdentityPath }) {
 		r.ProgramPath = ipconfigPath
 	}
-	if link.Claim != nil && e.canRenew(link) && (r.ProgramPath != "" || e.hasAddress(link)) {
+	if link.Claim != nil && (r.ProgramPath != "" || e.hasAddress(link)) && e.canRenew(link) {
 		r.Files, r.ProgramPath = append(r.Files, e.renewal(link)...), cmp.Or(r.ProgramPath, renewPath)
 	}
 	r.Cmdline, r.Changes = e.apply(), e.report()

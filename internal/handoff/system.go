@@ -63,7 +63,6 @@ func (t *Tool) In(ctx context.Context, parts []payload.Initrd) Answer {
 		default:
 			return nil
 		}
-		left = -1
 		return errDecided
 	}}
 	for _, part := range parts {
@@ -75,7 +74,7 @@ func (t *Tool) In(ctx context.Context, parts []payload.Initrd) Answer {
 		}
 		switch {
 		case err == nil:
-		case left < 0:
+		case errors.Is(err, errDecided):
 			return answer
 		default:
 			return Unknown

@@ -7,7 +7,7 @@ import "strings"
 func (e *editor) portFiles(p port) []File {
 	fill := p.replacer()
 	files := []File{
-		{Path: modulesPath, Mkdir: -1, Text: strings.Join(p.modules(), "\n") + "\n"},
+		p.moduleList(),
 		{Path: "/etc/cmdline.d/ibboot-drivers.conf", Text: "rd.driver.pre=" + strings.Join(p.modules(), ",") + "\n"},
 		{Path: initramfsToolsPath, Text: fill(initramfsToolsDrivers)},
 	}

@@ -18,7 +18,7 @@ const (
 	dnsPort = 53
 
 	unknownHostAdvice = "check the name's spelling, and the name servers and domain that DHCP gives (options 6, 15 and 119); or put an address in the URL"
-	nameServerAdvice  = "check that DHCP names a name server (option 6) that is in reach of this network; or put an address in the URL"
+	nameServerAdvice  = "check that DHCP names a name server (option 6, or 23 in DHCPv6) that is in reach of this network; or put an address in the URL"
 )
 
 // Dial connects to an address through the Client's interface and name servers.
