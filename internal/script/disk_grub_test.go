@@ -235,6 +235,7 @@ func TestBLS(t *testing.T) {
 		"GRUB's words":            {top(`linux /old` + "\n" + `options a="b c" d=\$e f\;g`), old + ` "a=b c" d=$e f;g`},
 		"no linux line":           {top("title Empty\n"), newest},
 		"a + is newer":            {blsEntry("id-5.14.0+debug-1", "linux /old"), old},
+		"a name with one dash":    {blsEntry("id-6.1", "linux /old"), old},
 		"a ~ is older":            {blsEntry("id-5.14.0~rc1-999", "linux /old"), newest},
 		"the name's start counts": {blsEntry("other-1-1", "version 1\nlinux /old"), old},
 		"RHEL 8 goes by version":  {both(asRHEL8, blsEntry("other-1-1", "version 1\nlinux /old")), newest},

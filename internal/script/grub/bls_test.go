@@ -10,7 +10,7 @@ import (
 
 func TestTheOrderOfBLSNames(t *testing.T) {
 	oldestFirst := strings.Fields("custom id-0-rescue id-5.14-70 id-5.14a-1 id-5.14.0~rc1-999 id-5.14.0-70.el9.0~x id-5.14.0-70.el9.0 id-5.14.0-427.2 " +
-		"id-5.14.0-427.2+debug id-5.14.0-427.13 id-5.14.0+rt-1 id-6.9-1 id-6.10-1 id-18446744073709551616-1 other-1-1 3f-1-1")
+		"id-5.14.0-427.2+debug id-5.14.0-427.13 id-5.14.0+rt-1 id-6.1_503 id-6.9-1 id-6.10-1 id-18446744073709551616-1 other-1-1 3f-1-1")
 	for i, older := range oldestFirst {
 		for _, newer := range oldestFirst[i+1:] {
 			if comparePackages(older, newer, 3, true) >= 0 || comparePackages(newer, older, 3, true) <= 0 {

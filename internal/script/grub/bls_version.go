@@ -2,23 +2,19 @@ package grub
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/script/env"
 )
 
-// comparePackages orders names such as NAME-VERSION-RELEASE, part by part. The parts
-// are counted from the end. With plus, a + counts, and is not a mere separator.
+// comparePackages orders names such as NAME-VERSION-RELEASE, part by part. Spare dashes
+// belong to the first part, and missing parts are empty. With plus, a + counts, and is not a mere separator.
 func comparePackages(a, b string, parts int, plus bool) int {
 	split := func(name string) []string {
-		fields := make([]string, parts)
-		for i := parts - 1; i > 0; i-- {
-			if dash := strings.LastIndexByte(name, '-'); dash >= 0 {
-				name, fields[i] = name[:dash], name[dash+1:]
-			}
-		}
-		fields[0] = name
-		return fields
+		fields := strings.Split(name, "-")
+		first := max(len(fields)-parts, 0) + 1
+		return slices.Concat([]string{strings.Join(fields[:first], "-")}, fields[first:], make([]string, parts))
 	}
 	left, right := split(a), split(b)
 	for i := range parts {
