@@ -15,6 +15,7 @@ import (
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/report"
+	"github.com/ibboot/ibboot/internal/restage"
 	"github.com/ibboot/ibboot/internal/rootimage"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/text"
@@ -170,6 +171,7 @@ func (j judge) handOver(ctx context.Context, v *Verdict, entry payload.Entry) (p
 	if err != nil {
 		return final, err
 	}
+	final.Cmdline = restage.MarkKeys(final.Cmdline, j.cfg.builtIn)
 	if wouldAsk {
 		changes = append(changes, "a node first asks DHCP as the booted system would, and may then pass its address on")
 	}

@@ -32,6 +32,10 @@ func (p leasedMachinePort) addRecord(ctx context.Context, entry payload.Entry, l
 		cfg.PKey = smc.PKey(link.Child)
 	}
 	record.Defaults = cfg.options()
+	// A flag to ibboot reboot is for that once, or the node would part from the others for good.
+	if r := p.cfg.restaging; r != nil && r.record.Version != 0 {
+		record.Defaults, record.Link = r.record.Defaults, r.record.Link
+	}
 	parts, err := record.Initrds(ctx)
 	entry.Initrds = slices.Concat(entry.Initrds, parts)
 	return entry, err

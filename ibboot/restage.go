@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/ibboot/ibboot/internal/fetch"
@@ -24,10 +24,10 @@ import (
 // as a Loader does, over the interfaces that the system has configured, and
 // changes nothing about those. A machine has one Restager at a time.
 type Restager struct {
-	cfg     Config
-	trusted image.Config
-	record  restage.Record
-	stage   *restage.Stage
+	cfg   Config
+	trust Trust
+	root  string // of the file system
+	stage *restage.Stage
 }
 
 // Trust names what a node trusts that no image with keys has booted. The fields
@@ -46,14 +46,14 @@ type Staging struct {
 	Seed time.Duration
 }
 
-// Staged is what a Restager has found or done. Its Result has a verdict only after Stage.
+// Staged is what a Restager has found or done. After Load, its verdict has only warnings.
 type Staged struct {
 	Result
 	// Release is the kernel's, as uname -r will print it, if its header says.
 	Release string `json:"release,omitempty"`
 	// Image is the largest file, by which one image is told from another.
 	Image File `json:"image,omitzero"`
-	// Folder is where Size bytes are kept. Only Stage sets these.
+	// Folder is where Size bytes are staged, if any are.
 	Folder string `json:"folder,omitempty"`
 	Size   int64  `json:"size,omitempty"`
 }
@@ -61,64 +61,50 @@ type Staged struct {
 // NewRestager takes root. A node that was booted by an image with keys keeps to
 // those. Any error of a Restager is a [*Fault].
 func NewRestager(cfg Config, t Trust) (*Restager, error) {
-	r, err := newRestager(cfg, t, "/")
-	return r, asFault(err)
+	stage, err := restage.Open(restage.RunDir)
+	if err != nil {
+		return nil, asFault(err)
+	}
+	return &Restager{cfg: cfg, trust: t, root: "/", stage: stage}, nil
 }
 
-func newRestager(cfg Config, t Trust, root string) (_ *Restager, err error) {
-	r := &Restager{cfg: cfg}
-	if r.record, err = restage.ReadRecord(os.DirFS(root)); err != nil {
-		return nil, err
+// readBoot returns the record of the node's boot, and what to trust: that which the
+// operator gives, or else the boot's keys, or else the settings in the system's own root.
+func (r *Restager) readBoot() (record restage.Record, trusted image.Config, err error) {
+	if record, err = restage.ReadRecord(os.DirFS(r.root)); err != nil {
+		return record, trusted, err
 	}
-	if r.trusted, err = r.chooseTrust(t, root); err != nil {
-		return nil, report.AsBadOption(err)
-	}
-	kernelArgs, err := os.ReadFile(root + "/proc/cmdline")
-	if err = cmp.Or(err, restage.CheckKeys(string(kernelArgs), r.trusted)); err != nil {
-		return nil, err
-	}
-	if r.stage, err = restage.Open(filepath.Join(root, restage.RunDir)); err != nil {
-		return nil, err
-	}
-	return r, nil
-}
-
-// chooseTrust takes what the operator gives, or else the boot's keys, or else the
-// settings in the system's own root.
-func (r *Restager) chooseTrust(t Trust, root string) (image.Config, error) {
-	trusted, err := image.Load(os.DirFS(root))
-	switch {
+	trusted, err = image.Load(os.DirFS(r.root))
+	switch t := r.trust; {
 	case len(t.Keys)+len(t.CA) > 0 || t.HTTPSScripts:
 		trusted, err = trust.Read(t.CA, t.Keys)
 		trusted.HTTPSScripts, trusted.Defaults = t.HTTPSScripts, Config{Append: r.cfg.Append}.options()
-	case r.record.Locked() || r.record.Version != 0 && !trusted.Locked():
-		trusted = r.record.Config
+	case record.Locked() || record.Version != 0 && !trusted.Locked():
+		trusted = record.Config
 	}
-	return trusted, err
+	kernelArgs, argsErr := os.ReadFile(filepath.Join(r.root, "proc/cmdline"))
+	return record, trusted, cmp.Or(report.AsBadOption(err), argsErr, restage.CheckKeys(string(kernelArgs), trusted))
 }
 
 // Stage fetches and checks the next boot's files, and keeps them in the place of
 // any earlier ones. It loads no kernel. After an error, or for any action but Boot,
 // the earlier files stay.
 func (r *Restager) Stage(ctx context.Context, s Staging) (*Staged, error) {
-	var logged loggedWarnings
-	cfg := r.cfg
-	cfg.Events = logged.tap(cfg.Events)
-	staged, settings, err := r.follow(ctx, cfg, &s)
+	staged, settings, err := r.follow(ctx, &s)
 	if err != nil || staged.Action != Boot {
 		return staged, err
 	}
 	if err := r.stage.Commit(); err != nil {
 		return nil, asFault(err)
 	}
-	status := settings.log.Status("")
 	if settings.fetch.Swarm != nil && s.Seed > 0 {
-		r.seed(ctx, settings.fetch.Swarm, s.Seed, status)
+		r.seed(ctx, settings.fetch.Swarm, s.Seed, settings.log.Status(""))
 	}
-	if err := kexec.Unavailable(); err != nil {
-		status.WarnOf(report.Explain(fmt.Errorf("ibboot reboot will fail, since %w", err)))
+	_, hooksErr := restage.FindHooks(filepath.Join(r.root, restage.HookDir))
+	if err := cmp.Or(kexec.Unavailable(), restage.Systemd{Root: r.root}.Check(ctx), hooksErr); err != nil {
+		fault := report.Explain(err)
+		staged.Warnings = append(staged.Warnings, Warning{fault.Code, "ibboot reboot will fail, since " + fault.Cause, fault.Next})
 	}
-	staged.Warnings = append(append([]Warning{}, logged...), staged.Warnings...)
 	staged.Folder, staged.Size = r.stage.Folder(), r.stage.Size()
 	return staged, nil
 }
@@ -147,40 +133,48 @@ const seedTimeout = 5 * time.Minute
 
 // Load asks the server again, uses each staged file that has not changed, and
 // loads the kernel with the hand-over. The caller then has the system shut down.
-// For any action but Boot, nothing is loaded.
+// For any action but Boot, nothing is loaded. After an error, call Unload.
 func (r *Restager) Load(ctx context.Context) (*Staged, error) {
 	if err := kexec.Unavailable(); err != nil {
 		return nil, asFault(err)
 	}
-	staged, _, err := r.follow(ctx, r.cfg, nil)
+	staged, _, err := r.follow(ctx, nil)
 	return staged, err
 }
 
-// A lackOfRoom ends a run. A script that caught it would go on to an entry that a
-// boot through the firmware, with all of the memory, would not have reached.
-type lackOfRoom struct{ error }
+// Unload drops any kernel that is loaded, which a plain reboot might start.
+func (r *Restager) Unload() error { return asFault(kexec.Unload()) }
+
+// A stop ends a run. A script that caught it would go on to an entry that a boot
+// through the firmware might not have reached.
+type stop struct{ error }
 
 // follow runs a Loader whose last steps are a restaging's. With no staging, it loads the kernel.
-func (r *Restager) follow(ctx context.Context, cfg Config, staging *Staging) (*Staged, *settings, error) {
+func (r *Restager) follow(ctx context.Context, staging *Staging) (*Staged, *settings, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	noRoom, checkOnly := func(err error) { cancel(lackOfRoom{err}) }, staging != nil
-	if staging != nil {
-		if err := r.stage.Begin(staging.Dir, noRoom); err != nil {
-			return nil, nil, asFault(err)
-		}
+	end, checkOnly := func(err error) { cancel(stop{err}) }, staging != nil
+	record, trusted, err := r.readBoot()
+	if err == nil && staging != nil {
+		err = r.stage.Begin(staging.Dir, end)
+	}
+	if err != nil {
+		return nil, nil, asFault(err)
 	}
 	run := &restaging{
-		Restager: r, hasTPM: sysfs.Root.Has("class/tpmrm/tpmrm0"),
+		record: record, hasTPM: sysfs.Root.Has("class/tpmrm/tpmrm0"),
 		mode: mode.Mode{InService: true, Unattended: true, Impatient: true, CheckOnly: checkOnly, Restage: true},
 	}
-	cfg.restaging, cfg.Retry, cfg.LoadModules, cfg.CreateGroup, cfg.SoftRoCE = run, false, false, false, ""
-	l, err := newLoader(cfg, r.trusted)
+	var logged loggedWarnings
+	cfg := r.cfg
+	cfg.restaging, cfg.Events = run, logged.tap(cfg.Events)
+	cfg.Retry, cfg.LoadModules, cfg.CreateGroup, cfg.SoftRoCE = false, false, false, ""
+	l, err := newLoader(cfg, trusted)
 	if err != nil {
 		return nil, nil, err
 	}
 	defer func() { l.finder.Status.Warn(l.Close()) }()
-	l.cfg.build.id, l.cfg.fetch.Keeper, l.cfg.fetch.NoRoom, l.cfg.kexec.Later = r.record.Build, r.stage, noRoom, checkOnly
+	l.cfg.build.id, l.cfg.fetch.Keeper, l.cfg.fetch.Stop, l.cfg.kexec.Later = record.Build, r.stage, end, checkOnly
 	if auto := cfg.RootImage == "" || cfg.RootImage == "auto"; auto && !l.cfg.rootImage && (checkOnly || r.stage.Folder() != "") {
 		l.cfg.rootImage, run.extraRootImage = true, true
 	}
@@ -188,15 +182,16 @@ func (r *Restager) follow(ctx context.Context, cfg Config, staging *Staging) (*S
 		return nil, nil, asFault(absence)
 	}
 	result, err := l.Load(ctx)
-	if lack, ok := errors.AsType[lackOfRoom](context.Cause(ctx)); ok {
-		err = asFault(lack.error)
+	if why, stopped := errors.AsType[stop](context.Cause(ctx)); stopped {
+		err = asFault(why.error)
 	}
 	if err != nil {
 		return nil, nil, err
 	}
-	staged := Staged{Result: *result}
+	staged := Staged{Result: *result, Folder: r.stage.Folder(), Size: r.stage.Size()}
 	if result.Action == Boot {
 		staged.Verdict, staged.Release, staged.Image = run.verdict, run.release, run.image
+		staged.Warnings = slices.Insert(staged.Warnings, 0, logged...)
 	}
 	return &staged, l.cfg, nil
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/handoff"
+	"github.com/ibboot/ibboot/internal/lease"
 	"github.com/ibboot/ibboot/internal/linux/kmod"
 	"github.com/ibboot/ibboot/internal/linux/sysfs"
 	"github.com/ibboot/ibboot/internal/mode"
@@ -15,13 +16,14 @@ import (
 	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/provisioner"
 	"github.com/ibboot/ibboot/internal/report"
+	"github.com/ibboot/ibboot/internal/restage"
 	"github.com/ibboot/ibboot/internal/script/env"
 )
 
 // A restaging is one run of a Restager: how its last steps differ from a boot's,
 // and what they have found.
 type restaging struct {
-	*Restager
+	record restage.Record
 	mode   mode.Mode
 	hasTPM bool
 	// extraRootImage means that a boot would have left the root image to the initrd.
@@ -48,10 +50,14 @@ func (r *restaging) adapt(b *boot, p leasedMachinePort) {
 		load = func(ctx context.Context, entry payload.Entry) error { return r.judge(ctx, entry, p) }
 	}
 	b.load = func(ctx context.Context, entry payload.Entry) error {
-		if _, isLoader := offeredBuild(entry); isLoader {
-			return errLoaderNeedsFirmware
+		if offered, isLoader := offeredBuild(entry); isLoader {
+			return r.refuseLoader(offered, p.cfg.URL)
 		}
-		return abort(load(ctx, entry))
+		err := load(ctx, entry)
+		if held, isReal := p.heldLease.(*lease.Held); isReal && err == nil && !r.mode.CheckOnly {
+			err = held.TakeOffer(ctx)
+		}
+		return abort(err)
 	}
 }
 
@@ -62,8 +68,14 @@ func abort(err error) error {
 	return env.Abort(err)
 }
 
-// A new loader would lack the first one's kernel arguments, and perhaps its keys.
-var errLoaderNeedsFirmware = report.NewFault(report.NeedsFirmware, "the entry is another ibboot, and not the node's system", "reboot through the firmware", catchAdvice)
+// refuseLoader lets a config go on only past the loader that has booted this node, as
+// that one would. Another would lack the first one's kernel arguments, and perhaps its keys.
+func (r *restaging) refuseLoader(offered loaderBuild, ownURL string) error {
+	if url, given := offered.value("ibboot.url"); offered.id == r.record.Build && (!given || url == ownURL) {
+		return errOwnImage
+	}
+	return abort(report.NewFault(report.NeedsFirmware, "the entry is another ibboot, and not the node's system", "reboot through the firmware"))
+}
 
 // inspect names the entry, and refuses one that is known not to survive a kexec.
 func (r *restaging) inspect(entry payload.Entry) (err error) {

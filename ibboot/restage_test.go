@@ -19,6 +19,7 @@ import (
 	"github.com/ibboot/ibboot/internal/payload/sniff/sample"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/restage"
+	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/lab/fixture"
 	"github.com/ibboot/ibboot/smc"
 )
@@ -55,8 +56,24 @@ func TestTheRecordHasThePortThatBootedAndEveryOption(t *testing.T) {
 	}
 	// The system has renamed the port, and put it in connected mode.
 	now := handoff.Link{GUID: testGUID, Parent: "ibp59s0", Child: 0x8010, Connected: true}
-	if got := (&restaging{Restager: &Restager{record: record}}).asBooted(now, &settings{}); got.Parent != "ib1" || got.Connected {
+	if got := (&restaging{record: record}).asBooted(now, &settings{}); got.Parent != "ib1" || got.Connected {
 		t.Errorf("the next system would get %+v", got)
+	}
+}
+
+func TestAFlagIsForOneReboot(t *testing.T) {
+	earlier := restage.Record{Version: 1, Config: image.Config{Defaults: []string{"port=0x0002c90300aa0011"}}}
+	if _, record := recorded(t, Config{URL: "http://head/trial", restaging: &restaging{record: earlier}}, image.Config{}, handoff.Link{GUID: testGUID}); strings.Contains(record, "trial") {
+		t.Errorf("the record is %s", record)
+	}
+}
+
+func TestOnlyTheNodesOwnLoaderCanBePassed(t *testing.T) {
+	r := restaging{record: restage.Record{Build: "own"}}
+	for _, offered := range []loaderBuild{{id: "own"}, {id: "new"}, {id: "own", args: []string{"ibboot.url=http://other/"}}} {
+		if err := r.refuseLoader(offered, ""); err == nil || env.Aborted(err) == (offered.id == "own" && offered.args == nil) {
+			t.Errorf("%+v: got %v", offered, err)
+		}
 	}
 }
 
@@ -80,11 +97,9 @@ func TestKeysHoldWithOrWithoutTheRecord(t *testing.T) {
 				fixture.Check(t, os.WriteFile(filepath.Join(root, name), []byte(content), 0o600))
 			}
 		}
-		switch r, err := newRestager(Config{}, test.given, root); {
-		case err != nil && report.Explain(err).Code != test.want, err == nil && (test.want != "" || !r.trusted.Locked()):
+		_, trusted, err := (&Restager{trust: test.given, root: root}).readBoot()
+		if err != nil && report.Explain(err).Code != test.want || err == nil && (test.want != "" || !trusted.Locked()) {
 			t.Errorf("%+v: got %v", test, err)
-		case err == nil:
-			fixture.Check(t, r.Close())
 		}
 	}
 }
@@ -94,7 +109,7 @@ func TestAnEntryThatWouldNotSurviveIsRefusedForGood(t *testing.T) {
 	const confluent = "confluent-public/os/compute/boot/kernel"
 	for _, hasTPM := range []bool{false, true} {
 		r := newTrial(t, map[string]string{"boot": "#!ipxe\nchain " + confluent + " first || chain vmlinuz second\n", confluent: string(sample.Native())})
-		r.cfg.restaging = &restaging{Restager: &Restager{}, hasTPM: hasTPM, mode: mode.Mode{InService: true, Unattended: true, CheckOnly: true, Restage: true}}
+		r.cfg.restaging = &restaging{hasTPM: hasTPM, mode: mode.Mode{InService: true, Unattended: true, CheckOnly: true, Restage: true}}
 		o, err := r.run(t)
 		if hasTPM && (err == nil || report.Explain(err).Code != report.NeedsFirmware) || !hasTPM && (err != nil || !strings.HasPrefix(o.Cmdline, "first")) {
 			t.Errorf("with a TPM %t, got %+v, %v", hasTPM, o.Result, err)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"flag"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/ibboot/ibboot/cmd/internal/options"
@@ -27,7 +28,6 @@ type restageCall struct {
 	*call
 	trust           ibboot.Trust
 	asJSON, verbose bool
-	printed         bool // the result
 }
 
 func newRestageCall(c *call) *restageCall {
@@ -79,7 +79,10 @@ func runStage(ctx context.Context, call *call) (err error) {
 	strict := c.flags.Bool("strict", false, "exit with 1 if there is a warning")
 	var staged *ibboot.Staged
 	defer func() { err = c.conclude(staged, err) }()
-	if err := cmp.Or(c.parse(), restage.GiveWay()); err != nil {
+	if err := c.parse(); err != nil {
+		return err
+	}
+	if err := restage.GiveWay(); err != nil {
 		return err
 	}
 	return c.with(ctx, func(ctx context.Context, r *ibboot.Restager) (err error) {
@@ -95,43 +98,58 @@ func runStage(ctx context.Context, call *call) (err error) {
 
 func runReboot(ctx context.Context, call *call) (err error) {
 	c := newRestageCall(call)
-	defer func() { err = c.conclude(nil, err) }()
+	defer func() {
+		if err != nil {
+			err = c.conclude(nil, err)
+		}
+	}()
 	parseErr := c.parse()
 	if errors.Is(parseErr, flag.ErrHelp) || errs.Has[usageError](parseErr) {
 		return parseErr
 	}
-	defer func() {
-		// A reboot that follows this failure would start a loaded kernel, whoever
-		// loaded it. But one that another run has loaded is on its way.
-		if err != nil && explain(err).Code != report.Busy {
-			err = errors.Join(err, kexec.Unload())
+	return c.with(ctx, func(ctx context.Context, r *ibboot.Restager) error {
+		err := cmp.Or(restage.Systemd{}.Check(ctx), parseErr)
+		if err == nil {
+			err = c.reboot(ctx, r)
 		}
-	}()
-	var systemd restage.Systemd
-	hooks, hooksErr := restage.FindHooks(restage.HookDir)
-	if err := cmp.Or(systemd.Check(ctx), parseErr, hooksErr); err != nil {
+		// A reboot that follows this failure would start a loaded kernel, whoever
+		// loaded it. But if a shutdown has begun, that kernel is on its way.
+		if err != nil && explain(err).Code != report.Busy {
+			err = errors.Join(err, r.Unload())
+		}
+		return err
+	})
+}
+
+func (c *restageCall) reboot(ctx context.Context, r *ibboot.Restager) error {
+	hooks, err := restage.FindHooks(restage.HookDir)
+	if err != nil {
 		return err
 	}
-	return c.with(ctx, func(ctx context.Context, r *ibboot.Restager) error {
-		next, err := r.Load(ctx)
-		if err == nil {
-			err = checkResult(&next.Result, false)
-		}
-		if err == nil {
-			err = hooks.Run(ctx, c.progress())
-		}
-		if err = cmp.Or(err, context.Cause(ctx)); err != nil {
-			return err
-		}
-		// The shutdown may end this process at any moment, so nothing is left for after it.
-		if err := r.Clear(""); err != nil { // files on a disk would stay for good
+	next, err := r.Load(ctx)
+	if err == nil {
+		err = checkResult(&next.Result, false)
+	}
+	if err == nil {
+		err = hooks.Run(ctx, c.progress())
+	}
+	// With no kernel loaded, systemd would look for one on a disk.
+	if err == nil && !kexec.Loaded() {
+		err = report.NewFault(report.KexecRefused, "something has unloaded the kernel", "check that no hook runs kexec -u")
+	}
+	if err = cmp.Or(err, context.Cause(ctx)); err != nil {
+		return err
+	}
+	// The shutdown may end this process at any moment, so nothing is left for after it.
+	if !strings.HasPrefix(next.Folder, restage.RunDir) { // files on a disk would stay for good
+		if err := r.Clear(""); err != nil {
 			c.progress().Warnf("%v", err)
 		}
-		if err := c.printStaged("rebooting into", next, nil); err != nil {
-			return err
-		}
-		return systemd.Jump(ctx)
-	})
+	}
+	if err := c.printStaged("rebooting into", next, nil); err != nil {
+		return err
+	}
+	return restage.Systemd{}.Jump(ctx)
 }
 
 func (c *restageCall) progress() report.Lines {

@@ -2,12 +2,15 @@ package main
 
 import (
 	"cmp"
+	"encoding/hex"
 	"errors"
 	"flag"
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"regexp"
+	"strings"
 
 	"github.com/ibboot/ibboot/ibboot"
 	"github.com/ibboot/ibboot/internal/errs"
@@ -39,12 +42,9 @@ func (c *restageCall) conclude(s *ibboot.Staged, err error) error {
 	return errReported
 }
 
-// printStaged writes to standard output, once.
+// printStaged writes to standard output.
 func (c *restageCall) printStaged(verb string, s *ibboot.Staged, err error) error {
-	if c.printed {
-		return nil
-	}
-	switch c.printed = true; {
+	switch {
 	case c.asJSON:
 		return c.printJSON(struct {
 			*ibboot.Staged
@@ -99,12 +99,21 @@ var varying = []struct {
 	{regexp.MustCompile(`only [\d.]+ \w+ is free`), "less is free"},
 }
 
-// alike takes this node's addresses, identities and counts out of a message.
+// alike takes this node's names, addresses, identities and counts out of a message.
 func alike(message string) string {
+	hide := func(own, with string) {
+		message = regexp.MustCompile(`(?i)\b`+regexp.QuoteMeta(own)+`\b`).ReplaceAllString(message, with)
+	}
+	// A name with no number might be a word of the message.
+	if name, err := os.Hostname(); err == nil && strings.ContainsAny(name, "0123456789") {
+		short, _, _ := strings.Cut(name, ".")
+		hide(short, "NODE")
+	}
 	held, err := net.InterfaceAddrs()
 	for _, a := range held {
 		if prefix, parseErr := netip.ParsePrefix(a.String()); err == nil && parseErr == nil && !prefix.Addr().IsLoopback() {
-			message = regexp.MustCompile(`\b`+regexp.QuoteMeta(prefix.Addr().String())+`\b`).ReplaceAllString(message, "ADDRESS")
+			hide(prefix.Addr().String(), "ADDRESS")
+			hide(hex.EncodeToString(prefix.Addr().AsSlice()), "ADDRESS") // as pxelinux spells it
 		}
 	}
 	for _, v := range varying {

@@ -40,8 +40,8 @@ type Config struct {
 	Files bool
 	// CheckSize, if set, may refuse a file by its announced size.
 	CheckSize func(size int64) error
-	// NoRoom, if set, is told of each file that the config needs and this machine cannot take.
-	NoRoom func(error)
+	// Stop, if set, is told of each failure that a node's own boot might not have had.
+	Stop func(error)
 	// Keeper, if set, has the files of an earlier run. With CheckOnly, it gets this run's.
 	Keeper Keeper
 	mode.Mode
@@ -138,18 +138,16 @@ func (d *Downloader) Get(ctx context.Context, u *url.URL, r Request) (file *payl
 		}
 		// Servers that disagree would seem to change a file each time, so it stops only once.
 		dl.noCopies, dl.stopOnChange = d.restarts.noCopies, d.snapshot.hasFiles && !changed
-		dl.keeper, dl.keeps, dl.askOnce = d.cfg.Keeper, d.cfg.CheckOnly, d.restarts.askOnce
+		dl.keeper, dl.keeps = d.cfg.Keeper, d.cfg.CheckOnly
 		file, err = dl.get(ctx)
 		return err
 	})
-	if errors.Is(err, errNoLongerKept) {
-		d.restarts.askOnce = true
-	} else if errs.Has[*RestartError](err) {
+	if errs.Has[*RestartError](err) {
 		d.noteChange(dl.url)
 	}
 	if err != nil {
-		if code := report.Explain(err).Code; d.cfg.NoRoom != nil && !r.Optional && (code == report.TooLarge || code == report.KexecRefused) {
-			d.cfg.NoRoom(err)
+		if d.cfg.Stop != nil && !r.Optional && d.isOwnFailure(err) {
+			d.cfg.Stop(err)
 		}
 		return nil, err
 	}
@@ -159,6 +157,13 @@ func (d *Downloader) Get(ctx context.Context, u *url.URL, r Request) (file *payl
 		return nil, errors.Join(err, file.Close())
 	}
 	return file, nil
+}
+
+// isOwnFailure reports whether the last download has failed by the limits of a running
+// system. A boot has all of the memory, and waits longer for a server.
+func (d *Downloader) isOwnFailure(err error) bool {
+	code := report.Explain(err).Code
+	return code == report.TooLarge || code == report.KexecRefused || d.lastTimeout != nil && !errors.Is(err, ErrTimedOut)
 }
 
 // withPolicy sets when r gives up, runs do, which uses r, and notes how that ended.

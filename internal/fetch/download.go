@@ -37,7 +37,6 @@ type download struct {
 	oneTry       bool
 	keeper       Keeper // nil unless files are kept from run to run
 	keeps        bool   // this run adds to them
-	askOnce      bool   // do not ask about a kept file whose URL may be good only once
 
 	file        *assembly.File
 	server      *location

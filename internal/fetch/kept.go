@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -26,7 +25,7 @@ import (
 
 // A Keeper holds files from one run to the next.
 type Keeper interface {
-	// Find opens the first file that matches, or returns no file.
+	// Find opens the first file that matches, or returns no file. It must be as it was kept.
 	Find(matches func(Kept) bool) (Kept, *payload.File, error)
 	// NewDraft returns where to download a file that may be kept.
 	NewDraft() (*payload.Draft, error)
@@ -50,17 +49,13 @@ type Kept struct {
 
 	SHA256 []byte `json:"sha256"`
 	Signed []byte `json:"signed,omitempty"` // the hash that its signature covers
-
-	Inode uint64 `json:"inode"` // set by the Keeper, to know its own file by
 }
 
-// keyOf identifies a file by its URL, less the tokens that change with each run.
+// keyOf identifies a file by its URL. Any token counts, since it may name the file,
+// unless it is known not to.
 func keyOf(u *url.URL, header ...Param) []byte {
-	bare, query := *provisioner.WithoutToken(u), u.Query()
-	maps.DeleteFunc(query, func(name string, _ []string) bool { return namesToken(name) })
-	if bare.User, bare.Fragment, bare.RawFragment = nil, "", ""; len(query) < len(u.Query()) {
-		bare.RawQuery = query.Encode()
-	}
+	bare := *provisioner.WithoutToken(u)
+	bare.User, bare.Fragment, bare.RawFragment = nil, "", ""
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q", &bare, header))
 	return sum[:]
 }
@@ -68,9 +63,6 @@ func keyOf(u *url.URL, header ...Param) []byte {
 func (d *download) mayBeKept() bool {
 	return d.keeper != nil && !d.namesScript() && !d.partial() && d.request.method() == http.MethodGet
 }
-
-// errNoLongerKept restarts the config, since the question may have used its URL up.
-var errNoLongerKept = &RestartError{errors.New("a staged file has changed, and its URL may be good for only one request")}
 
 // reuse returns the kept file if that is still the server's, and otherwise no file.
 func (d *download) reuse(ctx context.Context) (*payload.File, error) {
@@ -81,7 +73,7 @@ func (d *download) reuse(ctx context.Context) (*payload.File, error) {
 		if d.digest != nil {
 			return bytes.Equal(k.SHA256, d.digest)
 		}
-		return k.Strong && bytes.Equal(k.Request, keyOf(d.url, d.request.Header...)) && (mayAskTwice(d.url) || !d.askOnce)
+		return k.Strong && bytes.Equal(k.Request, keyOf(d.url, d.request.Header...))
 	})
 	if f == nil {
 		return nil, err
@@ -94,9 +86,6 @@ func (d *download) reuse(ctx context.Context) (*payload.File, error) {
 		origin = nil // the download says what is wrong
 	}
 	if origin == nil {
-		if err == nil && d.digest == nil && !mayAskTwice(d.url) {
-			err = errNoLongerKept
-		}
 		return nil, errors.Join(err, f.Close())
 	}
 	f.URL, d.origins, d.signedSum = origin.URL, []*assembly.Origin{origin}, k.Signed

@@ -62,7 +62,6 @@ type restarts struct {
 	since    time.Time
 	backoff  *retry.Backoff
 	noCopies bool
-	askOnce  bool
 	changed  map[string][]byte // the URLs that were seen to, and their latest digest
 }
 
@@ -123,17 +122,14 @@ func mayAskTwice(u *url.URL) bool { return provisioner.IsNodeURL(u) || !holdsTok
 func holdsToken(u *url.URL) bool {
 	looksDrawn := func(path string) bool { return text.HideURL(path) != path }
 	for name, values := range u.Query() {
-		if namesToken(name) || looksDrawn("/"+name+"/"+url.PathEscape(values[0])) {
+		named := slices.ContainsFunc([]string{"token", "sig", "nonce", "ticket", "once", "otp"}, func(word string) bool {
+			return strings.Contains(strings.ToLower(name), word)
+		})
+		if named || looksDrawn("/"+name+"/"+url.PathEscape(values[0])) {
 			return true
 		}
 	}
 	return looksDrawn(u.Path)
-}
-
-func namesToken(name string) bool {
-	return slices.ContainsFunc([]string{"token", "sig", "nonce", "ticket", "once", "otp"}, func(word string) bool {
-		return strings.Contains(strings.ToLower(name), word)
-	})
 }
 
 // CheckSnapshot returns a *RestartError if a file has changed since it was

@@ -1,7 +1,10 @@
 package handoff
 
 import (
+	"compress/gzip"
+	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"testing"
 
@@ -16,6 +19,10 @@ func TestToolsAreKnownByTheirFiles(t *testing.T) {
 		}
 		return all
 	}
+	var packed strings.Builder
+	w := gzip.NewWriter(&packed)
+	_, err := io.WriteString(w, archive("etc/initrd-release", "usr/libexec/nm-initrd-generator"))
+	fixture.Check(t, errors.Join(err, w.Close()))
 	for name, c := range map[string]struct {
 		initrd                          string
 		klibc, networkd, networkManager Answer
@@ -23,6 +30,7 @@ func TestToolsAreKnownByTheirFiles(t *testing.T) {
 		"initramfs-tools": {archive("kernel/x86/microcode/a", "conf/initramfs.conf", "usr/bin/sh"), Yes, No, No},
 		"NetworkManager":  {archive("etc/initrd-release", "usr/bin/sh", "usr/libexec/nm-initrd-generator", "scripts/own"), No, No, Yes},
 		"networkd":        {archive("early_cpio", "etc/systemd/system/multi-user.target.wants/systemd-networkd.service"), No, Yes, No},
+		"compressed":      {packed.String(), No, No, Yes},
 		"a bare init":     {archive("init"), No, No, No},
 		"bzip2":           {"BZh91AY&SY", Unknown, Unknown, Unknown},
 		"a large file":    {fixture.Archive(t, fixture.Files{"a": strings.Repeat("x", 33<<20)}), Unknown, No, No},

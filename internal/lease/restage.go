@@ -2,14 +2,25 @@ package lease
 
 import (
 	"context"
+	"fmt"
+	"time"
 
 	"github.com/ibboot/ibboot/internal/lease/dhcp"
 	"github.com/ibboot/ibboot/internal/linux/netif"
+	"github.com/ibboot/ibboot/internal/report"
 )
 
-// onlyAsking returns s for an interface that a running system has configured. The
-// lease then only names the boot file, and is neither applied nor renewed.
+// onlyAsking returns s for an interface that a running system has configured. An
+// offer then names the boot file. A lease might take the place of the system's own,
+// as where boot loaders have their own pool.
 func (s system) onlyAsking() system {
+	acquire := s.acquire
+	s.acquire = func(ctx context.Context, cfg dhcp.Config) (*dhcp.Lease, error) {
+		cfg.OfferOnly = true
+		return acquire(ctx, cfg)
+	}
+	s.take = acquire
+	s.release = func(dhcp.Config, *dhcp.Lease) error { return nil }
 	s.apply = func(string, netif.Settings, netif.Options) (netif.Undo, error) { return nil, nil }
 	s.waitForRenewal = func(ctx context.Context, _ dhcp.Config, _ *dhcp.Lease) error {
 		<-ctx.Done()
@@ -19,4 +30,25 @@ func (s system) onlyAsking() system {
 		return nil, s.waitForRenewal(ctx, cfg, l)
 	}
 	return s
+}
+
+// TakeOffer turns a running system's offer into a lease, unless the system has that
+// address already. The next system may be given it as a static one.
+func (h *Held) TakeOffer(ctx context.Context) error {
+	const timeout = 15 * time.Second
+	offer, request := h.Lease(), h.request
+	if offer.Duration == 0 || h.system.mayHold(offer.Addr.Addr()) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	request.Prefer, request.AnyOffer = offer.Leased(), true
+	taken, err := h.system.take(ctx, request)
+	if err == nil && taken.Addr != offer.Addr {
+		err = fmt.Errorf("the server now gives %v", taken.Addr)
+	}
+	if err != nil {
+		return report.NewFault(report.NoDHCP, fmt.Sprintf("taking the lease that was offered: %v", err), "try again")
+	}
+	return nil
 }

@@ -27,7 +27,7 @@ type link interface {
 
 // A system is the DHCP client and the kernel.
 type system struct {
-	acquire        func(context.Context, dhcp.Config) (*dhcp.Lease, error)
+	acquire, take  func(context.Context, dhcp.Config) (*dhcp.Lease, error)
 	askProxy, keep func(context.Context, dhcp.Config, *dhcp.Lease) (*dhcp.Lease, error)
 	firstOffer     func(context.Context, dhcp.Config) (netip.Addr, error)
 	waitForRenewal func(context.Context, dhcp.Config, *dhcp.Lease) error

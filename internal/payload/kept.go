@@ -4,6 +4,8 @@ import (
 	"errors"
 	"os"
 
+	"github.com/ibboot/ibboot/internal/report"
+	"github.com/ibboot/ibboot/internal/retry"
 	"golang.org/x/sys/unix"
 )
 
@@ -64,7 +66,7 @@ func (d *Draft) allocate(size int64) error {
 		return err
 	}
 	if err := unix.Fallocate(int(d.writer.Fd()), 0, 0, size); err != nil && !errors.Is(err, unix.EOPNOTSUPP) {
-		return &os.PathError{Op: "making room in", Path: d.writer.Name(), Err: err}
+		return retry.Permanent(report.Advise(&os.PathError{Op: "making room in", Path: d.writer.Name(), Err: err}, report.TooLarge, "make room there, or name another folder"))
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package restage
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"strconv"
 
@@ -29,7 +30,29 @@ func GiveWay() error {
 			}
 		}
 	}
+	if err := lowerSession(); err != nil {
+		return err
+	}
 	return os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0)
+}
+
+// lowerSession is for kernels that first share the processor out among sessions. It
+// needs a session of its own, which on a terminal would cost the operator Ctrl-C.
+func lowerSession() error {
+	if terminal, err := os.Open("/dev/tty"); err == nil {
+		return terminal.Close()
+	}
+	if _, err := unix.Setsid(); err != nil && !errors.Is(err, unix.EPERM) {
+		return err
+	}
+	if session, err := unix.Getsid(0); err != nil || session != os.Getpid() {
+		return err
+	}
+	// Without CAP_SYS_ADMIN, the kernel allows only ten such changes a second.
+	if err := os.WriteFile("/proc/self/autogroup", []byte("19"), 0); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, unix.EAGAIN) {
+		return err
+	}
+	return nil
 }
 
 func makeIdle(thread string) error {

@@ -14,6 +14,7 @@ import (
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/report"
+	"github.com/ibboot/ibboot/internal/retry"
 	"github.com/ibboot/ibboot/internal/text"
 )
 
@@ -33,7 +34,22 @@ type list struct {
 
 type listed struct {
 	Name string `json:"name"`
+	identity
 	fetch.Kept
+}
+
+// An identity tells a file from any other, and from itself after a write.
+type identity struct {
+	Inode   uint64 `json:"inode"`
+	Written int64  `json:"written"`
+}
+
+func identify(file *os.File) (identity, error) {
+	var stat unix.Stat_t
+	if err := unix.Fstat(int(file.Fd()), &stat); err != nil || int(stat.Uid) != os.Geteuid() {
+		return identity{}, err
+	}
+	return identity{stat.Ino, stat.Mtim.Nano()}, nil
 }
 
 // A Stage is the files that wait for the next boot. It is a fetch.Keeper. Only one
@@ -43,15 +59,16 @@ type Stage struct {
 	list list
 
 	// These are set by Begin.
-	target folder
-	room   int64 // for new files
-	refuse func(error)
-	fresh  []*fresh
+	target       folder
+	room         int64 // for new files
+	halfOfMemory bool  // is what sets that
+	refuse       func(error)
+	fresh        []*fresh
 }
 
 // A fresh file has been downloaded or confirmed since Begin.
 type fresh struct {
-	fetch.Kept
+	listed
 	file   *os.File
 	wanted bool
 }
@@ -95,6 +112,9 @@ func readList(path string) (l list, _ error) {
 // Folder returns where the files are, or "" if nothing is staged.
 func (s *Stage) Folder() string { return s.list.Folder }
 
+// OnDisk reports whether the files are in a folder that the operator has named.
+func (s *Stage) OnDisk() bool { return s.list.Folder != "" && s.list.Folder != s.path(memoryName) }
+
 // Size returns the size of all staged files.
 func (s *Stage) Size() (size int64) {
 	for _, f := range s.list.Files {
@@ -121,8 +141,9 @@ func (s *Stage) Begin(dir string, refuse func(error)) (err error) {
 		return err
 	}
 	free, inMemory, err := s.target.space()
-	if s.refuse, s.room = refuse, free; inMemory {
-		s.room = payload.Available() / 2
+	s.refuse, s.room = refuse, free
+	if half := payload.Available() / 2; inMemory && half < free {
+		s.room, s.halfOfMemory = half, true
 	}
 	return err
 }
@@ -137,33 +158,40 @@ func (s *Stage) folderIn(dir string) (string, error) {
 	return filepath.Abs(filepath.Join(dir, diskName))
 }
 
-// Find implements fetch.Keeper. A file that has gone, or been cut, is not found.
+// Find implements fetch.Keeper. A file that has gone, or has changed, is not found.
 func (s *Stage) Find(matches func(fetch.Kept) bool) (fetch.Kept, *payload.File, error) {
 	for _, f := range slices.Backward(s.fresh) {
 		if matches(f.Kept) {
-			return openKept(f.Kept, fmt.Sprint("/proc/self/fd/", f.file.Fd()))
+			return f.open(fmt.Sprint("/proc/self/fd/", f.file.Fd()), false)
 		}
 	}
 	at := slices.IndexFunc(s.list.Files, func(f listed) bool { return matches(f.Kept) })
 	if at < 0 || s.target.File != nil && s.target.Name() != s.list.Folder {
 		return fetch.Kept{}, nil, nil
 	}
-	return openKept(s.list.Files[at].Kept, filepath.Join(s.list.Folder, s.list.Files[at].Name))
+	return s.list.Files[at].open(filepath.Join(s.list.Folder, s.list.Files[at].Name), s.OnDisk())
 }
 
-func openKept(k fetch.Kept, path string) (fetch.Kept, *payload.File, error) {
+// open reads a file on a disk through, since a disk can change it with no write.
+func (l listed) open(path string, onDisk bool) (fetch.Kept, *payload.File, error) {
 	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if errors.Is(err, fs.ErrNotExist) {
-		return k, nil, nil
+		return l.Kept, nil, nil
 	} else if err != nil {
-		return k, nil, err
+		return l.Kept, nil, err
 	}
-	var stat unix.Stat_t
-	if err := unix.Fstat(int(file.Fd()), &stat); err != nil || stat.Size != k.Size || stat.Ino != k.Inode || int(stat.Uid) != os.Geteuid() {
-		return k, nil, errors.Join(err, file.Close())
+	if now, err := identify(file); err != nil || now != l.identity {
+		return l.Kept, nil, errors.Join(err, file.Close())
 	}
 	f, err := payload.Open(file)
-	return k, f, err
+	sum := l.SHA256
+	if err == nil && onDisk {
+		sum, err = f.SHA256()
+	}
+	if err != nil || f.Size() != l.Size || !slices.Equal(sum, l.SHA256) {
+		return l.Kept, nil, errors.Join(err, f.Close())
+	}
+	return l.Kept, f, nil
 }
 
 // NewDraft implements fetch.Keeper.
@@ -179,7 +207,7 @@ func (s *Stage) NewDraft() (*payload.Draft, error) {
 // checkRoom leaves the free space out of its message, so that nodes say the same.
 func (s *Stage) checkRoom(size int64) error {
 	for _, f := range s.fresh {
-		if !slices.ContainsFunc(s.list.Files, func(old listed) bool { return old.Inode == f.Inode }) {
+		if !slices.ContainsFunc(s.list.Files, func(old listed) bool { return old.identity == f.identity }) {
 			size += f.Size
 		}
 	}
@@ -189,12 +217,12 @@ func (s *Stage) checkRoom(size int64) error {
 	const alone = "ibboot reboot also works with nothing staged"
 	fault := report.NewFault(report.TooLarge, fmt.Sprintf("staging needs at least %s, which %s does not have free", text.Size(size), s.target.Name()),
 		"make room there, or name another folder with -dir", alone)
-	if _, inMemory, err := s.target.space(); err != nil || inMemory {
+	if s.halfOfMemory {
 		fault = report.NewFault(report.TooLarge, fmt.Sprintf("staging needs at least %s, which is over half of the available memory", text.Size(size)),
 			"name a folder on a disk with -dir", alone)
 	}
 	s.refuse(fault)
-	return fault
+	return retry.Permanent(fault)
 }
 
 // Keep implements fetch.Keeper. It does nothing before Begin.
@@ -206,11 +234,11 @@ func (s *Stage) Keep(k fetch.Kept, f *payload.File) error {
 	if err != nil {
 		return err
 	}
-	var stat unix.Stat_t
-	if err = unix.Fstat(int(file.Fd()), &stat); err != nil {
+	err = file.Sync() // or a write that fails would go unseen
+	id, idErr := identify(file)
+	if err = errors.Join(err, idErr); err != nil {
 		return errors.Join(err, file.Close())
 	}
-	k.Inode = stat.Ino
 	s.fresh = slices.DeleteFunc(s.fresh, func(old *fresh) bool {
 		replaced := slices.Equal(old.Request, k.Request)
 		if replaced {
@@ -218,7 +246,7 @@ func (s *Stage) Keep(k fetch.Kept, f *payload.File) error {
 		}
 		return replaced
 	})
-	s.fresh = append(s.fresh, &fresh{k, file, true})
+	s.fresh = append(s.fresh, &fresh{listed{identity: id, Kept: k}, file, true})
 	return err
 }
 
@@ -238,7 +266,7 @@ func (s *Stage) Commit() error {
 			if err != nil {
 				return err
 			}
-			next.Files = append(next.Files, listed{name, f.Kept})
+			next.Files = append(next.Files, listed{name, f.identity, f.Kept})
 		}
 	}
 	content, err := json.Marshal(next)

@@ -17,7 +17,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/mode"
 	"github.com/ibboot/ibboot/internal/payload"
@@ -111,9 +110,6 @@ func (s *site) get(staging bool, name string) (reused bool) {
 	s.change(func() { s.sent = 0 })
 	s.session(staging, func(stage *Stage, d *fetch.Downloader) {
 		f, err := s.open(d, name)
-		if errs.Has[*fetch.RestartError](err) { // the config would now give a new token
-			f, err = s.open(d, strings.Replace(name, "token=", "token=again", 1))
-		}
 		fixture.Check(s, err)
 		got, err := io.ReadAll(f.Reader())
 		if fixture.Check(s, errors.Join(err, f.Close())); string(got) != s.content {
@@ -161,23 +157,18 @@ func TestWhatIsReused(t *testing.T) {
 			setUp: func(s *site) { s.before = redirect("/a") },
 			later: func(s *site) { s.before, s.content = redirect("/b"), changedAt(size/2) },
 		},
-		"no date":          {setUp: func(s *site) { s.date = time.Time{} }, later: func(s *site) { s.content = changedAt(size / 2) }},
-		"a build's date":   {setUp: func(s *site) { s.date = time.Unix(1, 0) }, later: func(s *site) { s.content = changedAt(size / 2) }},
-		"just written":     {setUp: func(s *site) { s.date = time.Now() }, reused: true},
-		"pinned, no date":  {first: "/a" + pin, then: "/b" + pin, setUp: func(s *site) { s.date = time.Time{} }, reused: true},
-		"another pin":      {first: "/a" + pin, then: "/a#sha256=" + fixture.Hash(changedAt(9)), later: func(s *site) { s.content = changedAt(9) }},
-		"a new token":      {first: "/image?token=1", then: "/image?token=2", reused: true},
-		"Grendel's tokens": {first: grendel("a1"), then: grendel("b2"), reused: true},
-		"a token that is good once": {first: "/image?token=1", then: "/image?token=2", later: func(s *site) {
-			used := map[string]bool{}
-			s.content, s.date = changedAt(size/2), tuesday
-			s.before = func(w http.ResponseWriter, r *http.Request) bool {
-				was := used[r.URL.RawQuery]
-				if used[r.URL.RawQuery] = true; was {
-					w.WriteHeader(http.StatusForbidden)
-				}
-				return was
-			}
+		"no date":                    {setUp: func(s *site) { s.date = time.Time{} }, later: func(s *site) { s.content = changedAt(size / 2) }},
+		"a build's date":             {setUp: func(s *site) { s.date = time.Unix(1, 0) }, later: func(s *site) { s.content = changedAt(size / 2) }},
+		"just written":               {setUp: func(s *site) { s.date = time.Now() }, reused: true},
+		"pinned, no date":            {first: "/a" + pin, then: "/b" + pin, setUp: func(s *site) { s.date = time.Time{} }, reused: true},
+		"another pin":                {first: "/a" + pin, then: "/a#sha256=" + fixture.Hash(changedAt(9)), later: func(s *site) { s.content = changedAt(9) }},
+		"a twin by a token":          {first: "/image?token=1", then: "/image?token=2", later: func(s *site) { s.content = changedAt(size / 2) }},
+		"Grendel's tokens":           {first: grendel("a1"), then: grendel("b2"), reused: true},
+		"a write to the staged file": {later: func(s *site) { fixture.Check(s, os.WriteFile(s.staged()[0], []byte(changedAt(9)), 0)) }},
+		"a disk that has changed it": {first: "/a" + pin, then: "/a" + pin, later: func(s *site) {
+			info, err := os.Stat(s.staged()[0])
+			fixture.Check(s, err)
+			fixture.Check(s, errors.Join(os.WriteFile(s.staged()[0], []byte(changedAt(9)), 0), os.Chtimes(s.staged()[0], time.Time{}, info.ModTime())))
 		}},
 		"the staged file is cut":  {later: func(s *site) { fixture.Check(s, os.Truncate(s.staged()[0], 100)) }},
 		"the staged file is gone": {later: func(s *site) { fixture.Check(s, os.RemoveAll(filepath.Join(s.dir, diskName))) }},

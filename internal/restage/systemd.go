@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -69,7 +70,7 @@ func (s Systemd) run(ctx context.Context, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, systemctlTimeout, fmt.Errorf("no answer in %v", systemctlTimeout))
 	defer cancel()
 	// Slurm gives its reboot program no PATH.
-	output, err := run(ctx, s.Root+"/bin/systemctl", args...)
+	output, err := run(ctx, filepath.Join(s.Root, "/bin/systemctl"), args...)
 	return output, report.Advise(err, report.NeedsFirmware, "look in the journal, and for locks in systemd-inhibit --list")
 }
 

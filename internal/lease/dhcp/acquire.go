@@ -100,6 +100,9 @@ func (t *transaction) acquire() (*Lease, error) {
 
 	t.OtherArch = 0 // a server answers this one
 	offer, asked := best.address, time.Now()
+	if t.OfferOnly {
+		result.verdict = granted
+	}
 	if result.verdict != granted { // BOOTP, rapid commit and a router's prefix need no request
 		t.giveUp = asked.Add(requestFor)
 		_, err = t.ask(request, offer, func(a answer) bool {

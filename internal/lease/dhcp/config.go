@@ -61,6 +61,9 @@ type Config struct {
 	// AnyOffer takes the first address offered, for a caller that knows what
 	// to boot. Otherwise an offer with no boot file waits for a better one.
 	AnyOffer bool
+	// OfferOnly returns the best offer without asking for it, so that the server's
+	// leases stay as they are.
+	OfferOnly bool
 	// Prefer is an address to ask for: the one leased, when asking again. A
 	// router's prefix does not take the place of such a lease.
 	Prefer netip.Addr

@@ -65,7 +65,9 @@ func (version6) encode(t *transaction, s step, l *Lease) ([]byte, netip.AddrPort
 	kind, addr := dhcpv6.MessageTypeSolicit, t.Prefer
 	switch s {
 	case discover:
-		options = append(options, option6(dhcpv6.OptionRapidCommit))
+		if !t.OfferOnly {
+			options = append(options, option6(dhcpv6.OptionRapidCommit))
+		}
 	case request:
 		kind, options = dhcpv6.MessageTypeRequest, append(options, option6(dhcpv6.OptionServerID, l.option6(dhcpv6.OptionServerID)))
 	case renew:

@@ -29,9 +29,12 @@ func Unavailable() error {
 	return nil
 }
 
+// Loaded reports whether a kernel is loaded.
+func Loaded() bool { return sysfs.Root.Text(loadedAttribute) == "1" }
+
 // Unload drops the kernel that is loaded, if any. A plain reboot might start it.
 func Unload() error {
-	if sysfs.Root.Text(loadedAttribute) != "1" {
+	if !Loaded() {
 		return nil
 	}
 	err := unix.KexecFileLoad(-1, -1, "", unix.KEXEC_FILE_UNLOAD)

@@ -27,9 +27,9 @@ func replace(t *testing.T, root string, days int, files fixture.Files) {
 // A stager is a node in service, and its head.
 type stager struct {
 	*netns.System
-	t    *testing.T
-	root string
-	web  *netns.Server
+	t         *testing.T
+	root      string
+	web, dhcp *netns.Server
 }
 
 func newStager(t *testing.T, files fixture.Files) stager {
@@ -39,7 +39,7 @@ func newStager(t *testing.T, files fixture.Files) stager {
 	replace(t, s.root, 0, stock)
 	replace(t, s.root, 0, files)
 	s.web = head.Nginx(s.root)
-	head.Dnsmasq(pool, bootFile)
+	s.dhcp = head.Dnsmasq(pool, bootFile)
 	return s
 }
 
@@ -78,8 +78,12 @@ func TestStageKeepsTheRootImageAndLeavesTheNetworkAlone(t *testing.T) {
 	if want := int64(len(image) + len(stock["kernel"]) + len(stock["initrd"])); r.Image.SHA256 != fixture.Hash(image) || r.Size != want || r.Warnings == nil {
 		t.Errorf("got %+v", r)
 	}
+	s.dhcp.Await("DHCPOFFER")
 	if after := state(s.Namespace); after != before {
 		t.Errorf("the network has changed from\n%s\nto\n%s", before, after)
+	}
+	if log := s.dhcp.Log(); !strings.Contains(log, "DHCPOFFER") || strings.Contains(log, "DHCPREQUEST") || strings.Contains(log, "DHCPRELEASE") {
+		t.Errorf("the server's leases may have changed:\n%s", log)
 	}
 	contains(t, s.Run("sh", "-c", "stat -c %a /run/ibboot /run/ibboot/stage /run/ibboot/stage/* | sort -u | xargs"), "600 700")
 
@@ -123,12 +127,21 @@ func TestNoScriptCatchesALackOfRoom(t *testing.T) {
 	s.refused(onEth0, "too-large: staging needs at least 4096.00 GiB, which is over half of the available memory", "-dir")
 	dir := t.TempDir()
 	s.refused([]string{"-port", eth0, "-dir", dir}, "too-large: ")
+	s.Run("sh", "-ec", "mkdir /run/small; mount -t tmpfs -o size=1m tmpfs /run/small")
+	s.refused([]string{"-port", eth0, "-dir", "/run/small"}, "too-large: ", "/run/small/ibboot-stage does not have free")
 
 	check(t, os.Truncate(filepath.Join(s.root, "large"), 3<<20))
 	check(t, os.Chtimes(filepath.Join(s.root, "large"), time.Time{}, longAgo))
 	if r := s.staged("-port", eth0, "-dir", dir); r.Folder != dir+"/ibboot-stage" || r.Image.Size != 3<<20 {
 		t.Errorf("got %+v", r)
 	}
+}
+
+// A boot would wait a quarter of an hour for this server.
+func TestNoScriptCatchesAServerThatIsAway(t *testing.T) {
+	t.Parallel()
+	s := newStager(t, fixture.Files{"boot.ipxe": "#!ipxe\nkernel kernel\ninitrd " + headURL + ":81/initrd || initrd initrd\nboot\n"})
+	s.refused(onEth0, "fetch-failed: ", "connection refused")
 }
 
 func TestStageConfiguresNoInterface(t *testing.T) {
