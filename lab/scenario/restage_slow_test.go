@@ -45,6 +45,17 @@ func piped(command string) string {
 	return `{ ` + command + `; echo status $?; } 2>&1 | cat; echo loaded $(cat /sys/kernel/kexec_loaded)`
 }
 
+// rebootBy runs ibboot reboot, and checks that each pattern is among its progress.
+func rebootBy(t *testing.T, node *vm.Guest, patterns ...string) {
+	t.Helper()
+	node.Type("ibboot reboot\n")
+	for _, pattern := range append(patterns, `rebooting into Linux`) {
+		if line := node.Wait(pattern + `| next: `).Text; strings.Contains(line, " next: ") {
+			t.Fatalf("it failed before %q", pattern)
+		}
+	}
+}
+
 func TestRestage(t *testing.T) {
 	t.Parallel()
 	disk := fixture.TempFile(t, "")
@@ -105,11 +116,7 @@ func TestRestage(t *testing.T) {
 	}
 
 	replace("three")
-	node.Type("ibboot reboot\n")
-	node.Wait(`/vmlinuz: staged, and unchanged`)
-	node.Wait(`/live: staged, and unchanged`)
-	node.Wait(`/node.squashfs: .* MiB in `)
-	node.Wait(`rebooting into Linux`)
+	rebootBy(t, node, `/vmlinuz: staged, and unchanged`, `/live: staged, and unchanged`, `/node.squashfs: .* MiB in `)
 	run = comesUp(t, node, "three")
 	// With a reset, the guest would have ended.
 	superblock, err := fixture.Exec("", "dumpe2fs", "-h", disk)
@@ -129,14 +136,23 @@ func TestRestage(t *testing.T) {
 func TestRestageKeepsItsKeysUnderLockdown(t *testing.T) {
 	t.Parallel()
 	site := fixture.NewSite(t)
-	// A boot leaves the root image to the initrd, so this site has never signed it.
 	files := runningFiles(t, vm.RunningNode{Name: "one"}, "lockdown=integrity")
+	// With no shim, a kernel trusts only the firmware's keys.
+	const key = "/usr/share/ovmf/PkKek-1-snakeoil"
+	dir, untrusted := t.TempDir(), files["vmlinuz"]
+	runIn(t, dir, "sh", "-ec", `openssl pkey -in $0.key -passin pass:snakeoil -out db.key
+		cp $1 debian; sbattach --remove debian; sbsign --key db.key --cert $0.pem --output resigned debian`, key, vm.Debian(t).Image)
+	files["vmlinuz"] = fixture.ReadFile(t, dir+"/resigned")
+	// A boot leaves the root image to the initrd, so this site has never signed it.
 	small := maps.Clone(files)
 	delete(small, vm.NodeImage)
 	maps.Copy(files, site.Sign(small))
 	f := vm.New(t)
 	head := f.Head(vm.Servers{Machine: vm.Machine{Memory: 1024}, DNSMasq: reservedByMAC + vm.BootScript, Publish: files})
-	node := debianNode(f, vm.Machine{Memory: 1536, Image: []string{"-key", site.Key}})
+	node := debianNode(f, vm.Machine{Memory: 1536, Image: []string{"-key", site.Key}, Kernel: vm.Debian(t).Image, QEMU: []string{
+		"-drive", "if=pflash,format=raw,readonly=on,file=/usr/share/OVMF/OVMF_CODE_4M.fd",
+		"-drive", "if=pflash,format=raw,snapshot=on,file=/usr/share/OVMF/OVMF_VARS_4M.snakeoil.fd",
+	}})
 	run := comesUp(t, node, "one")
 	refused := func(commands []string, why ...string) {
 		t.Helper()
@@ -150,8 +166,8 @@ func TestRestageKeepsItsKeysUnderLockdown(t *testing.T) {
 	head.Publish(vm.Files{"vmlinuz.minisig": files[vm.Live+".minisig"]})
 	refused(both, "bad-signature: ", "vmlinuz: it does not match its signature")
 
-	head.Publish(site.Sign(vm.Files{"vmlinuz": vm.Target(t)}))
-	refused(both, "kexec-refused: ", "lockdown", "not signed")
+	head.Publish(site.Sign(vm.Files{"vmlinuz": untrusted}))
+	refused(both, "kexec-refused: ", "lockdown", "not signed with a key that it trusts")
 	head.Publish(site.Sign(vm.Files{"vmlinuz": files["vmlinuz"]}))
 
 	head.Publish(vm.Files{"other.pub": fixture.ReadFile(t, fixture.NewSite(t).Key)})
@@ -159,8 +175,7 @@ func TestRestageKeepsItsKeysUnderLockdown(t *testing.T) {
 	refused([]string{"reboot", "reboot -key /tmp/other.pub"}, "bad-signature: this node was booted by an image with keys")
 	run(`mv /tmp/boot.json /run/ibboot`)
 
-	node.Type("ibboot reboot\n")
-	node.Wait(`/live: staged, and unchanged, signed by key`)
+	rebootBy(t, node, `/live: staged, and unchanged, signed by key`)
 	run = comesUp(t, node, "one")
 	head.Run("rm /srv/boot.ipxe.minisig")
 	refused([]string{"reboot"}, "bad-signature: ", "there is no signature")
@@ -235,16 +250,19 @@ PartitionName=all Nodes=n1 Default=YES
 
 func TestSlurmRebootsANodeIntoItsNextImage(t *testing.T) {
 	t.Parallel()
-	const munge = "mkdir -p /run/munge /var/log/munge /var/lib/munge; munged --force --key-file /lab/munge.key"
-	slurm := vm.Files{"slurm.squashfs": vm.SlurmRoot(t), "slurm.conf": slurmConf, "munge.key": fixture.Noise(64), "reboot": "#!/bin/sh\nibboot reboot || systemctl reboot\n"}
+	const munge = "mkdir -p /run/munge /var/log/munge /var/lib/munge /tmp/spool; cp /lab/hosts /etc; munged --force --key-file /lab/munge.key"
+	slurm := vm.Files{
+		"slurm.squashfs": vm.SlurmRoot(t), "slurm.conf": slurmConf, "cgroup.conf": "CgroupPlugin=cgroup/v1\n", "munge.key": fixture.Noise(64),
+		"hosts": "192.0.2.1 head\n192.0.2.17 n1\n", "reboot": "#!/bin/sh\n/usr/bin/ibboot reboot || /bin/systemctl reboot\n",
+	}
 	image := func(name string) vm.RunningNode {
 		return vm.RunningNode{Name: name, Files: slurm, Start: `mkdir /slurm; mount /lab/slurm.squashfs /slurm
-			mount -t overlay -o lowerdir=/usr:/slurm/usr overlay /usr; ldconfig
+			mount -t overlay -o lowerdir=/usr:/slurm/usr overlay /usr
 			echo n1 >/proc/sys/kernel/hostname; echo ` + name + ` >/tmp/image
-			systemd-run -q -E SLURM_CONF=/lab/slurm.conf sh -c '` + munge + `; exec slurmd -D >/dev/console 2>&1'`}
+			systemd-run -q -E SLURM_CONF=/lab/slurm.conf sh -c '` + munge + `; exec slurmd -D -N n1 >/dev/console 2>&1'`}
 	}
 	f := vm.New(t)
-	onHead := vm.Files{"/lab/passwd": "root:x:0:0::/:/bin/sh\n"}
+	onHead := vm.Files{}
 	for name, content := range slurm {
 		onHead["/lab/"+name] = content
 	}
@@ -253,10 +271,12 @@ func TestSlurmRebootsANodeIntoItsNextImage(t *testing.T) {
 		DNSMasq: reservedByMAC + vm.BootScript, Publish: runningFiles(t, image("one"), ""),
 	})
 	node := debianNode(f, vm.Machine{Memory: 2048})
-	head.Run(`set -e; mkdir -p /slurm/lower /slurm/upper /slurm/work /slurm/root; cd /slurm; mount -t tmpfs tmpfs upper; mkdir upper/files upper/work
+	head.Run(`set -e; mkdir -p /slurm/lower /slurm/upper /slurm/root; cd /slurm; mount -t tmpfs tmpfs upper; mkdir upper/files upper/work
 		mount -t squashfs -o loop /lab/slurm.squashfs lower; mount -t overlay -o lowerdir=lower,upperdir=upper/files,workdir=upper/work overlay root
-		cd root; mkdir -p lab tmp/state etc; mount -o bind /lab lab; mount -o bind /dev dev; mount -t proc proc proc; cp /etc/passwd /etc/group etc`)
-	inSlurm := func(command string) string { return `SLURM_CONF=/lab/slurm.conf chroot /slurm/root sh -c '` + command + `'` }
+		cd root; mkdir -p lab tmp/state etc; mount -o bind /lab lab; mount -o bind /dev dev; mount -t proc proc proc; cp /etc/passwd /etc/group etc; echo hosts: files >etc/nsswitch.conf`)
+	inSlurm := func(command string) string {
+		return `PATH=$PATH:/usr/sbin SLURM_CONF=/lab/slurm.conf chroot /slurm/root sh -c '` + command + `'`
+	}
 	head.Run(inSlurm(munge))
 	head.Spawn(inSlurm("slurmctld -D"))
 	comesUp(t, node, "one")
@@ -266,9 +286,9 @@ func TestSlurmRebootsANodeIntoItsNextImage(t *testing.T) {
 	head.Publish(vm.Files{"new": image("two").Image(t)})
 	head.Run("mv /srv/new /srv/" + vm.NodeImage)
 	head.Run(inSlurm(`sbatch -o /dev/console --wrap "until curl -sf ` + vm.HeadURL + `/finish; do sleep 1; done; echo the job has finished on \$(cat /tmp/image)"`))
-	state("allocated.*")
+	state("allocated")
 	head.Run(inSlurm("scontrol reboot ASAP nextstate=RESUME n1"))
-	state(".*@.*\\|drain.*") // the reboot is pending
+	state("draining@") // the reboot is pending
 	head.Publish(vm.Files{"finish": ""})
 	node.Wait(`the job has finished on one`)
 	comesUp(t, node, "two")
