@@ -108,9 +108,14 @@ func (h *diskHost) variable(name, guid string) ([]byte, error) {
 func (h *diskHost) runBootCode(ctx context.Context) error {
 	build, err := sniff.ReadBootCode(h.start.Disk.Content)
 	if err != nil {
-		return fmt.Errorf("%s: %w", h.start.Disk.Name, err)
+		return err
 	}
-	return h.runGRUB(ctx, build, &url.URL{Scheme: env.DiskScheme, Host: h.start.Disk.Name})
+	core := &url.URL{Scheme: env.DiskScheme, Host: h.start.Disk.Name}
+	err = h.runGRUB(ctx, build, core)
+	if located, ok := errors.AsType[*env.Error](err); ok && located.File == core.String() { // the caller names the disk
+		return located.Err
+	}
+	return err
 }
 
 func (h *diskHost) runGRUB(ctx context.Context, build sniff.GRUBBuild, binary *url.URL) error {

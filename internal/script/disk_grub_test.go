@@ -164,7 +164,7 @@ func TestWhatGRUBLeavesToTheFirmware(t *testing.T) {
 		"no config":            {func(m *machine) { delete(m.boot.files, "grub/grub.cfg") }, "firmware: disk://sda2/grub/grub.cfg: not found"},
 		"a cut core image": {func(m *machine) {
 			m.start.Volume, m.start.Disk.Content = nil, bytes.NewReader(sample.BootDisk(upstream, "", "")[:1024])
-		}, "firmware: sda: GRUB's core image is damaged"},
+		}, "firmware: GRUB's core image is damaged"},
 		"an unknown GRUB": {func(m *machine) { m.useBIOS("", "(,gpt2)/grub", "") }, "firmware: nothing in it tells its vendor"},
 		"another program": {func(m *machine) {
 			m.esp.files["EFI/debian/shimx64.efi"] = string(sample.EFI(sample.AMD64, ".text", ""))
@@ -173,6 +173,14 @@ func TestWhatGRUBLeavesToTheFirmware(t *testing.T) {
 		"two fallbacks":     {both(removable, func(m *machine) { m.esp.files["EFI/rocky/boot.csv"] = wide("shimx64.efi,Rocky,,") }), "firmware: has 2 systems"},
 		"a cut fallback":    {both(removable, func(m *machine) { m.esp.files["EFI/debian/BOOTX64.CSV"] = wide("shimx") }), "firmware: has 0 systems"},
 	})
+}
+
+func TestAHealthyDiskGivesNoWarning(t *testing.T) {
+	for _, m := range []*machine{debian(), rocky(), systemdBoot()} {
+		if m.run(t); m.warned {
+			t.Error(&m.log)
+		}
+	}
 }
 
 func TestTheChoiceNamesTheEntry(t *testing.T) {
@@ -208,7 +216,7 @@ func blsEntry(id, content string) func(*machine) {
 	return func(m *machine) { m.boot.files["loader/entries/"+id+".conf"] = content }
 }
 
-// RHEL 9's GRUB has given the results for its dialect. Those for RHEL 8 are from its source.
+// The rules for RHEL 9 were compared with its GRUB. Those for RHEL 8 are from its source.
 func TestBLS(t *testing.T) {
 	const (
 		newest = "sda2/new sda2/initrd | BOOT_IMAGE=(hd0,gpt2)/new root=fallback ro skew=1"

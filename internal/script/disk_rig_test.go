@@ -66,13 +66,14 @@ type machine struct {
 
 	choice script.Choice
 	log    strings.Builder
+	warned bool
 }
 
 func newMachine() *machine {
 	m := &machine{variables: map[string]string{}}
 	m.Unattended, m.Node.Arch = true, "amd64"
 	m.Disks = func(context.Context) ([]*env.Disk, error) { return m.disks, nil }
-	m.Status = report.NewLog(func(e report.Event) { fmt.Fprintln(&m.log, e) }).Status("")
+	m.Status = report.NewLog(func(e report.Event) { fmt.Fprintln(&m.log, e.Text); m.warned = m.warned || e.Warning != nil }).Status("")
 	m.Variable = func(name, _ string) ([]byte, error) {
 		if value, ok := m.variables[name]; ok {
 			return []byte(value), nil

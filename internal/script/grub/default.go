@@ -118,6 +118,7 @@ func (m *machine) defaultEntry() (index int, mistake *env.Error) {
 	switch written, taken := m.menu.asWritten(name), text.Brief(m.menu.entries[index].Text); {
 	case written >= 0 && written != index:
 		m.warnf(format, text.Brief(value.Text), "is not how this GRUB names the entry "+text.Brief(m.menu.entries[written].Text), m.at.file, m.at.line, taken)
+	case m.home != nil && value.Text == "": // nothing has been saved yet
 	case found.index < 0, written < 0 && len(m.menu.entries) > 1 && m.isSet("default"):
 		m.warnf(format, text.Brief(value.Text), "is no entry", m.at.file, m.at.line, taken)
 	}
