@@ -15,6 +15,7 @@ import (
 	"github.com/ibboot/ibboot/internal/rootimage"
 	"github.com/ibboot/ibboot/internal/script"
 	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/internal/text"
 )
 
 // This file is one boot, from top to bottom. Loader.Load (loader.go) looks for
@@ -30,7 +31,8 @@ import (
 //	files    Downloader.Get   internal/fetch/boot.go: fetches what that asks for
 //	kexec    finish           here, and entry.go: the hand-over, and the load
 //
-// The receivers are in ports.go, and their cfg in settings.go.
+// The receivers are in ports.go, and their cfg in settings.go. If the config asks
+// for a local disk, Loader.LoadDisk (disk.go) goes on from there.
 
 // prepare takes a port to a lease.
 func (p machinePort) prepare(ctx context.Context) (leasedPort, error) {
@@ -114,6 +116,7 @@ func (b boot) run(ctx context.Context) (outcome, error) {
 	b.downloads = fetch.NewDownloader(fetching)
 	defer func() { b.status.Warn(b.downloads.Close()) }()
 	options, terminal := b.cfg.script, &watchedTerminal{Terminal: b.cfg.Terminal}
+	options.Disks = b.cfg.disks.forServer()
 	if options.Terminal != nil {
 		options.Terminal = terminal
 	}
@@ -128,6 +131,10 @@ func (b boot) run(ctx context.Context) (outcome, error) {
 			return err
 		},
 	})
+	if script.NothingToBoot(err) && b.downloads.LastTimeout() == nil && b.cfg.disks.hasSystem(ctx, b.cfg.mode.InService) {
+		b.status.Printf("going on to the disk, since the server has no boot file for this node: %s", text.OneLine(err))
+		return outcome{Result: &Result{Action: LocalBoot, Initrds: []File{}, askedOn: b.status}, tentative: true}, nil
+	}
 	if err != nil {
 		return b.actionFor(err, terminal.used.Load())
 	}
@@ -137,25 +144,25 @@ func (b boot) run(ctx context.Context) (outcome, error) {
 // finish takes the entry that the config ends in through each step, and loads it.
 // An entry that is too large with its root image is taken again without.
 func (b boot) finish(ctx context.Context, entry payload.Entry) (*Result, error) {
-	result, err := b.takeSteps(ctx, entry)
+	result, err := b.takeSteps(ctx, entry, b.steps())
 	if tooLarge, ok := errors.AsType[tooLargeWithRoot](err); ok {
 		b.leaveRootImage(tooLarge.error)
 		b.rootImage = false
-		return b.takeSteps(ctx, entry)
+		return b.takeSteps(ctx, entry, b.steps())
 	}
 	return result, err
 }
 
 type tooLargeWithRoot struct{ error }
 
-func (b boot) takeSteps(ctx context.Context, entry payload.Entry) (*Result, error) {
+func (b boot) takeSteps(ctx context.Context, entry payload.Entry, steps []step) (*Result, error) {
 	b.status.Enter(report.Kexec)
 	defer b.status.Enter(report.Script) // for a config that catches a failure
-	for _, step := range b.steps() {
+	for _, step := range steps {
 		next, err := step(ctx, entry)
 		// The files that a step adds are closed here. The config closes its own.
 		defer func(from payload.Entry) { b.status.Warn(next.CloseExcept(from)) }(entry)
-		if err != nil && !env.Aborted(err) { // a file that is being replaced can look broken
+		if err != nil && !env.Aborted(err) && b.downloads != nil { // a file that is being replaced can look broken
 			_, changed := b.checkSnapshot(ctx, entry)
 			err = cmp.Or(changed, err)
 		}
@@ -184,6 +191,9 @@ func (b boot) actionFor(err error, byKey bool) (outcome, error) {
 	} else if !errors.Is(err, env.ErrLocalBoot) {
 		return outcome{inconclusive: serverAway || errors.Is(err, env.ErrYield)}, err
 	}
+	if action == LocalBoot && lastTimeout != nil && !b.cfg.mode.InService { // only on-fail may then choose the disk
+		serverAway = true
+	}
 	if serverAway { // a slow head node must not turn the whole room off
 		b.status.Printf("the script chose %s only because a server is away; asking again instead", action)
 		return outcome{inconclusive: true}, lastTimeout
@@ -201,5 +211,9 @@ func (b boot) actionFor(err error, byKey bool) (outcome, error) {
 		b.status.Printf("the script asks for %s", action)
 	}
 	plainExit := action == LocalBoot && !errors.Is(err, env.ErrLocalDisk) // not sanboot or LOCALBOOT
-	return outcome{Result: &Result{Action: action, Initrds: []File{}, held: held}, tentative: plainExit || action == Reboot}, nil
+	result := &Result{Action: action, Initrds: []File{}, held: held, askedOn: b.status}
+	if chainload, ok := errors.AsType[*env.Chainload](err); ok {
+		result.start = &chainload.Start
+	}
+	return outcome{Result: result, tentative: plainExit || action == Reboot}, nil
 }

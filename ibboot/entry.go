@@ -43,11 +43,15 @@ func appendArgs(args string) step {
 
 // load loads the kernel, or in a dry run checks that it could.
 func (p leasedMachinePort) load(ctx context.Context, entry payload.Entry) error {
-	if p.cfg.mode.CheckOnly {
-		return p.cfg.kexec.Check(entry, p.status)
+	return p.cfg.load(ctx, entry, p.status)
+}
+
+func (s *settings) load(ctx context.Context, entry payload.Entry, status *report.Status) error {
+	if s.mode.CheckOnly {
+		return s.kexec.Check(entry, status)
 	}
-	p.status.Printf("loading the kernel")
-	return p.cfg.kexec.Load(ctx, entry, p.status)
+	status.Printf("loading the kernel")
+	return s.kexec.Load(ctx, entry, status)
 }
 
 func describeEntry(entry payload.Entry, withDigests bool) (_ *Result, err error) {

@@ -3,7 +3,6 @@ package ibboot
 import (
 	"context"
 	"slices"
-	"sync"
 
 	"github.com/ibboot/ibboot/internal/handoff"
 	"github.com/ibboot/ibboot/internal/payload"
@@ -16,11 +15,11 @@ func (p leasedMachinePort) handOver(ctx context.Context, entry payload.Entry) (p
 		return entry, err
 	}
 	system := newSystem(ctx, entry)
-	system.whyNoLease = sync.OnceValue(func() string {
+	system.whyNoLease = func() string {
 		why, err := p.WhyNoLease(ctx)
 		p.status.Warn(err)
 		return why
-	})
+	}
 	entry, changes, err := applyHandoff(ctx, entry, p.cfg, link, system)
 	for _, change := range changes {
 		p.status.Printf("hand-over: %s", change)

@@ -22,6 +22,8 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/ibboot/ibboot/internal/report"
+	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/smc"
 )
 
@@ -56,6 +58,7 @@ type Config struct {
 	Handoff       string        // "auto" (or empty), "static" or "off"
 	RootImage     string        // "auto" (or empty), "on" or "off"
 	Kexec         string        // "auto" (or empty), "file" or "direct"
+	Disk          string        // "auto" (or empty), "firmware", or a disk's name
 	Syslog        string        // HOST:PORT, or "dhcp" for the lease's log server
 
 	// RebootDelay is how long Load goes on asking the server, while the config asks
@@ -72,8 +75,8 @@ type Config struct {
 
 	// NoReport keeps a lasting fault out of the adapter's node description, where
 	// ibboot nodes looks for it. Otherwise that text may be written from Load on,
-	// even after Load has failed, and is put back by Close or by a Load whose action
-	// is not LocalBoot. A dry run writes nothing.
+	// even after Load has failed, and is put back by Close, by a Load whose action
+	// is not LocalBoot, or by a LoadDisk that loads a kernel. A dry run writes nothing.
 	NoReport bool
 
 	// DryRun stops short of loading the kernel, and is safe on a machine in
@@ -84,7 +87,8 @@ type Config struct {
 	Retry bool
 	// LoadModules loads the adapters' drivers, with the module parameters that
 	// are among KernelArgs. With them come those for UEFI's variables, for a quicker
-	// kexec and, if there is a Terminal, for a USB keyboard.
+	// kexec and, if there is a Terminal, for a USB keyboard. Those for disks are loaded
+	// only once a disk is wanted.
 	LoadModules bool
 	KernelArgs  []string
 	// Ipconfig is the path of the ibboot command, if there is one to hand. The
@@ -117,7 +121,7 @@ type Action string
 // The actions.
 const (
 	Boot      Action = "boot"       // start the kernel, with [Loader.Jump]
-	LocalBoot Action = "local-boot" // go on to the next boot device
+	LocalBoot Action = "local-boot" // go on to the disk, with [Loader.LoadDisk]
 	Reboot    Action = "reboot"
 	PowerOff  Action = "poweroff"
 	Shell     Action = "shell" // only where there is no Terminal
@@ -132,10 +136,14 @@ type Result struct {
 
 	// Unified is the whole file, if the kernel came in a unified kernel image.
 	Unified File `json:"unified,omitzero"`
+	// Only the result of LoadDisk has a Disk.
+	Disk *Disk `json:"disk,omitempty"`
 	// Only a plan has a Verdict.
 	Verdict
 
-	held bool // a reboot that waits for Config.RebootDelay
+	held    bool           // a reboot that waits for Config.RebootDelay
+	askedOn *report.Status // of the port whose config asked for the action
+	start   *env.Start     // the program on a disk that it named
 }
 
 // A File is a kernel, or one part of its initrd.

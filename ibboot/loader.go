@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ibboot/ibboot/internal/image"
+	"github.com/ibboot/ibboot/internal/linux/disk"
 	"github.com/ibboot/ibboot/internal/linux/kexec"
 	"github.com/ibboot/ibboot/internal/port"
 	"github.com/ibboot/ibboot/internal/report"
@@ -29,10 +30,12 @@ const (
 // which ports have refused SMPs, so keep one Loader for all attempts. Its
 // methods must not be called at the same time.
 type Loader struct {
-	cfg    *settings
-	finder *port.Finder
-	winner *candidate // whose kernel is loaded
-	hold   rebootHold
+	cfg      *settings
+	finder   *port.Finder
+	winner   *candidate     // whose port stays set up for the loaded kernel
+	loadedBy *report.Status // nil unless a kernel is loaded
+	request  diskRequest
+	hold     rebootHold
 
 	conveniences sync.Once
 }
@@ -58,6 +61,13 @@ func newLoader(cfg Config, builtIn image.Config) (_ *Loader, err error) {
 	if err != nil {
 		return nil, asFault(report.AsBadOption(err))
 	}
+	if !s.mode.Restage {
+		option, err := disk.ParseOption(cfg.Disk)
+		if err != nil {
+			return nil, asFault(report.AsBadOption(err))
+		}
+		s.disks = newLocalDisks(disk.New(s.modules, s.log.Status("")), option)
+	}
 	return &Loader{cfg: s, finder: port.NewFinder(port.Config{
 		Names: cfg.Ports, PKey: cfg.PKey, Connected: cfg.Connected, MTU: cfg.MTU, CreateGroup: cfg.CreateGroup,
 		SoftRoCE: cfg.SoftRoCE, SMC: cfg.SMC, Modules: s.modules, Mode: s.mode,
@@ -78,7 +88,8 @@ func (l *Loader) Load(ctx context.Context) (*Result, error) {
 			return nil, asFault(err)
 		}
 	}
-	if err := l.release(); err != nil {
+	l.request = diskRequest{}
+	if err := errors.Join(l.release(), l.cfg.disks.forget()); err != nil {
 		return nil, asFault(err)
 	}
 	l.loadVariables(ctx)
@@ -128,6 +139,13 @@ func (l *Loader) tryPorts(ctx context.Context) (*Result, []*report.Fault, error)
 	}
 	if l.winner = winner; result.Action != Boot || l.cfg.mode.CheckOnly {
 		l.finder.Status.Warn(l.release())
+	} else {
+		l.loadedBy = winner.status()
+	}
+	for _, c := range f.candidates {
+		if result.Action == LocalBoot && c.status() == result.askedOn {
+			l.request = diskRequest{c.bootPort, result.start}
+		}
 	}
 	return result, f.faults(), nil
 }
@@ -166,22 +184,24 @@ func (l *Loader) explain(ctx context.Context, faults []*report.Fault, absence *r
 	return errors.Join(errs...)
 }
 
-// Jump starts the kernel that Load has loaded. It returns only if that fails,
-// with a [*Fault].
+// Jump starts the kernel that Load or LoadDisk has loaded. It returns only if that
+// fails, with a [*Fault].
 func (l *Loader) Jump() error {
-	if l.winner == nil {
+	if l.loadedBy == nil {
 		return &Fault{Code: report.KexecRefused, Cause: "no kernel is loaded", Next: []string{"call Jump only after a Load whose action is Boot"}}
 	}
-	return (*Fault)(l.winner.status().Explain(kexec.Jump()))
+	return (*Fault)(l.loadedBy.Explain(kexec.Jump()))
 }
 
 // Close undoes the Loader's set-up, but for the modules that it loaded. There
 // is no need to call it before Jump.
-func (l *Loader) Close() error { return errors.Join(l.release(), l.finder.Close()) }
+func (l *Loader) Close() error {
+	return errors.Join(l.release(), l.cfg.disks.forget(), l.finder.Close())
+}
 
 func (l *Loader) release() error {
 	winner := l.winner
-	if l.winner = nil; winner == nil {
+	if l.winner, l.loadedBy = nil, nil; winner == nil {
 		return nil
 	}
 	return winner.leased.Close(true)

@@ -32,6 +32,7 @@ type settings struct {
 	rootImage bool
 	kexec     kexec.Loader
 	modules   *kmod.Loader // nil unless LoadModules is set
+	disks     *localDisks  // nil in a plan, and for a Restager
 	log       *report.Log
 	backlog   *syslog.Log
 	build     loaderBuild

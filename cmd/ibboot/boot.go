@@ -48,7 +48,12 @@ func runBoot(ctx context.Context, c *call) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, b.loader.Close()) }()
-	if result, err = b.load(ctx); err != nil || c.opts.DryRun {
+	if result, err = b.load(ctx); err == nil && result.Action == ibboot.LocalBoot {
+		if result, err = b.loadDisk(ctx); err == nil && c.opts.DryRun {
+			result.Action = ibboot.LocalBoot // a dry run's action is what the server asks for
+		}
+	}
+	if err != nil || c.opts.DryRun {
 		return err
 	}
 	return b.act(result.Action)
@@ -94,6 +99,12 @@ func (b *booter) load(ctx context.Context) (*ibboot.Result, error) {
 		b.console.printf("giving up: %v", context.Cause(ctx))
 	}
 	return result, err
+}
+
+// loadDisk is not bound by the timeout, which may have run out already.
+func (b *booter) loadDisk(ctx context.Context) (*ibboot.Result, error) {
+	defer func() { b.console.failure(b.terminal.restore()) }()
+	return b.loader.LoadDisk(ctx)
 }
 
 // act starts the kernel, reboots or powers off. It returns only if that fails,

@@ -132,20 +132,36 @@ func (l *initLoop) attempt(ctx context.Context) error {
 	return l.booter.act(result.Action)
 }
 
-// localBoot goes on to the next boot device, if there is a way to. Linux cannot
-// return to the firmware, and a plain reboot would only come back here.
+// localBoot leaves the network for the disk, or else asks the server again later.
 func (l *initLoop) localBoot(ctx context.Context) error {
-	if efi.Present() {
-		l.console.failure(l.nextUEFIEntry())
-	}
-	if os.Getenv(supervised) == "" {
-		return errNextDevice
+	if err := l.startDisk(ctx); err != nil {
+		return err
 	}
 	return l.pause(ctx, "there is no next boot device to go on to; asking the server again", l.afterLocalBoot)
 }
 
-func (l *initLoop) nextUEFIEntry() error {
-	entry, err := efi.BootNext("")
+// startDisk starts a disk's kernel, or has the firmware do so. Linux cannot return
+// to the firmware, and a plain reboot would only come back here. It returns nil if
+// there is no way on.
+func (l *initLoop) startDisk(ctx context.Context) error {
+	result, err := l.booter.loadDisk(ctx)
+	switch {
+	case err != nil:
+		return err
+	case result.Action == ibboot.Boot:
+		l.console.failure(l.booter.act(ibboot.Boot))
+	}
+	if result.Disk.BootEntry != "" {
+		l.console.failure(l.nextUEFIEntry(result.Disk.BootEntry))
+	}
+	if os.Getenv(supervised) == "" {
+		return errNextDevice
+	}
+	return nil
+}
+
+func (l *initLoop) nextUEFIEntry(name string) error {
+	entry, err := efi.BootNext(name)
 	if err != nil {
 		return err
 	}
@@ -170,6 +186,14 @@ func (l *initLoop) onFail(ctx context.Context) error {
 		l.afterFailure.Reset()
 	case options.PowerOff:
 		l.console.failure(l.leave(powerOff))
+	case options.LocalBoot:
+		if l.booter == nil { // the option that is wrong may be the one that names the disk
+			break
+		}
+		l.console.printf("on-fail: going on to the disk")
+		if err := l.startDisk(ctx); err != nil {
+			return err
+		}
 	case options.Reboot:
 		// The random pause keeps nodes that failed together from rebooting together.
 		if err := l.pause(ctx, "on-fail: reboot", l.afterFailure); err != nil {

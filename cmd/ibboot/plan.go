@@ -110,7 +110,16 @@ func (c *call) printResult(r *ibboot.Result) error {
 		row("", fmt.Sprintf("%s, sha256 %s", text.Size(f.Size), f.SHA256))
 	}
 	row("action", string(r.Action))
-	if r.Action == ibboot.Boot {
+	if d := r.Disk; d != nil {
+		for _, known := range [][2]string{
+			{"disk", d.Device}, {"uefi", d.BootEntry}, {"loader", d.Loader}, {"config", d.Config}, {"entry", d.Title}, {"firmware", d.Firmware},
+		} {
+			if known[1] != "" {
+				row(known[0], known[1])
+			}
+		}
+	}
+	if r.Action == ibboot.Boot || r.Kernel.Size > 0 {
 		if r.Unified.Size > 0 {
 			file("unified", r.Unified)
 		}

@@ -15,7 +15,7 @@ func (h *Held) BootFile() (string, error) {
 	}
 	file, _ := h.Lease().Boot()
 	if file = cmp.Or(h.cfg.BootFile, file); file == "" {
-		return "", noBootFile(h.request, h.Lease())
+		return "", env.NoBootFile(noBootFile(h.request, h.Lease()))
 	}
 	return file, nil
 }

@@ -33,4 +33,5 @@ var nextSteps = map[string]string{
 	KexecRefused:  "read the kernel's reason on one node's console or in syslog; under Secure Boot, check who signed the kernel",
 	AskedToReboot: "the server tells these nodes to reboot: register these MACs, and give them an image; if they are registered, " + planOne + "shows what fails first",
 	LocalBoot:     "the server tells these nodes to boot from a disk: register these MACs, or set them to boot from the network",
+	DiskRefused:   "only the firmware can start these nodes' disks, and one node's console says why: put the disk first in their boot order, or see docs/disks.md",
 }

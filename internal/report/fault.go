@@ -37,12 +37,13 @@ const (
 	NeedsFirmware = "needs-firmware"
 	AskedToReboot = "asked-to-reboot"
 	LocalBoot     = "local-boot"
+	DiskRefused   = "disk-refused"
 )
 
 // Codes lists the fault codes in the order in which a boot can meet them.
 var Codes = []string{
 	BadOption, RunningSystem, Busy, Stopped, SystemError, NoAdapter, NoLink, NoSM, PKeyMissing, NoGroup, GroupMismatch, NoCarrier, NoDHCP, NoBootFile,
-	FetchFailed, BadScript, NotAKernel, BadInitrd, TooLarge, BadSignature, KexecRefused, NeedsFirmware, AskedToReboot, LocalBoot,
+	FetchFailed, BadScript, NotAKernel, BadInitrd, TooLarge, BadSignature, KexecRefused, NeedsFirmware, AskedToReboot, LocalBoot, DiskRefused,
 }
 
 // A Fault is why a boot is waiting or has failed. It converts to ibboot.Fault.

@@ -17,10 +17,11 @@ import (
 
 // What to do when a boot fails.
 const (
-	Retry    = "retry"
-	Shell    = "shell"
-	Reboot   = "reboot"
-	PowerOff = "poweroff"
+	Retry     = "retry"
+	Shell     = "shell"
+	Reboot    = "reboot"
+	PowerOff  = "poweroff"
+	LocalBoot = "local-boot"
 )
 
 // Options are the values of all options. The zero Options are the defaults.

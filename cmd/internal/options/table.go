@@ -6,6 +6,7 @@ import (
 	"github.com/ibboot/ibboot/internal/fetch/swarm"
 	"github.com/ibboot/ibboot/internal/lease/dhcp"
 	"github.com/ibboot/ibboot/internal/linux/cmdline"
+	"github.com/ibboot/ibboot/internal/linux/disk"
 	"github.com/ibboot/ibboot/internal/script/grub"
 	"github.com/ibboot/ibboot/smc"
 )
@@ -86,12 +87,18 @@ var table = []option{
 		set: func(o *Options, v string) (err error) { o.RootImage, err = oneOf(v, "auto", "on", "off"); return err }},
 	{name: "kexec", help: "`PATH` by which the kernel is loaded: auto (default), file or direct",
 		set: func(o *Options, v string) (err error) { o.Kexec, err = oneOf(v, "auto", "file", "direct"); return err }},
+	{name: "disk", help: "`DISK` that local-boot starts: auto (default), firmware, or a name, a PCI address, UUID=, PARTUUID= or LABEL=",
+		set: func(o *Options, v string) error {
+			_, err := disk.ParseOption(v)
+			o.Disk = v
+			return err
+		}},
 
 	{name: "timeout", help: "give up after this `TIME`, as 90 or 5m (default: never)",
 		set: func(o *Options, v string) (err error) { o.Timeout, err = timeout(v); return err }},
-	{name: "on-fail", help: "`ACTION` of PID 1 or -init after a failure: retry (default), shell, reboot or poweroff",
+	{name: "on-fail", help: "`ACTION` of PID 1 or -init after a failure: retry (default), shell, reboot, poweroff or local-boot",
 		set: func(o *Options, v string) (err error) {
-			o.OnFail, err = oneOf(v, Retry, Shell, Reboot, PowerOff)
+			o.OnFail, err = oneOf(v, Retry, Shell, Reboot, PowerOff, LocalBoot)
 			return err
 		}},
 	{name: "reboot-delay", help: "`TIME` to go on asking the server while its script only asks for a reboot; 0 obeys at once (default 10m)",

@@ -17,7 +17,6 @@ import (
 
 	"github.com/ibboot/ibboot/internal/linux/kmod"
 	"github.com/ibboot/ibboot/internal/linux/sysfs"
-	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/retry"
 )
 
@@ -33,7 +32,7 @@ const (
 // the same time.
 type Machine struct {
 	modules *kmod.Loader
-	log     report.Logger
+	log     kmod.Logger
 	sys     sysfs.Dir
 	// open and namespaces ask a device.
 	open       func(name string) (_ *io.SectionReader, sectorSize int64, _ error)
@@ -44,7 +43,7 @@ type Machine struct {
 
 // New returns a Machine that loads drivers with modules, unless that is nil. It
 // touches nothing yet.
-func New(modules *kmod.Loader, log report.Logger) *Machine {
+func New(modules *kmod.Loader, log kmod.Logger) *Machine {
 	m := &Machine{modules: modules, log: log, sys: sysfs.Root, namespaces: countNamespaces}
 	m.open = m.openDevice
 	return m

@@ -9,6 +9,27 @@ import (
 	"github.com/ibboot/ibboot/internal/text"
 )
 
+// An Option is the disk option. Its zero value is auto.
+type Option struct {
+	Firmware bool  // starts every disk
+	Named    *Name // is the only disk to start
+}
+
+// ParseOption takes any letter case, but for a label's own.
+func ParseOption(s string) (Option, error) {
+	switch strings.ToLower(s) {
+	case "", "auto":
+		return Option{}, nil
+	case "firmware":
+		return Option{Firmware: true}, nil
+	}
+	if name, ok := parseName(s); ok {
+		return Option{Named: &name}, nil
+	}
+	return Option{}, fmt.Errorf("%q is not auto, firmware, a whole disk such as nvme0n1 or sda, a PCI address, "+
+		"or the UUID=, PARTUUID= or LABEL= of a volume", s)
+}
+
 // A Name is how an operator names a disk: as the kernel does, by its controller's
 // PCI address, or by the UUID=, PARTUUID= or LABEL= of a volume on it.
 type Name struct{ key, value string }
@@ -18,21 +39,20 @@ var (
 	volumeName = regexp.MustCompile(`(?i)^(UUID|PARTUUID|LABEL)=(.+)$`)
 )
 
-// ParseName takes a name in any letter case, but for a label's own.
-func ParseName(s string) (Name, error) {
+func parseName(s string) (Name, bool) {
 	lower := strings.ToLower(s)
 	if match := kernelName.FindStringSubmatch(lower); match != nil {
-		return Name{"", match[1]}, nil
+		return Name{"", match[1]}, true
 	}
 	if match := volumeName.FindStringSubmatch(s); match != nil {
-		return Name{strings.ToUpper(match[1]) + "=", text.Unquote(match[2])}, nil
+		return Name{strings.ToUpper(match[1]) + "=", text.Unquote(match[2])}, true
 	}
 	for _, address := range []string{lower, "0000:" + lower} {
 		if pciAddress.MatchString(address) {
-			return Name{"", address}, nil
+			return Name{"", address}, true
 		}
 	}
-	return Name{}, fmt.Errorf("%q is not a whole disk such as nvme0n1 or sda, a PCI address, or UUID=, PARTUUID= or LABEL= of a volume", s)
+	return Name{}, false
 }
 
 func (n Name) String() string { return n.key + n.value }

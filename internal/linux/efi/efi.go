@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -25,18 +26,11 @@ const (
 	persistent = 0x7
 )
 
-// ErrLastEntry means that no disk follows the current entry.
-var ErrLastEntry = errors.New("no later entry in the UEFI boot order is for a disk")
-
 // Present reports whether the machine was started by UEFI.
 func Present() bool { return sysfs.Root.Has("firmware/efi") }
 
-// BootNext makes the next reboot, and only that one, start a disk that follows the
-// current entry in BootOrder: the one of that name, or for "" the first. It returns
-// that entry's name and description. The kernel must have efivarfs.
-//
-// It passes over network entries. When BootNext fails, the firmware starts again
-// from the top of the order, and so would never reach a disk behind them.
+// BootNext makes the next reboot, and only that one, start the later entry of that
+// name. It returns the entry's name and description. The kernel must have efivarfs.
 func BootNext(name string) (entry string, err error) {
 	if err := unix.Mount("efivarfs", variablesDir, "efivarfs", 0, ""); err != nil && !errors.Is(err, unix.EBUSY) {
 		return "", fmt.Errorf("mounting efivarfs: %w", err)
@@ -49,15 +43,11 @@ func (v variables) bootNext(name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	next, found := order.Next()
-	for _, e := range order.Later {
-		if e.Name() == name {
-			next, found = e, true
-		}
+	at := slices.IndexFunc(order.Later, func(e Entry) bool { return e.Name() == name })
+	if at < 0 {
+		return "", fmt.Errorf("%s is no later entry for a disk in the UEFI boot order", name)
 	}
-	if !found {
-		return "", ErrLastEntry
-	}
+	next := order.Later[at]
 	value := binary.LittleEndian.AppendUint32(nil, persistent)
 	if err := os.WriteFile(v.file("BootNext"), binary.LittleEndian.AppendUint16(value, next.Number), 0o644); err != nil {
 		return "", fmt.Errorf("setting the next boot entry: %w", err)

@@ -25,6 +25,16 @@ func firmware(t *testing.T, values map[string]string) variables {
 	return v
 }
 
+// goOn sets BootNext to the order's next entry.
+func goOn(v variables) (string, error) {
+	order, err := v.order()
+	if err != nil {
+		return "", err
+	}
+	next, _ := order.Next()
+	return v.bootNext(next.Name())
+}
+
 func TestBootNext(t *testing.T) {
 	for name, c := range map[string]struct{ current, order, want, next string }{
 		"the following entry":   {"\x01\x00", "\x02\x00\x01\x00\xab\x01", "Boot01AB (Disk)", "\xab\x01"},
@@ -34,9 +44,9 @@ func TestBootNext(t *testing.T) {
 		"past ibboot again":     {"\x01\x00", "\x01\x00\x12\x00\x02\x00", "Boot0002 (Disk)", "\x02\x00"},
 		"a plain disk first":    {"\x01\x00", "\x01\x00\x13\x00\x14\x00\x02\x00\xab\x01", "Boot0002 (Disk)", "\x02\x00"},
 		"a vendor's path last":  {"\x01\x00", "\x01\x00\x13\x00\x14\x00\x10\x00", "Boot0014 (RAID)", "\x14\x00"},
-		"only the shell":        {"\x01\x00", "\x01\x00\x13\x00", ErrLastEntry.Error(), ""},
-		"only the network":      {"\x10\x00", "\x02\x00\x10\x00\x11\x00", ErrLastEntry.Error(), ""},
-		"the last entry":        {"\x01\x00", "\x02\x00\x01\x00\x04\x00", ErrLastEntry.Error(), ""},
+		"only the shell":        {"\x01\x00", "\x01\x00\x13\x00", "no later entry", ""},
+		"only the network":      {"\x10\x00", "\x02\x00\x10\x00\x11\x00", "no later entry", ""},
+		"the last entry":        {"\x01\x00", "\x02\x00\x01\x00\x04\x00", "no later entry", ""},
 		"a bad BootCurrent":     {"\x01", "\x01\x00\x02\x00", "BootCurrent has 1 bytes", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -47,7 +57,7 @@ func TestBootNext(t *testing.T) {
 				"Boot0012": option(1, "Another name", pci+partition+file),
 				"Boot0013": option(1, "UEFI: Built-in EFI Shell", zeroNode(4, 3, 16)), "Boot0014": option(1, "RAID", vendor),
 			})
-			got, err := v.bootNext("")
+			got, err := goOn(v)
 			if err != nil {
 				got = err.Error()
 			}
@@ -67,7 +77,7 @@ func FuzzBootNext(f *testing.F) {
 	f.Add("\x02\x00\x01", "\x01\x00\x00\x00\x00\x00\x1b\x00\n\x00x")
 	f.Fuzz(func(t *testing.T, order, option string) {
 		v := firmware(t, map[string]string{"BootCurrent": "\x01\x00", "BootOrder": order, "Boot0001": ibboot, "Boot0002": option})
-		entry, err := v.bootNext("")
+		entry, err := goOn(v)
 		if err == nil && (!strings.HasPrefix(entry, "Boot0002 (") || strings.ContainsAny(entry, "\n\x1b")) {
 			t.Errorf("went on to %q", entry)
 		}

@@ -7,7 +7,9 @@ import (
 	"slices"
 )
 
-// An Order holds the boot entries that are for a disk, or may be.
+// An Order holds the boot entries that are for a disk, or may be. Those for the network
+// are left out: when BootNext fails, the firmware starts again from the top of the
+// order, and so would never reach a disk behind them.
 type Order struct {
 	// Current is the entry that started this machine, if it is such a one.
 	Current *Entry
