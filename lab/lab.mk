@@ -142,3 +142,5 @@ test-menus: lab-headers build/netboot
 test-all test-grub: build/grub-signed-13
 test-grub: lab-headers
 	$(LABTEST) -tags=slow -v ./lab/scenario/menus -run=GRUB -grub=$(MENUS) -seed=$(or $(SEED),$(shell date +%s))
+
+include lab/disks.mk

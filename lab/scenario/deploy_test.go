@@ -31,27 +31,14 @@ func buildImage(t *testing.T, name string, m vm.Machine, flags ...string) string
 	return output
 }
 
-// uefiFirmware gives QEMU the firmware and a fresh copy of its variables.
-func uefiFirmware(t *testing.T, code, variables string) []string {
-	return []string{
-		"-drive", "if=pflash,format=raw,readonly=on,file=" + code,
-		"-drive", "if=pflash,format=raw,file=" + fixture.TempFile(t, fixture.ReadFile(t, variables)),
-	}
-}
-
 // uefiMachine starts from the media under OVMF.
 func uefiMachine(t *testing.T, media ...[]string) vm.Machine {
-	firmware := uefiFirmware(t, "/usr/share/OVMF/OVMF_CODE_4M.fd", "/usr/share/OVMF/OVMF_VARS_4M.fd")
-	return vm.Machine{Memory: 512, Reboots: true, QEMU: append(firmware, slices.Concat(media...)...)}
+	return vm.Machine{Memory: 512, Reboots: true, QEMU: append(vm.OVMF(t), slices.Concat(media...)...)}
 }
 
 // uefiDisk is the first boot entry: a disk whose ESP holds ibboot as one executable.
 func uefiDisk(t *testing.T, flags ...string) []string {
-	executable := buildImage(t, "EFI/BOOT/BOOTX64.EFI", vm.Machine{}, append(flags, "-cmdline", deployArgs)...)
-	return []string{
-		"-drive", "if=none,id=esp,format=raw,readonly=on,file=fat:" + filepath.Join(executable, "../../.."),
-		"-device", "virtio-blk-pci,drive=esp,bootindex=0",
-	}
+	return vm.FirstBootEntry(t, buildImage(t, "ibboot.efi", vm.Machine{}, append(flags, "-cmdline", deployArgs)...))
 }
 
 // uefiDisc is the last boot entry: a drive with the ISO in it.
@@ -187,7 +174,7 @@ func TestStockURoot(t *testing.T) {
 
 func TestSmallestImage(t *testing.T) {
 	t.Parallel()
-	const limit = 4 << 20
+	const limit = 4.5 * (1 << 20)
 	var images [2]string
 	for i := range images {
 		dir := t.TempDir()

@@ -105,7 +105,7 @@ func TestMakeFirmwareOnSecureServer(t *testing.T) {
 			-smp 2,sockets=2 -object memory-backend-ram,id=m0,size=256M -object memory-backend-ram,id=m1,size=256M
 			-numa node,memdev=m0,cpus=0 -numa node,memdev=m1,cpus=1 -device virtio-blk-pci,drive=esp,bootindex=0`),
 		[]string{"-drive", "if=none,id=esp,format=raw,readonly=on,file=fat:" + filepath.Join(dir, "esp")},
-		uefiFirmware(t, "/usr/share/OVMF/OVMF_CODE_4M.snakeoil.fd", "/usr/share/OVMF/OVMF_VARS_4M.snakeoil.fd"),
+		vm.Flash(t, "/usr/share/OVMF/OVMF_CODE_4M.snakeoil.fd", "/usr/share/OVMF/OVMF_VARS_4M.snakeoil.fd"),
 	)})
 	node.Prompt(`Press k`)
 	node.ttyS1.wait("Press k")

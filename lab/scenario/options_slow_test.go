@@ -25,7 +25,7 @@ func TestLoadOptionsAddToTheBuiltInLine(t *testing.T) {
 			command := []string{"build/mkibboot", "-drivers", "none", "-cmdline", others + " console=" + c.console, "-o", executable}
 			if c.arch == "arm64" {
 				command = append(command, "-ibboot", "build/arm64/ibboot", "-stub", "build/arm64/stub/usr/lib/systemd/boot/efi/linuxaa64.efi.stub")
-				m.Arch, m.QEMU = c.arch, uefiFirmware(t, "/usr/share/AAVMF/AAVMF_CODE.fd", "/usr/share/AAVMF/AAVMF_VARS.fd")
+				m.Arch, m.QEMU = c.arch, vm.Flash(t, "/usr/share/AAVMF/AAVMF_CODE.fd", "/usr/share/AAVMF/AAVMF_VARS.fd")
 			}
 			runIn(t, fixture.Root(t, ""), command...)
 			m.Ports, m.QEMU = vm.NoAdapter, append(m.QEMU, "-kernel", executable, "-append", c.given)

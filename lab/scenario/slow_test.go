@@ -52,7 +52,7 @@ func TestARM64(t *testing.T) {
 		head.For(t).Publish(vm.Files{"kernel-arm64": string(sample.Zboot("gzip", packed.Bytes()))})
 		iso := mkibboot("ibboot.iso", "-cmdline", args, "-stub", "build/arm64/stub/usr/lib/systemd/boot/efi/linuxaa64.efi.stub")
 		node := node
-		node.QEMU = append(uefiFirmware(t, "/usr/share/AAVMF/AAVMF_CODE.fd", "/usr/share/AAVMF/AAVMF_VARS.fd"), uefiDisc(iso)...)
+		node.QEMU = append(vm.Flash(t, "/usr/share/AAVMF/AAVMF_CODE.fd", "/usr/share/AAVMF/AAVMF_VARS.fd"), uefiDisc(iso)...)
 		f.For(t).Start(node).Boots(args)
 	})
 }
@@ -71,7 +71,7 @@ func TestSecureBoot(t *testing.T) {
 	head := f.Head(vm.Servers{Machine: slowHead})
 	node.QEMU = slices.Concat(
 		[]string{"-machine", "q35,smm=on", "-global", "driver=cfi.pflash01,property=secure,value=on"},
-		uefiFirmware(t, "/usr/share/OVMF/OVMF_CODE_4M.snakeoil.fd", "/usr/share/OVMF/OVMF_VARS_4M.snakeoil.fd"),
+		vm.Flash(t, "/usr/share/OVMF/OVMF_CODE_4M.snakeoil.fd", "/usr/share/OVMF/OVMF_VARS_4M.snakeoil.fd"),
 		[]string{"-drive", "if=none,id=stick,format=raw,file=" + filepath.Join(dir, "stick.iso")},
 		[]string{"-device", "qemu-xhci", "-device", "usb-storage,drive=stick,bootindex=0"},
 	)

@@ -27,7 +27,7 @@ func TestUnifiedKernelImageUnderSecureBoot(t *testing.T) {
 	loader := sign(buildImage(t, "EFI/BOOT/BOOTX64.EFI", node, "-cmdline", vm.FastBoot))
 	node.QEMU = slices.Concat(
 		[]string{"-machine", "q35,smm=on", "-global", "driver=cfi.pflash01,property=secure,value=on"},
-		uefiFirmware(t, "/usr/share/OVMF/OVMF_CODE_4M.snakeoil.fd", "/usr/share/OVMF/OVMF_VARS_4M.snakeoil.fd"),
+		vm.Flash(t, "/usr/share/OVMF/OVMF_CODE_4M.snakeoil.fd", "/usr/share/OVMF/OVMF_VARS_4M.snakeoil.fd"),
 		[]string{"-drive", "if=none,id=esp,format=raw,readonly=on,file=fat:" + filepath.Join(loader, "../../..")},
 		[]string{"-device", "virtio-blk-pci,drive=esp,bootindex=0"},
 	)

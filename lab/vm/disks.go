@@ -131,3 +131,18 @@ func installedDisks(t T) string {
 	fixture.Check(t, err)
 	return dir
 }
+
+// ModuleFiles returns a lib/modules in which modprobe finds the named modules of Debian's kernel.
+func ModuleFiles(t T, names ...string) Files {
+	t.Helper()
+	return Debian(t).moduleFiles(t, names...)
+}
+
+// FirstBootEntry returns QEMU's arguments for a disk that starts a UEFI program.
+func FirstBootEntry(t T, program string) []string {
+	t.Helper()
+	esp := t.TempDir()
+	fixture.Check(t, os.MkdirAll(filepath.Join(esp, "EFI/BOOT"), 0o755))
+	copySparse(t, program, filepath.Join(esp, "EFI/BOOT/BOOTX64.EFI"))
+	return Drive("fat:"+esp+",readonly=on", VirtioDisk, 6, ",bootindex=0")
+}

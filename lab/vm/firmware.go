@@ -25,3 +25,19 @@ var firmware = sync.OnceValues(func() (string, error) {
 		return err
 	})
 })
+
+// OVMF returns QEMU's arguments for UEFI firmware, with a fresh copy of its variables.
+// Guests that are given the same arguments share those.
+func OVMF(t T) []string {
+	t.Helper()
+	return Flash(t, "/usr/share/OVMF/OVMF_CODE_4M.fd", "/usr/share/OVMF/OVMF_VARS_4M.fd")
+}
+
+// Flash is OVMF for other firmware.
+func Flash(t T, code, variables string) []string {
+	t.Helper()
+	return []string{
+		"-drive", "if=pflash,format=raw,readonly=on,file=" + code,
+		"-drive", "if=pflash,format=raw,file=" + fixture.TempFile(t, fixture.ReadFile(t, variables)),
+	}
+}
