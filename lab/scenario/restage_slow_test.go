@@ -167,7 +167,7 @@ func TestRestageKeepsItsKeysUnderLockdown(t *testing.T) {
 	refused(both, "bad-signature: ", "vmlinuz: it does not match its signature")
 
 	head.Publish(site.Sign(vm.Files{"vmlinuz": untrusted}))
-	refused(both, "kexec-refused: ", "lockdown", "not signed with a key that it trusts")
+	refused(both, "kexec-refused: ", "does not know the key that signed the new one")
 	head.Publish(site.Sign(vm.Files{"vmlinuz": files["vmlinuz"]}))
 
 	head.Publish(vm.Files{"other.pub": fixture.ReadFile(t, fixture.NewSite(t).Key)})
