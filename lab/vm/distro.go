@@ -52,7 +52,7 @@ var distroInitrds = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	script := filepath.Join(dir, "lab/setup/distro-initrds")
-	return cachedFrom("initrds", []string{script, module, k.Image}, func(output string) error {
+	return cachedFrom("initrds", []string{script, filepath.Join(dir, "lab/setup/unpack-root"), module, k.Image}, func(output string) error {
 		_, err := fixture.Exec("", script, k.Modules, module, output)
 		return err
 	})

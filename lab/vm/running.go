@@ -70,7 +70,7 @@ func (n RunningNode) Image(t T) string {
 func SlurmRoot(t T) string {
 	t.Helper()
 	script := fixture.Root(t, "lab/setup/slurm-root")
-	path, err := cachedFrom("slurm", []string{script}, func(output string) error {
+	path, err := cachedFrom("slurm", []string{script, fixture.Root(t, "lab/setup/unpack-root")}, func(output string) error {
 		_, err := fixture.Exec("", script, output)
 		return err
 	})
