@@ -6,7 +6,7 @@ FIRMWARE_CONFIG = cmd/packaging/linuxboot.config
 FIRMWARE_CACHE = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ibboot/firmware
 FIRMWARE_LIMIT = 8388608
 FIRMWARE_SOURCE = /usr/src/linux-source-6.1.tar.xz
-FIRMWARE_PACKAGES = linux-source-6.1 bc bison flex gcc libc6-dev libelf-dev libssl-dev xz-utils zstd
+FIRMWARE_PACKAGES = linux-source-6.1 bc bison flex gcc libc6-dev libelf-dev libssl-dev lz4 xz-utils zstd
 
 .PHONY: firmware firmware-packages
 
