@@ -50,7 +50,8 @@ var Squash = &Tool{regexp.MustCompile(`^[./]*(squash|squashfs|erofs)-root\.img$`
 
 // In looks for the tool. Whatever keeps it from reading the initrds leaves the answer open.
 func (t *Tool) In(ctx context.Context, parts []payload.Initrd) Answer {
-	answer, decided, left := No, false, t.limit
+	errDecided := errors.New("decided")
+	answer, left := No, t.limit
 	walker := initrd.Walker{Left: t.limit, Visit: func(m initrd.Member) error {
 		switch left -= m.Size; {
 		case t.present.MatchString(m.Name):
@@ -62,8 +63,7 @@ func (t *Tool) In(ctx context.Context, parts []payload.Initrd) Answer {
 		default:
 			return nil
 		}
-		decided = true
-		return errors.New("the walk has gone far enough")
+		return errDecided
 	}}
 	for _, part := range parts {
 		var err error
@@ -74,7 +74,7 @@ func (t *Tool) In(ctx context.Context, parts []payload.Initrd) Answer {
 		}
 		switch {
 		case err == nil:
-		case decided:
+		case errors.Is(err, errDecided):
 			return answer
 		default:
 			return Unknown

@@ -115,8 +115,12 @@ func (w *Walker) Walk(ctx context.Context, file *io.SectionReader) error {
 		switch {
 		case errs.Has[*UnreadError](err), errors.Is(err, ErrLimit), first && errors.Is(err, ErrNoArchive):
 			return err
+		case errors.Is(err, io.ErrUnexpectedEOF):
+			return fmt.Errorf("the %s data at byte %d: %s", f.Name, start, ErrCutOff.Error())
+		case errors.Is(err, ErrNoArchive): // of a later stream, so the file is an archive all the same
+			return fmt.Errorf("the %s data at byte %d: %s", f.Name, start, err.Error())
 		case err != nil:
-			return fmt.Errorf("the %s data at byte %d: %s", f.Name, start, describe(err))
+			return fmt.Errorf("the %s data at byte %d: %w", f.Name, start, err)
 		}
 		start += size
 	}
@@ -126,13 +130,6 @@ func (w *Walker) Walk(ctx context.Context, file *io.SectionReader) error {
 // The rest may be gigabytes.
 func isBlank(ctx context.Context, file *io.SectionReader) bool {
 	return bytes.Count(newCursor(ctx, io.NewSectionReader(file, 0, bufferSize)).peek(bufferSize), []byte{0}) == bufferSize
-}
-
-func describe(err error) string {
-	if errors.Is(err, io.ErrUnexpectedEOF) {
-		return ErrCutOff.Error()
-	}
-	return err.Error()
 }
 
 // readStream reads one compressed stream, and returns its length. Linux wants
