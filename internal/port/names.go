@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"net"
+	"path"
 	"slices"
 	"strings"
 
@@ -44,6 +45,9 @@ func (m *machine) meanings(name string, present []smc.Port) []Choice {
 		}
 		return found
 	}
+	if strings.ContainsAny(name, "*?[") && !m.isEthernet(name) {
+		return m.matching(name, present)
+	}
 	if guid, err := smc.ParseGUID(name); err == nil && guid != 0 {
 		// A node's GUID is often its first port's as well.
 		if found := where(0, func(p smc.Port) bool { return p.GUID == guid }); found != nil {
@@ -68,6 +72,27 @@ func (m *machine) meanings(name string, present []smc.Port) []Choice {
 	})
 }
 
+// matching returns the ports that have a device, an interface, a PCI address or a MAC
+// which fits a pattern, as a shell's would.
+func (m *machine) matching(pattern string, present []smc.Port) (found []Choice) {
+	fits := func(name string) bool {
+		matched, err := path.Match(strings.ToLower(pattern), strings.ToLower(name))
+		return matched && err == nil && name != ""
+	}
+	for _, p := range present {
+		if slices.ContainsFunc(m.spellings(p), fits) {
+			found = append(found, Choice{Port: p})
+		}
+	}
+	links, err := m.links()
+	for _, link := range links {
+		if err == nil && link.Type == unix.ARPHRD_ETHER && (fits(link.Name) || fits(link.Addr.String())) {
+			found = append(found, m.meanings(link.Name, present)...)
+		}
+	}
+	return found
+}
+
 // ownerOf returns the Ethernet interface that has a MAC, or "". A bond, a bridge or
 // a VLAN shares its port's, so one with an address comes first.
 func (m *machine) ownerOf(name string) string {
@@ -84,11 +109,15 @@ func (m *machine) ownerOf(name string) string {
 }
 
 func (m *machine) isCalled(p smc.Port, name string) bool {
+	return slices.ContainsFunc(m.spellings(p), func(s string) bool { return sameName(s, name) })
+}
+
+func (m *machine) spellings(p smc.Port) []string {
 	spellings := []string{p.Device, p.String(), fmt.Sprint(p.Device, ":", p.Number), p.Interface, p.PCI, strings.TrimPrefix(p.PCI, "0000:")}
 	if p.LinkLayer == smc.InfiniBand {
 		spellings = append(spellings, m.ownInterface(p.GUID))
 	}
-	return slices.ContainsFunc(spellings, func(s string) bool { return sameName(s, name) })
+	return spellings
 }
 
 func sameName(a, b string) bool { return a != "" && strings.EqualFold(a, b) }
