@@ -69,6 +69,7 @@ type Downloader struct {
 	clockOffset time.Duration
 	fetched     int64 // bytes, in all files so far
 	lastTimeout error
+	away        error // the latest timeout of all
 	warnedOfCA  bool
 	snapshot    snapshot
 	restarts    restarts
@@ -184,7 +185,7 @@ func (d *Downloader) withPolicy(ctx context.Context, r *Request, do func() error
 	case ctx.Err() == nil:
 		d.cfg.Status.DropWait(report.Files)
 		if gaveUp || errors.Is(err, ErrTimedOut) {
-			d.lastTimeout = err
+			d.lastTimeout, d.away = err, err
 		}
 	}
 	return err
@@ -193,6 +194,10 @@ func (d *Downloader) withPolicy(ctx context.Context, r *Request, do func() error
 // LastTimeout returns the last download's error if its server stayed away, as
 // against giving an answer such as 404.
 func (d *Downloader) LastTimeout() error { return d.lastTimeout }
+
+// ServerWasAway is LastTimeout for any download so far. What a config does after one
+// is its fallback, and not its server's wish.
+func (d *Downloader) ServerWasAway() error { return d.away }
 
 // warnOfMissingCA says once that a trial has relied on this machine's CAs.
 func (d *Downloader) warnOfMissingCA(urls ...*url.URL) {

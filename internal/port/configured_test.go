@@ -32,7 +32,10 @@ func TestARunningSystemsPortMustHaveAnAddress(t *testing.T) {
 			child := n.addEthernet("ib0.8010")
 			c.link.PKey, child.PKey = 0xffff, 0x8010
 			n.configure(map[string]*netif.Link{"ib0": c.link, "ib0.8010": child}[test.configured], test.address)
-			ports, _ := n.finder(Config{PKey: test.key, Mode: mode.Mode{Restage: true}}).Find(t.Context())
+			ports, absence := n.finder(Config{PKey: test.key, Mode: mode.Mode{Restage: true}}).Find(t.Context())
+			if absence != nil {
+				t.Fatal(absence)
+			}
 			err := ports[0].checkConfigured()
 			if (err == nil) != test.usable {
 				t.Errorf("%+v: got %v", test, err)

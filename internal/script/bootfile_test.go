@@ -66,6 +66,7 @@ func TestNothingToBoot(t *testing.T) {
 	served := map[string]string{
 		"matchbox": "#!ipxe\nchain absent?mac=${mac}", "nested": "#!ipxe\nchain matchbox\necho on", "denies": "#!ipxe\nchain denied",
 		"kernel": "#!ipxe\nkernel absent\nboot", "arguments": "#!ipxe\nchain absent ro", "initrd": "#!ipxe\ninitrd data\nchain absent",
+		"unified": "#!ipxe\nchain rocky.EFI", "named": "#!ipxe\nchain boot/vmlinuz-6.1?id=1", "beside": "#!ipxe\nchain linux/menu.ipxe?next=vmlinuz",
 		"caught": "#!ipxe\nchain absent || chain denied", "data": "\x00", "grub": "menuentry A { linux /absent; }\ntimeout=0",
 	}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -80,7 +81,7 @@ func TestNothingToBoot(t *testing.T) {
 	defer server.Close()
 	// A case is BIOS's boot file, and then UEFI's if that is asked. A dash is none.
 	for files, want := range map[string]string{
-		"absent": "nothing", "-": "nothing", "matchbox": "nothing", "nested": "nothing",
+		"absent": "nothing", "-": "nothing", "matchbox": "nothing", "nested": "nothing", "beside": "nothing", "unified": "fault", "named": "fault",
 		"denied": "fault", "denies": "fault", "kernel": "fault", "arguments": "fault", "initrd": "fault", "caught": "fault", "data": "fault", "grub": "fault",
 
 		"absent absent": "nothing", "- absent": "nothing", "absent -": "nothing", "- -": "nothing", "- matchbox": "nothing",

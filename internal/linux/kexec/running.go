@@ -52,8 +52,9 @@ func Unload() error {
 // Try is Check, and under lockdown also has the running kernel judge the new one's
 // signature. It loads nothing, and leaves it to the caller to ask Unavailable.
 func (l Loader) Try(ctx context.Context, e payload.Entry, log report.Logger) error {
+	checksSignatures := Unavailable() == nil && (l.SecureBoot() || lockedDown())
 	return l.thisMachine().prepare(ctx, e, log, func(c checked) error {
-		if Unavailable() != nil || !l.SecureBoot() && !lockedDown() {
+		if !checksSignatures {
 			return nil
 		}
 		kernel, err := c.Kernel.OSFile()

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -65,10 +66,12 @@ func (m *machine) imgselect(c call) error {
 	return nil
 }
 
+var kernelName = regexp.MustCompile(`(?i)^[^?#]*((^|/)(vmlinu|kernel|linux|bzimage)[^/?#]*|\.efi)($|[?#])`)
+
 func (m *machine) imgexec(c call) error {
 	img, err := m.prepare(c, m.acquire)
-	// With arguments or initrds, the file is a kernel, and a missing one is a fault.
-	if errors.Is(err, fetch.ErrNotFound) && len(c.args) == 1 && !slices.ContainsFunc(m.images, mayBeInitrd) {
+	// With arguments, initrds or such a name, the file is a kernel, and a missing one is a fault.
+	if errors.Is(err, fetch.ErrNotFound) && len(c.args) == 1 && !kernelName.MatchString(c.args[0].Text) && !slices.ContainsFunc(m.images, mayBeInitrd) {
 		return env.NoBootFile(err)
 	} else if err != nil {
 		return err

@@ -125,6 +125,17 @@ func TestImageIsReplacedMidway(t *testing.T) {
 	}
 }
 
+// signalEngine waits for an engine, since a node that has left the swarm has none
+// until it returns. A signal to process 0 would go to the tests themselves.
+func (n *node) signalEngine(signal syscall.Signal) error {
+	pid := 0
+	n.room.until(n.address+" has an engine", func() bool {
+		pid = n.engine()
+		return pid != 0
+	})
+	return syscall.Kill(pid, signal)
+}
+
 func TestEngineIsKilled(t *testing.T) {
 	r, sum := slowRoom(t)
 	nodes := r.nodes(1)

@@ -14,7 +14,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -223,17 +222,6 @@ func (n *node) engine() int {
 		}
 	}
 	return 0
-}
-
-// signalEngine waits for an engine, since a node that has left the swarm has none
-// until it returns. A signal to process 0 would go to the tests themselves.
-func (n *node) signalEngine(signal syscall.Signal) error {
-	pid := 0
-	n.room.until(n.address+" has an engine", func() bool {
-		pid = n.engine()
-		return pid != 0
-	})
-	return syscall.Kill(pid, signal)
 }
 
 // procNumber returns the number after a key in one of a process's files, or zero.
