@@ -34,7 +34,7 @@ func newRestageCall(c *call) *restageCall {
 	r := &restageCall{call: c}
 	trustFlags(c.flags, &r.trust.Keys, &r.trust.CA, &r.trust.HTTPSScripts)
 	c.flags.BoolVar(&r.asJSON, "json", false, "print the result, or the fault, as JSON")
-	c.flags.BoolVar(&r.verbose, "v", false, "show progress even if standard error is no terminal")
+	c.flags.BoolVar(&r.verbose, "verbose", false, "show progress even if standard error is no terminal")
 	return r
 }
 

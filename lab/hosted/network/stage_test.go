@@ -87,7 +87,7 @@ func TestStageKeepsTheRootImageAndLeavesTheNetworkAlone(t *testing.T) {
 	}
 	contains(t, s.Run("sh", "-c", "stat -c %a /run/ibboot /run/ibboot/stage /run/ibboot/stage/* | sort -u | xargs"), "600 700")
 
-	output, err := s.stage("-v", "-port", eth0)
+	output, err := s.stage("-verbose", "-port", eth0)
 	if check(t, err); strings.Count(output, ": staged, and unchanged") != 3 {
 		t.Errorf("a second run said\n%s", output)
 	}

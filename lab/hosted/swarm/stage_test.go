@@ -23,7 +23,7 @@ func (r *room) stager() stager {
 // stage returns the log of ibboot stage.
 func (s stager) stage(sum string, options ...string) string {
 	url := fmt.Sprintf("http://%s/ipxe/image/%s", headAddr, strings.ReplaceAll(s.address, ".", "_"))
-	stdout, log, err := s.Exec(s.room.ibboot, append([]string{"stage", "-v", "-port", eth0, "-ip", s.address + "/24", "-url", url, "-swarm", headAddr}, options...)...)
+	stdout, log, err := s.Exec(s.room.ibboot, append([]string{"stage", "-verbose", "-port", eth0, "-ip", s.address + "/24", "-url", url, "-swarm", headAddr}, options...)...)
 	if err != nil || !strings.Contains(stdout, sum[:12]) {
 		s.room.Fatalf("%s: %v\n%s%s", s.address, err, log, stdout)
 	}
