@@ -12,7 +12,8 @@ import (
 // BenchmarkDiskBoot times an installed node whose server says exit, from power-on
 // under OVMF to the init on its disk. Each loader is the first boot entry, on an ESP.
 func BenchmarkDiskBoot(b *testing.B) {
-	server := vm.NewHostServer(b, vm.Files{"exit": "#!ipxe\nexit\n"})
+	// After a program that succeeds, OVMF would show its menu.
+	server := vm.NewHostServer(b, vm.Files{"exit": "#!ipxe\nexit 1\n"})
 	ibboot := func(option string) string {
 		flags := []string{"-format", "uki", "-cmdline", powerOnArgs + " " + server.BootArgs("exit") + " " + option}
 		return vm.Image(b, vm.Machine{ConnectX: &vm.ConnectX{}, NIC: vm.Virtio, Image: flags})
