@@ -1,5 +1,6 @@
 // Package netns gives tests network namespaces of their own, with real servers
-// in them. It needs no root, and nothing in it can reach the host's network.
+// in them. It needs no root, and nothing in it can reach the host's network, or
+// finds the host's disks.
 //
 // A test binary that uses it calls [Isolate] first in TestMain.
 package netns
@@ -23,14 +24,20 @@ const isolated = "IBBOOT_NETNS_ISOLATED"
 // Isolate runs the program again in an empty network namespace, where it is
 // root, and exits with its status. In that second run it returns.
 func Isolate() {
-	if os.Getenv(isolated) != "" {
+	if state := os.Getenv(isolated); state == "fresh" {
+		if err := errors.Join(hideDisks(), os.Setenv(isolated, "ready")); err != nil {
+			fmt.Fprintf(os.Stderr, "cannot hide the host's disks: %v\n", err)
+			os.Exit(1)
+		}
+		return
+	} else if state != "" {
 		return
 	}
 	cmd := exec.Command("/proc/self/exe")
 	cmd.Args = os.Args
-	cmd.Env = append(os.Environ(), isolated+"=1", "PATH="+os.Getenv("PATH")+":/usr/sbin:/sbin")
+	cmd.Env = append(os.Environ(), isolated+"=fresh", "PATH="+os.Getenv("PATH")+":/usr/sbin:/sbin")
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
-	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNET, Pdeathsig: unix.SIGKILL}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNET | unix.CLONE_NEWNS, Pdeathsig: unix.SIGKILL}
 	if os.Geteuid() != 0 {
 		cmd.SysProcAttr.Cloneflags |= unix.CLONE_NEWUSER
 		cmd.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}
@@ -41,6 +48,19 @@ func Isolate() {
 		os.Exit(1)
 	}
 	os.Exit(cmd.ProcessState.ExitCode())
+}
+
+// hideDisks covers the PCI devices, behind which a dry run would look for a system
+// when its server sends it to a disk.
+func hideDisks() error {
+	const devices = "/sys/bus/pci/devices"
+	if _, err := os.Stat(devices); errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil { // or the host would get the cover too
+		return err
+	}
+	return unix.Mount("none", devices, "tmpfs", unix.MS_RDONLY, "")
 }
 
 // A Namespace is a machine's network stack. It lasts until its test ends.

@@ -60,3 +60,9 @@ func TestNamespacesAreApart(t *testing.T) {
 		t.Errorf("the node listens on %q", got)
 	}
 }
+
+func TestTheHostsDisksAreHidden(t *testing.T) {
+	if found := netns.New(t).Run("find", "/sys/bus", "-path", "/sys/bus/pci/devices/*"); found != "" {
+		t.Errorf("a node sees %s", found)
+	}
+}
