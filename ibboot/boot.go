@@ -131,7 +131,7 @@ func (b boot) run(ctx context.Context) (outcome, error) {
 			return err
 		},
 	})
-	if script.NothingToBoot(err) && b.downloads.LastTimeout() == nil && b.cfg.disks.hasSystem(ctx, b.cfg.mode.InService) {
+	if script.NothingToBoot(err) && b.downloads.ServerWasAway() == nil && b.cfg.disks.hasSystem(ctx, b.cfg.mode.InService) {
 		b.status.Printf("going on to the disk, since the server has no boot file for this node: %s", text.OneLine(err))
 		return outcome{Result: &Result{Action: LocalBoot, Initrds: []File{}, askedOn: b.status}, tentative: true}, nil
 	}
@@ -191,8 +191,8 @@ func (b boot) actionFor(err error, byKey bool) (outcome, error) {
 	} else if !errors.Is(err, env.ErrLocalBoot) {
 		return outcome{inconclusive: serverAway || errors.Is(err, env.ErrYield)}, err
 	}
-	if action == LocalBoot && lastTimeout != nil && !b.cfg.mode.InService { // only on-fail may then choose the disk
-		serverAway = true
+	if away := b.downloads.ServerWasAway(); action == LocalBoot && away != nil && (b.cfg.Retry || !b.cfg.mode.InService) {
+		serverAway, lastTimeout = true, away // only on-fail may then choose the disk
 	}
 	if serverAway { // a slow head node must not turn the whole room off
 		b.status.Printf("the script chose %s only because a server is away; asking again instead", action)

@@ -31,6 +31,8 @@ type Disk struct {
 	Title     string `json:"title,omitempty"`
 	// Firmware is why ibboot does not start the disk itself, or empty if it does.
 	Firmware string `json:"firmware,omitempty"`
+
+	installed bool // as in diskChoice
 }
 
 // A diskRequest is what a Load that gave LocalBoot leaves for LoadDisk.
@@ -106,10 +108,10 @@ func (b diskBoot) run(ctx context.Context) (*Result, error) {
 	switch {
 	case result.Disk.BootEntry != "":
 		b.status.Printf("leaving the disk to the firmware: %s", result.Disk.Firmware)
-	case errors.Is(err, errNoSystem), errors.Is(err, errNoDrivers), errors.Is(err, errByOption):
-		b.status.Printf("starting no disk: %s", result.Disk.Firmware)
-	default:
+	case result.Disk.installed, b.cfg.disks.Named != nil:
 		b.status.End(ctx, b.needsFirmware(result.Disk.Firmware))
+	default: // the node may well be diskless, so the fault stays the server's
+		b.status.Printf("starting no disk: %s", result.Disk.Firmware)
 	}
 	return result, nil
 }
@@ -117,7 +119,7 @@ func (b diskBoot) run(ctx context.Context) (*Result, error) {
 func (b diskBoot) needsFirmware(why string) *report.Fault {
 	way := "Linux cannot return to a BIOS: put the disk first in its boot order, or have the boot ROM's script exit before it starts ibboot"
 	if b.cfg.disks.uefi {
-		way = "give the disk an entry after ibboot's in the UEFI boot order, so that the firmware can start it"
+		way = "make the disk's entry the next after ibboot's in the UEFI boot order, so that the firmware can start it"
 	}
 	return report.NewFault(report.DiskRefused, "only the firmware can start the disk: "+why, way,
 		"or remove the cause, as docs/disks.md says for each; ibboot.disk names one of several disks")
@@ -128,7 +130,7 @@ func (b diskBoot) try(ctx context.Context, current bool) (*Result, error) {
 	about, disks := &Disk{}, b.cfg.disks
 	result := &Result{Action: LocalBoot, Initrds: []File{}, Disk: about}
 	choice, err := b.choose(ctx, current)
-	if choice.entry != nil {
+	if about.installed = choice.installed; choice.entry != nil {
 		about.BootEntry = choice.entry.Name()
 	}
 	if err != nil {
@@ -140,7 +142,7 @@ func (b diskBoot) try(ctx context.Context, current bool) (*Result, error) {
 	var loaded *Result
 	var refusal error
 	options := b.cfg.script
-	options.Disks = disks.all // the disk is certain, whatever others there may be
+	options.Disks = disks.forLoader
 	chosen, err := script.RunDisk(ctx, script.DiskConfig{
 		Options: options, Node: env.ThisMachine(nil), Variable: disks.variable, Status: b.status,
 		Load: func(ctx context.Context, entry payload.Entry) error {
@@ -153,7 +155,7 @@ func (b diskBoot) try(ctx context.Context, current bool) (*Result, error) {
 	case errors.Is(refusal, errIsIbboot):
 		return result, refusal
 	case err != nil:
-		return result, err
+		return result, errors.Join(err, disks.doubt)
 	}
 	loaded.Disk = about
 	return loaded, nil
@@ -220,6 +222,12 @@ func (b diskBoot) checkEntry(ctx context.Context, entry payload.Entry) (payload.
 	if !sniff.Inspect(entry.Kernel, entry.Kernel.Size()).Signed && b.cfg.kexec.SecureBoot() {
 		return entry, errors.New("the kernel has no signature, which Secure Boot needs")
 	}
+	if b.cfg.disks.uefi && b.cfg.kexec.SecureBoot() {
+		const shim = "605dab50-e046-4300-abb6-3dd810dd8b23"
+		if _, err := b.cfg.disks.variable("MokListRT", shim); err != nil {
+			return entry, errors.New("shim did not start ibboot, so under Secure Boot the system would lack the keys of its own modules")
+		}
+	}
 	if b.cfg.disks.hasTPM() {
 		if sign := b.cfg.disks.signOfEncryption(ctx, entry); sign != "" {
 			return entry, fmt.Errorf("%s, and the TPM may unlock that only after the disk's own boot loader", sign)
@@ -245,7 +253,10 @@ const leaseTimeout = time.Minute
 // With no lease, the system gets what its own loader would give it.
 func (l *Loader) handOverToDisk(ctx context.Context, entry payload.Entry) (payload.Entry, error) {
 	port := l.request.port
-	if port == nil || l.cfg.handoff == handoff.Off {
+	if l.cfg.handoff == handoff.Off {
+		return entry, nil
+	} else if port == nil {
+		l.finder.Status.Warnf("the disk's system gets no hand-over, since no port has booted")
 		return entry, nil
 	}
 	leasing, cancel := context.WithTimeout(ctx, leaseTimeout)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ibboot/ibboot/internal/linux/disk"
 	"github.com/ibboot/ibboot/internal/linux/efi"
 	"github.com/ibboot/ibboot/internal/script"
 	"github.com/ibboot/ibboot/internal/script/env"
@@ -22,6 +23,9 @@ type diskChoice struct {
 	// entry is the UEFI boot entry that the firmware may be sent on to, or nil. It
 	// may be set when no Start could be chosen.
 	entry *efi.Entry
+	// installed means that a disk which the firmware would try has a system, though
+	// it may not be sure which.
+	installed bool
 }
 
 // choose returns the start that the firmware would make, or why that is not sure.
@@ -92,10 +96,19 @@ func (d *localDisks) firstInOrder(ctx context.Context, entries []efi.Entry) (dis
 			continue
 		}
 		next, _ := efi.Order{Later: entries[i:]}.Next()
-		if len(fitting) == 0 {
-			return diskChoice{entry: &next}, errors.Join(fmt.Errorf("the boot entry %v is for no disk that ibboot can see", entry), d.doubt)
+		installed := slices.ContainsFunc(d.found, func(one localDisk) bool {
+			_, found := d.firstEntryFor(ctx, one, entries[i:])
+			return found
+		})
+		if len(fitting) > 1 {
+			return diskChoice{entry: &next, installed: installed}, fmt.Errorf("the boot entry %v fits more than one disk: %s", entry, diskNames(fitting))
 		}
-		return diskChoice{entry: &next}, fmt.Errorf("the boot entry %v fits more than one disk: %s", entry, diskNames(fitting))
+		err := errors.Join(fmt.Errorf("the boot entry %v is for no disk that ibboot can see", entry), d.doubt)
+		if installed && entry.Partition != "" && d.doubt == nil {
+			// It is probably left from an earlier system, and BootNext would lead back here for ever.
+			return diskChoice{installed: true}, err
+		}
+		return diskChoice{entry: &next}, err
 	}
 	return diskChoice{}, errNoSystem
 }
@@ -114,7 +127,7 @@ func (d *localDisks) firstEntryFor(ctx context.Context, one localDisk, entries [
 			continue
 		}
 		if start, found := startOn(ctx, one, entry); found {
-			return diskChoice{start, &entry}, true
+			return diskChoice{start, &entry, true}, true
 		}
 	}
 	return diskChoice{}, false
@@ -128,7 +141,7 @@ func (d *localDisks) chainloaded(ctx context.Context, start env.Start) diskChoic
 	if order, err := d.bootOrder(false); err == nil && at >= 0 {
 		choice, _ = d.firstEntryFor(ctx, d.found[at], order.Later)
 	}
-	return diskChoice{start, choice.entry}
+	return diskChoice{start, choice.entry, true}
 }
 
 // defaultStart is what firmware starts on a disk that no boot entry tells about.
@@ -143,10 +156,8 @@ func (d *localDisks) defaultStart(ctx context.Context, one localDisk) (env.Start
 // startOn looks for an entry's program in its partition, or else in each that UEFI
 // reads. A partition that cannot be opened may well have it.
 func startOn(ctx context.Context, one localDisk, entry efi.Entry) (env.Start, bool) {
-	const gptESP, mbrESP = "c12a7328-f81f-11d2-ba4b-00a0c93ec93b", "ef"
 	for _, v := range one.seen.Volumes {
-		readByUEFI := v.Format == "vfat" || v.Format != "" && (v.Type == gptESP || v.Type == mbrESP)
-		if !readByUEFI || entry.Partition != "" && entry.Partition != v.PartUUID {
+		if entry.Partition != "" && entry.Partition != v.PartUUID || entry.Partition == "" && !mayBeESP(v) {
 			continue
 		}
 		start := env.Start{Disk: one.seen, Volume: v, Path: entry.File, Options: entry.Arguments}
@@ -157,6 +168,12 @@ func startOn(ctx context.Context, one localDisk, entry efi.Entry) (env.Start, bo
 	return env.Start{}, false
 }
 
+// mayBeESP knows the FAT in one half of a mirror by its short UUID.
+func mayBeESP(v *env.Volume) bool {
+	const gptESP, mbrESP = "c12a7328-f81f-11d2-ba4b-00a0c93ec93b", "ef"
+	return v.Format == "vfat" || v.Type == gptESP || v.Type == mbrESP || v.Format == disk.RAID && len(v.UUID) == len("ABCD-1234")
+}
+
 // onlySystem chooses a disk only if no other can have a system too.
 func (d *localDisks) onlySystem(among []localDisk, startOf func(localDisk) (env.Start, bool)) (choice diskChoice, err error) {
 	var systems []localDisk
@@ -165,13 +182,13 @@ func (d *localDisks) onlySystem(among []localDisk, startOf func(localDisk) (env.
 			systems, choice.Start = append(systems, one), start
 		}
 	}
-	switch {
+	switch choice.installed = len(systems) > 0; {
 	case len(systems) > 1:
-		return diskChoice{}, fmt.Errorf("more than one disk has a system: %s", diskNames(systems))
+		return diskChoice{installed: true}, fmt.Errorf("more than one disk has a system: %s", diskNames(systems))
 	case d.Named != nil && len(systems) == 0:
 		return diskChoice{}, fmt.Errorf("%s has no boot loader", among[0].Name)
 	case d.Named == nil && d.doubt != nil:
-		return diskChoice{}, fmt.Errorf("a disk that cannot be seen may have a system: %w", d.doubt)
+		return diskChoice{installed: choice.installed}, fmt.Errorf("a disk that cannot be seen may have a system: %w", d.doubt)
 	case len(systems) == 0:
 		return diskChoice{}, errNoSystem
 	}
@@ -181,20 +198,11 @@ func (d *localDisks) onlySystem(among []localDisk, startOf func(localDisk) (env.
 // hasSystem reports whether some disk that the firmware would try has a system,
 // whether or not ibboot can start it.
 func (d *localDisks) hasSystem(ctx context.Context, current bool) bool {
-	if d == nil || d.Firmware && !d.uefi || !d.HasDrivers() || d.look(ctx) != nil {
+	if d == nil || d.Firmware && !d.uefi || !d.HasDrivers() {
 		return false
 	}
-	order, err := d.bootOrder(current)
-	return slices.ContainsFunc(d.found, func(one localDisk) bool {
-		if d.Named != nil && !d.Named.Fits(one.Disk) {
-			return false
-		}
-		_, found := d.firstEntryFor(ctx, one, slices.Concat(order.Later, order.Earlier))
-		if !found && (err != nil || d.Named != nil) {
-			_, found = d.defaultStart(ctx, one)
-		}
-		return found
-	})
+	choice, err := d.choose(ctx, current)
+	return err == nil || choice.installed
 }
 
 func diskNames(disks []localDisk) string {

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net/http"
+	"net/http/httptest"
 	"runtime"
 	"slices"
 	"strings"
@@ -31,8 +33,8 @@ type diskNode struct {
 	doubt   error
 	order   *efi.Order // nil if it cannot be read
 
-	bios, tpm, secureBoot, noDrivers bool
-	refusal                          error // of the kernel
+	bios, tpm, secureBoot, shim, noDrivers bool
+	refusal                                error // of the kernel
 
 	looks int
 }
@@ -112,6 +114,12 @@ func (n *diskNode) settings(t *testing.T) *settings {
 		}
 		return *n.order, nil
 	}}
+	s.disks.variable = func(name, _ string) ([]byte, error) {
+		if n.shim && name == "MokListRT" {
+			return nil, nil
+		}
+		return nil, fs.ErrNotExist
+	}
 	return s
 }
 
@@ -167,8 +175,23 @@ func TestWhichDiskStarts(t *testing.T) {
 			later(n.add("sdb", false), efi.Entry{Partition: "sda1", File: `\EFI\old\shim.efi`}, entryAt(2, 1))
 		}, startsSDB},
 		"an entry, whatever else is unseen": {func(n *diskNode) { n.doubt = unseen }, startsSDA},
-		"an entry for an unknown disk": {func(n *diskNode) { later(n, efi.Entry{Number: 7, Partition: "usb"}, entryAt(1, 0)) },
+		"a search that an unseen disk might answer": {func(n *diskNode) {
+			n.doubt = unseen
+			n.write("sda1", "EFI/BOOT/grub.cfg", "set root=hd0,gpt2\nsearch --fs-uuid --set=root other\nconfigfile /grub.cfg\n")
+		}, "Boot0001: sda: ...an unseen disk...a controller is slow"},
+		"an entry for a CD": {func(n *diskNode) { later(n, entryAt(7, 9), entryAt(1, 0)) },
 			"Boot0007: the boot entry Boot0007 () is for no disk that ibboot can see"},
+		"an entry for a USB disk": {func(n *diskNode) { later(n, efi.Entry{Number: 7, Partition: "usb"}) }, "Boot0007: the boot entry ..."},
+		"a stale entry":           {func(n *diskNode) { later(n, efi.Entry{Partition: "gone"}, entryAt(1, 0)) }, "disk-refused: the boot entry ..."},
+		"an entry for an unknown format": {func(n *diskNode) {
+			later(n.add("sdb", false), n.order.Later[0], entryAt(2, 1))
+			n.volume("sda1").Format = disk.Format{Unusable: errors.New("unreadable")}
+		}, "Boot0001: sda: ...unreadable..."},
+		"an ESP in a mirror": {func(n *diskNode) {
+			later(n.add("sdb", false), entryAt(1, 0), entryAt(2, 1))
+			n.volume("sda1").Format = disk.Format{Type: disk.RAID, UUID: "ABCD-1234", Unusable: errors.New("a RAID")}
+		}, "Boot0001: sda: ...a RAID..."},
+		"no system, and a slow disk": {func(n *diskNode) { n.bios, n.doubt = true, unseen }, "stays: a disk that cannot be seen ..."},
 		"an entry for a disk and its clone": {func(n *diskNode) { n.add("sdb", false).volume("sdb1").PartUUID = "sda1" },
 			"Boot0001: the boot entry Boot0001 () fits more than one disk: sda at 0000:00:00.0, sdb at 0000:00:01.0"},
 		"after a one-time boot from the network": {func(n *diskNode) { n.add("sdb", false).order = &efi.Order{Earlier: n.order.Later} }, startsSDA},
@@ -233,9 +256,13 @@ func TestWhatIsLeftToTheFirmware(t *testing.T) {
 
 		"Secure Boot, and no signature": {func(n *diskNode) { n.secureBoot = true }, left + "the kernel has no signature..."},
 		"Secure Boot, and a signature": {func(n *diskNode) {
-			n.secureBoot = true
+			n.secureBoot, n.shim = true, true
 			n.write("sda2", "vmlinuz", string(sample.Signed(sample.Native())))
 		}, startsSDA},
+		"Secure Boot, and no shim": {func(n *diskNode) {
+			n.secureBoot = true
+			n.write("sda2", "vmlinuz", string(sample.Signed(sample.Native())))
+		}, left + "shim did not start ibboot..."},
 		"Secure Boot, and a unified image": {func(n *diskNode) { n.secureBoot = true; unified(n) }, left + "only the firmware checks..."},
 	})
 }
@@ -255,6 +282,7 @@ func TestNoDiskIsTouchedInVain(t *testing.T) {
 		"Boot0001: the option disk=firmware says so":   func(n *diskNode) { n.cfg.Disk = "firmware" },
 		"Boot0001: this image has no disk drivers":     func(n *diskNode) { n.noDrivers = true },
 		"stays: this image has no disk drivers":        func(n *diskNode) { n.noDrivers, n.bios = true, true },
+		"stays: this image boots only signed files":    func(n *diskNode) { n.builtIn.Keys, n.bios = keys, true },
 		"Boot0001: this image boots only signed files": func(n *diskNode) { n.builtIn.Keys = keys },
 	} {
 		n := newDiskNode()
@@ -281,6 +309,7 @@ func TestWhichAnswersOfAServerLeadToTheDisk(t *testing.T) {
 		"and a dirty system":         {"", func(n *diskNode) { n.volume("sda1").Unusable = disk.ErrDirty }, "local-boot, after a look"},
 		"and no system":              {"", func(n *diskNode) { clear(n.files[n.volume("sda1")]) }, report.FetchFailed + ", after a look"},
 		"and one that is not booted": {"", func(n *diskNode) { n.order.Later = nil }, report.FetchFailed + ", after a look"},
+		"and a CD before it":         {"", func(n *diskNode) { n.order.Later = []efi.Entry{entryAt(7, 9), entryAt(1, 0)} }, report.FetchFailed + ", after a look"},
 		"and no drivers":             {"", func(n *diskNode) { n.noDrivers = true }, report.FetchFailed},
 	} {
 		n, r := newDiskNode(), newTrial(t, nil)
@@ -302,6 +331,20 @@ func TestWhichAnswersOfAServerLeadToTheDisk(t *testing.T) {
 		}
 		if got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestAServerThatWasAwaySendsNoNodeToItsDisk(t *testing.T) {
+	failing := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }))
+	defer failing.Close()
+	for _, fallback := range []string{"exit", "chain absent.ipxe", "chain exit.ipxe"} {
+		r := newTrial(t, map[string]string{"boot": "#!ipxe\nchain --timeout 300 " + failing.URL + " || " + fallback, "exit.ipxe": "#!ipxe\nexit"})
+		n := newDiskNode()
+		n.cfg = Config{Platform: "pcbios", UserClass: "iPXE"}
+		s := n.settings(t)
+		if o, err := (leasedMachinePort{heldLease: &r.lease, cfg: s, status: s.log.Status("")}).attempt(t.Context(), onlyTurn); err == nil || n.looks > 0 {
+			t.Errorf("%s: got %+v after %d looks", fallback, o.Result, n.looks)
 		}
 	}
 }

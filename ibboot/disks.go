@@ -3,6 +3,7 @@ package ibboot
 import (
 	"context"
 	"io/fs"
+	"strings"
 
 	"github.com/ibboot/ibboot/internal/linux/disk"
 	"github.com/ibboot/ibboot/internal/linux/efi"
@@ -112,6 +113,19 @@ func (d *localDisks) forServer() env.Disks {
 		}
 		return all, err
 	}
+}
+
+// forLoader returns the disks as a loader on one of them sees them. One that may be
+// missing is there as a volume that cannot be opened, so that no search is sure to
+// have failed, and no disk's number is sure.
+func (d *localDisks) forLoader(ctx context.Context) ([]*env.Disk, error) {
+	all, err := d.all(ctx)
+	if doubt := d.doubt; doubt != nil {
+		const name = "an unseen disk"
+		unseen := &env.Volume{Name: name, Open: func(context.Context) (fs.FS, error) { return nil, doubt }}
+		all = append(all, &env.Disk{Name: name, Content: strings.NewReader(""), Volumes: []*env.Volume{unseen}})
+	}
+	return all, err
 }
 
 // all returns the disks that can be seen.

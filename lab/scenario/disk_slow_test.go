@@ -169,7 +169,7 @@ func TestDiskThatIsDirty(t *testing.T) {
 	})
 }
 
-// Debian's kernel is signed, but only shim knows by whom.
+// Debian's kernel is signed, but ibboot has been started without shim.
 func TestDiskUnderSecureBoot(t *testing.T) {
 	t.Parallel()
 	server, disk := diskServer(t), vm.Disk(t, vm.DebianUEFI)
@@ -185,7 +185,7 @@ func TestDiskUnderSecureBoot(t *testing.T) {
 		vm.Flash(t, "/usr/share/OVMF/OVMF_CODE_4M.snakeoil.fd", "/usr/share/OVMF/OVMF_VARS_4M.snakeoil.fd"),
 		vm.FirstBootEntry(t, filepath.Join(dir, "signed.efi")), vm.Drive(disk, vm.NVMe, 8, ",bootindex=1"),
 	)}))
-	node.Wait(`leaving the disk to the firmware: nvme0n1: .*does not know the key`)
+	node.Wait(`leaving the disk to the firmware: nvme0n1: .*shim did not start ibboot`)
 	node.Wait(`going on to UEFI boot entry .*NVMe`)
 	node.WaitExit()
 }

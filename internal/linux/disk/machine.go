@@ -113,6 +113,8 @@ func (m *Machine) read(device device) (*Disk, error) {
 	return d, err
 }
 
+// openDevice takes only sizes from package block. Its list opens every device, even
+// a SAN's, and its GPT reader panics on a garbled header.
 func (m *Machine) openDevice(name string) (*io.SectionReader, int64, error) {
 	device := block.BlockDev{Name: name}
 	size, sizeErr := device.Size()

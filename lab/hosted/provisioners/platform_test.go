@@ -76,7 +76,7 @@ func TestAProxyWithAServiceForUEFIOnly(t *testing.T) {
 
 func TestBIOSIsTriedAgainBeforeUEFIGoesToItsDisk(t *testing.T) {
 	s := newSite(t)
-	s.dnsmasq(tagUEFI, "dhcp-boot=tag:!efi,pxelinux.0", "dhcp-boot=tag:efi,/boot/grub2/grub2-n01", s.tftp(nil))
+	s.dnsmasq(tagUEFI, "dhcp-boot=tag:!efi,pxelinux.0", "dhcp-boot=tag:efi,/boot/grub2/grub2-n01", s.tftp(fixture.Files{"boot/grub2/grub2.x86_64": "GRUB"}))
 	stdout, log, err := s.run()
 	if err != nil || !strings.Contains(stdout, "local-boot") || !strings.Contains(log, "making sure that BIOS still has nothing") {
 		t.Errorf("%v\n%s%s", err, log, stdout)
