@@ -59,10 +59,11 @@ func BenchmarkRestage(b *testing.B) {
 	}
 	timed("rm kernel initrd")
 
+	head.CatchUp()
 	before, began := sent(), time.Now()
 	node.Type("ibboot reboot\n")
 	times.add("ibboot reboot, to the shutdown", node.Wait(`rebooting into Linux`).Time.Sub(began))
-	node.Wait(benchJump)
+	head.Wait(`GID out of service`) // the driver has shut the port down, which is its last act
 	fromHead := sent() - before
 	times.add("ibboot reboot, to a usable node", logIn().Sub(began))
 	began = time.Now()
