@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -78,6 +79,7 @@ type node struct {
 	job            swarm.Job
 	writer, reader *os.File
 	fail           context.CancelCauseFunc
+	company        atomic.Bool
 
 	mu      sync.Mutex
 	reports *json.Encoder
@@ -106,7 +108,12 @@ func runNode(ctx context.Context, in io.Reader, out io.Writer, writer, reader *o
 	} else if err != nil {
 		return err
 	}
-	engine, err := newEngine(maxPeers, func(c *torrent.PeerConn) { c.PeerMaxRequests = requestDepth(n.job.Size, m.Chunk) })
+	engine, err := newEngine(maxPeers, func(c *torrent.PeerConn) {
+		c.PeerMaxRequests = requestDepth(n.job.Size, m.Chunk)
+		if c.RemoteAddr.String() != n.job.Server.String() {
+			n.company.Store(true)
+		}
+	})
 	if err != nil {
 		return err
 	}
@@ -257,7 +264,7 @@ func (n *node) got(piece int) error {
 	n.mu.Lock()
 	n.good[piece] = true
 	n.mu.Unlock()
-	return n.report(swarm.Report{Pieces: []int{piece}})
+	return n.report(swarm.Report{Pieces: []int{piece}, Company: n.company.Load()})
 }
 
 func (n *node) report(r swarm.Report) error {

@@ -21,6 +21,7 @@ type simulatedEngine struct {
 	rate    float64
 	diesAt  int // after so many pieces, unless zero
 	noProof bool
+	company bool
 	needed  bool // other nodes never stop taking its data
 
 	stop          context.CancelFunc
@@ -101,6 +102,8 @@ func (e *simulatedEngine) Good() (ranges []swarm.Range, started bool) {
 	return ranges, !e.noProof
 }
 
+func (e *simulatedEngine) HasCompany() bool { return e.company }
+
 func (e *simulatedEngine) Release() (<-chan struct{}, error) {
 	if !e.needed {
 		e.stop()
@@ -161,6 +164,26 @@ func TestTheFasterOfServerAndSwarmIsUsed(t *testing.T) {
 					t.Errorf("the swarm did not finish the file:\n%s", n.log())
 				}
 			})
+		})
+	}
+}
+
+// What the server gave before other nodes came is no promise. What it gives a probe is.
+func TestANodeInCompanyLeavesTheSwarmOnlyForAFreshRate(t *testing.T) {
+	const size = threshold
+	content := noise(t, size, 1)
+	for _, c := range []struct {
+		later, rate     float64 // the server's, and the swarm's
+		company, leaves bool
+	}{{size / 100, size / 50, false, true}, {size / 100, size / 50, true, false}, {size / 20, size / 200, true, true}} {
+		simulate(t, func(t *testing.T, n *network) {
+			n.serve(headHost, inTurn(slowed(static(content), size/20), slowed(static(content), int(c.later))))
+			n.share(func(swarm.Job) *simulatedEngine {
+				return &simulatedEngine{content: content, rate: c.rate, company: c.company}
+			})
+			if n.gets(head, content); strings.Contains(n.log(), "going on by HTTP") != c.leaves {
+				t.Errorf("%+v:\n%s", c, n.log())
+			}
 		})
 	}
 }

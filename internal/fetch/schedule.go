@@ -388,10 +388,16 @@ func (s *scheduler) watchRate(ctx context.Context, t turn) error {
 	rates := meter{{t.began, t.received}}
 	probes := retry.New(s.client.Seed, timing.FirstProbe, timing.LongestProbe)
 	nextProbe := t.began.Add(probes.Next())
+	alone := true
 	for retry.Sleep(ctx, timing.Measure) == nil {
-		if t.role == peers && !s.sharing.started.Load() { // matching the file is no part of its rate
+		if t.role == peers && s.sharing.engine.Load() == nil { // matching the file is no part of its rate
 			rates = meter{{time.Now(), t.received}}
 			continue
+		}
+		// Other nodes now share the boot server's link, so its earlier rate promises nothing.
+		// Nodes that went back for it would crowd the swarm out for the rest.
+		if t.role == peers && alone && (*s.sharing.engine.Load()).HasCompany() {
+			alone, s.server.rate = false, 1
 		}
 		// The boot server may have been slow only for a moment, so it is measured again.
 		if t.role == peers && time.Now().After(nextProbe) {

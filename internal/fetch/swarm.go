@@ -72,8 +72,8 @@ func (s *Swarm) find(ctx context.Context, c *web.Client) (netip.AddrPort, error)
 // sharing is the boot server's side of a download from the swarm.
 type sharing struct {
 	*httpSource
-	ruledOut assembly.Version // of the file, that the swarm cannot give
-	started  atomic.Bool      // in this turn, the swarm has matched the file
+	ruledOut assembly.Version             // of the file, that the swarm cannot give
+	engine   atomic.Pointer[swarm.Engine] // nil until it has matched the file in this turn
 }
 
 func (s *sharing) source(boot context.Context) (Source, *location) {
@@ -82,7 +82,7 @@ func (s *sharing) source(boot context.Context) (Source, *location) {
 		link = ""
 	}
 	return &swarm.Source{
-		Start: c.Swarm.start, Matched: func() { s.started.Store(true) },
+		Start: c.Swarm.start, Matched: func(e swarm.Engine) { s.engine.Store(&e) },
 		Server: s.findServer, Interface: link, Seed: c.Seed, Read: s.readRange,
 		Verified: func() bool { return s.verified(s.file.Progress().Size) },
 		Seeds:    &c.seeds, Boot: boot, Log: s.log,
@@ -108,7 +108,7 @@ func (s *sharing) ruleOutVersion() {
 // mayTakeOver returns why the boot server's answer is not good enough to match
 // the swarm's file by, or nil.
 func (s *sharing) mayTakeOver(ctx context.Context) error {
-	s.started.Store(false)
+	s.engine.Store(nil)
 	switch first := s.file.First(); {
 	case first == nil:
 		return errChanged

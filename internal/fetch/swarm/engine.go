@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/ibboot/ibboot/internal/payload"
@@ -30,6 +31,8 @@ type Engine interface {
 	// Good returns the ranges that match the swarm's hashes, in order. If the
 	// engine cannot have written anything, started is false.
 	Good() (ranges []Range, started bool)
+	// HasCompany reports whether other nodes are known to share the file.
+	HasCompany() bool
 	// Release lets the engine go once no other node needs it, which closes gone.
 	Release() (gone <-chan struct{}, err error)
 	// Stop kills the engine, and returns when it has gone.
@@ -68,6 +71,8 @@ type process struct {
 	whole   chan struct{} // closed at the report that the file is done
 	exited  chan struct{}
 	cause   error // why it exited
+
+	company atomic.Bool
 
 	mu    sync.Mutex
 	first Report
@@ -160,6 +165,9 @@ func (e *process) follow(reports io.Reader) error {
 		if done {
 			return errors.New("it reported more after the end")
 		}
+		if r.Company {
+			e.company.Store(true)
+		}
 		if err := e.record(r); err != nil {
 			return err
 		}
@@ -242,6 +250,8 @@ func (r Report) ranges(size int64) (ranges []Range) {
 	}
 	return ranges
 }
+
+func (e *process) HasCompany() bool { return e.company.Load() }
 
 func (e *process) Release() (<-chan struct{}, error) { return e.exited, e.closeInput() }
 

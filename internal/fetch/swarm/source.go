@@ -25,7 +25,7 @@ const Name = "swarm"
 type Source struct {
 	Start Starter
 	// Matched is called when the engine has found the file, and begins to fill it.
-	Matched func()
+	Matched func(Engine)
 	// Server looks up the swarm server.
 	Server    func(ctx context.Context) (netip.AddrPort, error)
 	Interface string
@@ -60,7 +60,7 @@ func (s *Source) Fill(ctx context.Context, file *assembly.File) error {
 		return retry.Permanent(err)
 	}
 	first, failure := engine.Started(ctx)
-	if s.Matched(); failure == nil && !job.Verified {
+	if s.Matched(engine); failure == nil && !job.Verified {
 		failure = s.prove(ctx, first, job.Size)
 	}
 	proven := failure == nil

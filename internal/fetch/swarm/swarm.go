@@ -103,6 +103,8 @@ type Report struct {
 	ProofSum []byte `json:",omitempty"`
 	// Pieces are the numbers of further pieces that match their hashes.
 	Pieces []int `json:",omitempty"`
+	// Company means that another node has connected, beside the server.
+	Company bool `json:",omitempty"`
 	// Done means that the file is whole, and that its writer is closed.
 	Done bool `json:",omitempty"`
 	// OtherFile stands for ErrOtherFile.
