@@ -41,8 +41,9 @@ func TestStaggeredNodesShare(t *testing.T) {
 
 // watch has a machine's firewall note every packet that it sends, but for TCP to
 // the allowed addresses by eth0. The kernel's own packets pass too: neighbour
-// discovery, and the resets of closed sockets, which follow the routes. So does TCP
-// to itself, since the server may still list an engine that this node has ended.
+// discovery, the resets of closed sockets, which follow the routes, and its word to
+// itself that such a reset found no gateway. So does TCP to itself, since the server
+// may still list an engine that this node has ended.
 // A rule in first comes before all that.
 func watch(n *netns.Namespace, allowed []string, first string) (strays func() string) {
 	n.Run("nft", fmt.Sprintf(`table inet watch {
@@ -54,6 +55,7 @@ func watch(n *netns.Namespace, allowed []string, first string) (strays func() st
 			oifname { %[1]q, lo } meta l4proto tcp ip daddr { %[2]s } accept
 			tcp flags & rst == rst ip daddr { %[2]s } accept
 			oifname lo meta l4proto icmp accept
+			icmp type destination-unreachable ip daddr { %[2]s } accept
 			icmpv6 type { nd-router-solicit, nd-neighbor-solicit, mld2-listener-report } accept
 			add @strays { ip daddr }
 			add @strays6 { ip6 daddr }
