@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os/exec"
-	"path/filepath"
 	"strings"
-	"sync"
 
 	"github.com/ibboot/ibboot/lab/fabric/connectx"
 	"github.com/ibboot/ibboot/lab/fixture"
@@ -16,21 +14,6 @@ import (
 
 // ConnectX describes an emulated Mellanox adapter, for Machine.ConnectX.
 type ConnectX = connectx.Options
-
-// mlx5Layouts are those of Debian's kernel. They serve for any other kernel
-// too, since they describe the firmware.
-var mlx5Layouts = sync.OnceValues(func() (*connectx.Layouts, error) {
-	k, err := debian()
-	if err != nil {
-		return nil, err
-	}
-	common := k.Release[:strings.LastIndex(k.Release, "-")] + "-common"
-	layouts, err := connectx.ReadLayouts(filepath.Join("/usr/src", "linux-headers-"+common, "include/linux/mlx5"))
-	if err != nil {
-		return nil, fmt.Errorf("%w: run make lab-ready", err)
-	}
-	return layouts, nil
-})
 
 // memory returns the size of m's RAM in MiB. The mlx5 driver needs more room.
 func (m Machine) memory() int {

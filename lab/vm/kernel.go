@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/ibboot/ibboot/lab/fabric/connectx"
 	"github.com/ibboot/ibboot/lab/fixture"
 )
 
@@ -76,6 +77,21 @@ var vmlinux = sync.OnceValues(func() (string, error) {
 		}
 		return os.WriteFile(output, unpacked, 0o644)
 	})
+})
+
+// mlx5Layouts are those of Debian's kernel. They serve for any other kernel
+// too, since they describe the firmware.
+var mlx5Layouts = sync.OnceValues(func() (*connectx.Layouts, error) {
+	k, err := debian()
+	if err != nil {
+		return nil, err
+	}
+	common := k.Release[:strings.LastIndex(k.Release, "-")] + "-common"
+	layouts, err := connectx.ReadLayouts(filepath.Join("/usr/src", "linux-headers-"+common, "include/linux/mlx5"))
+	if err != nil {
+		return nil, fmt.Errorf("%w: run make lab-ready", err)
+	}
+	return layouts, nil
 })
 
 // Adapter returns the path of ibsoft.ko, built for Debian's kernel.
