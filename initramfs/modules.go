@@ -157,7 +157,7 @@ func (b *builder) driverModules(index *kmod.Index) ([]string, error) {
 	} else if asked || wanted == nil && index.Has(kmod.Loop) {
 		b.report.Drivers = append(b.report.Drivers, kmod.Disk)
 	}
-	optional := slices.Concat(kmod.Variables, kmod.Hash)
+	optional := slices.Concat(kmod.Variables, kmod.Hash, kmod.VLAN)
 	if b.Shell != "" {
 		optional = append(optional, kmod.Keyboard...)
 	}

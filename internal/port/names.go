@@ -2,10 +2,12 @@ package port
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"net"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/linux/netif"
@@ -18,17 +20,29 @@ import (
 type Choice struct {
 	smc.Port
 	Key smc.PKey // set if the name was a child interface's, such as ib0.8010
+	// Tag is a VLAN's, as in eth0.100. It is all digits, but may be out of range.
+	Tag string
 }
 
 // Named returns the present ports that the names refer to, in the names' order.
-func Named(names []string, present []smc.Port) []Choice {
-	return linux.named(names, present)
+// A port that is named with several VLANs comes once.
+func Named(names []string, present []smc.Port) (ports []Choice) {
+	for _, c := range linux.named(names, present) {
+		if !slices.ContainsFunc(ports, func(earlier Choice) bool { return earlier.Port == c.Port }) {
+			ports = append(ports, c)
+		}
+	}
+	return ports
 }
 
 func (m *machine) named(names []string, present []smc.Port) (chosen []Choice) {
 	for _, name := range names {
-		for _, c := range m.meanings(name, present) {
-			if !slices.ContainsFunc(chosen, func(earlier Choice) bool { return earlier.Port == c.Port }) {
+		meanings := m.meanings(name, present)
+		if meanings == nil { // the whole name comes first, since a PCI address too ends in a number
+			meanings = m.tagged(name, present)
+		}
+		for _, c := range meanings {
+			if !slices.ContainsFunc(chosen, func(earlier Choice) bool { return earlier.Port == c.Port && earlier.Tag == c.Tag }) {
 				chosen = append(chosen, c)
 			}
 		}
@@ -36,11 +50,54 @@ func (m *machine) named(names []string, present []smc.Port) (chosen []Choice) {
 	return chosen
 }
 
+// tagged returns the Ethernet ports that a name such as eth0.100 asks for a VLAN on.
+func (m *machine) tagged(name string, present []smc.Port) (found []Choice) {
+	base, tag := cutTag(name)
+	if link, _ := m.givenEthernet(base); tag == "" || link.VLAN != 0 { // that would be a VLAN inside a VLAN
+		return nil
+	}
+	for _, c := range m.meanings(base, present) {
+		if c.LinkLayer == smc.Ethernet {
+			found = append(found, Choice{Port: c.Port, Tag: tag})
+		}
+	}
+	return found
+}
+
+// cutTag splits eth0.100 at its last dot. Without a number there, the tag is "".
+func cutTag(name string) (base, tag string) {
+	at := strings.LastIndexByte(name, '.')
+	if tag = name[at+1:]; at <= 0 || tag == "" || strings.Trim(tag, "0123456789") != "" {
+		return name, ""
+	}
+	return name[:at], cmp.Or(strings.TrimLeft(tag, "0"), "0")
+}
+
+// givenEthernet looks for an Ethernet interface that ibboot has not made. Names mean
+// only those, or else they would mean other ports as soon as a VLAN was up.
+func (m *machine) givenEthernet(name string) (netif.Link, bool) {
+	if link, err := m.linkByName(name); err == nil && isGivenEthernet(link) {
+		return link, true
+	}
+	return netif.Link{}, false
+}
+
+func isGivenEthernet(l netif.Link) bool { return l.Type == unix.ARPHRD_ETHER && !l.Temporary }
+
+// underVLAN returns the interface that a name such as eth0.100 is a VLAN on, and any other name
+// as it is. The kernel puts no soft-RoCE device on a VLAN, but its parent's serves that too.
+func (m *machine) underVLAN(name string) string {
+	if found := m.named([]string{name}, nil); len(found) == 1 && found[0].Tag != "" {
+		return found[0].Interface
+	}
+	return name
+}
+
 func (m *machine) meanings(name string, present []smc.Port) []Choice {
 	where := func(key smc.PKey, matches func(smc.Port) bool) (found []Choice) {
 		for _, p := range present {
 			if matches(p) {
-				found = append(found, Choice{p, key})
+				found = append(found, Choice{Port: p, Key: key})
 			}
 		}
 		return found
@@ -61,8 +118,8 @@ func (m *machine) meanings(name string, present []smc.Port) []Choice {
 	if owner := m.ownerOf(name); owner != "" {
 		return m.meanings(owner, present)
 	}
-	if m.isEthernet(name) {
-		return []Choice{{Port: smc.Port{LinkLayer: smc.Ethernet, Interface: name}}}
+	if link, ok := m.givenEthernet(name); ok {
+		return []Choice{m.portOf(link, present)}
 	}
 	// A child does not exist until it is asked for.
 	parent, suffix, _ := strings.Cut(name, ".")
@@ -70,6 +127,18 @@ func (m *machine) meanings(name string, present []smc.Port) []Choice {
 	return where(key, func(p smc.Port) bool {
 		return err == nil && p.LinkLayer == smc.InfiniBand && sameName(m.ownInterface(p.GUID), parent)
 	})
+}
+
+// portOf returns the port that an Ethernet interface is, or is a VLAN on.
+func (m *machine) portOf(link netif.Link, present []smc.Port) Choice {
+	c := Choice{Port: smc.Port{LinkLayer: smc.Ethernet, Interface: link.Name}}
+	if parent, err := m.linkByIndex(link.Parent); err == nil && link.VLAN != 0 {
+		c.Interface, c.Tag = parent.Name, strconv.Itoa(link.VLAN)
+	}
+	if i := slices.IndexFunc(present, func(p smc.Port) bool { return p.Interface == c.Interface }); i >= 0 {
+		c.Port = present[i]
+	}
+	return c
 }
 
 // matching returns the ports that have a device, an interface, a PCI address or a MAC
@@ -86,7 +155,7 @@ func (m *machine) matching(pattern string, present []smc.Port) (found []Choice) 
 	}
 	links, err := m.links()
 	for _, link := range links {
-		if err == nil && link.Type == unix.ARPHRD_ETHER && (fits(link.Name) || fits(link.Addr.String())) {
+		if err == nil && isGivenEthernet(link) && (fits(link.Name) || fits(link.Addr.String())) {
 			found = append(found, m.meanings(link.Name, present)...)
 		}
 	}
@@ -101,7 +170,7 @@ func (m *machine) ownerOf(name string) string {
 		return ""
 	}
 	links, err := m.links()
-	links = slices.DeleteFunc(links, func(l netif.Link) bool { return l.Type != unix.ARPHRD_ETHER || !bytes.Equal(l.Addr, mac) })
+	links = slices.DeleteFunc(links, func(l netif.Link) bool { return !isGivenEthernet(l) || !bytes.Equal(l.Addr, mac) })
 	if err != nil || len(links) == 0 {
 		return ""
 	}

@@ -19,6 +19,8 @@ var (
 	Hash = []string{"sha256_ssse3", "sha2_ce"}
 	// Variables gives access to UEFI's variables: Secure Boot and the boot order.
 	Variables = []string{"efivarfs"}
+	// VLAN is loaded only for a port or a config that asks for a VLAN.
+	VLAN = []string{"8021q"}
 )
 
 // LoadOptional loads whichever of the modules the image has and the processor can

@@ -77,7 +77,15 @@ func Apply(name string, s Settings, o Options) (Undo, error) {
 		e.metric = yieldingMetric
 		routes = slices.Insert(routes, 0, Route{Dest: s.Addr})
 	}
-	e.setMTU(s.MTU)
+	// A VLAN's MTU cannot exceed its parent's, which a system in service may be using.
+	if link.VLAN != 0 && !o.InService {
+		parent, err := ByIndex(link.Parent)
+		if err != nil {
+			return nil, err
+		}
+		e.setMTU(parent, max(s.MTU, parent.MTU))
+	}
+	e.setMTU(link, s.MTU)
 	if err := e.addAddr(s.Addr); err != nil {
 		return nil, errors.Join(err, e.undos.Run())
 	}
@@ -126,9 +134,9 @@ type editor struct {
 	undos  Undos
 }
 
-func (e *editor) setMTU(mtu int) {
-	name, was := e.link.Name, e.link.MTU
-	connected := e.link.Type == unix.ARPHRD_INFINIBAND && was > largestDatagramMTU
+func (e *editor) setMTU(link Link, mtu int) {
+	name, was := link.Name, link.MTU
+	connected := link.Type == unix.ARPHRD_INFINIBAND && was > largestDatagramMTU
 	if mtu == 0 || mtu == was || connected {
 		return
 	}
@@ -141,7 +149,7 @@ func (e *editor) setMTU(mtu int) {
 		e.log.Warnf("%s took MTU %d in place of %d", name, got, mtu)
 	}
 	e.undos = append(e.undos, func() error {
-		_, err := SetMTU(e.link.String(), was)
+		_, err := SetMTU(link.String(), was)
 		return undone("restoring the MTU", err)
 	})
 }

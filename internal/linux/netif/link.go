@@ -24,6 +24,8 @@ type Link struct {
 	Parent    int    // the index of a child's parent; otherwise 0
 	PKey      uint16 // on IPoIB, the partition with bit 15 set
 	Connected bool   // on IPoIB, the mode
+	VLAN      int    // the tag, if this is an 802.1Q VLAN on Parent
+	Temporary bool   // AddVLAN has made it
 	Counters  Counters
 }
 
@@ -52,6 +54,10 @@ func linkOf(found netlink.Link) Link {
 	}
 	if ipoib, ok := found.(*netlink.IPoIB); ok {
 		l.PKey, l.Connected = ipoib.Pkey, ipoib.Mode == netlink.IPOIB_MODE_CONNECTED
+	}
+	// The index of a parent in another namespace means nothing here.
+	if vlan, ok := found.(*netlink.Vlan); ok && vlan.VlanProtocol == netlink.VLAN_PROTOCOL_8021Q && a.NetNsID < 0 {
+		l.VLAN, l.Temporary = vlan.VlanId, a.Group == ownGroup
 	}
 	if s := a.Statistics; s != nil {
 		l.Counters = Counters{s.RxPackets, s.TxPackets, s.RxBytes, s.TxBytes, s.RxErrors, s.TxErrors, s.RxDropped, s.TxDropped}
