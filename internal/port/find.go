@@ -119,7 +119,7 @@ func (f *Finder) addSoftRoCE(ctx context.Context) (err error) {
 	for n := 0; ; n++ {
 		name := fmt.Sprint("rxe", n)
 		if !slices.ContainsFunc(present, func(p smc.Port) bool { return p.Device == name }) {
-			f.dropRXE, err = f.machine.addSoftRoCE(name, f.cfg.SoftRoCE)
+			f.dropRXE, err = f.machine.addSoftRoCE(name, f.machine.underVLAN(f.cfg.SoftRoCE))
 			return err
 		}
 	}

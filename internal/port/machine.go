@@ -29,6 +29,8 @@ type machine struct {
 	up, ownARP  func(name string) (netif.Undo, error)
 	setIPv6     func(name string, on bool) (netif.Undo, error)
 	addSoftRoCE func(device, ethernet string) (netif.Undo, error)
+	addVLAN     func(parent netif.Link, tag int) (netif.Undo, error)
+	setPriority func(vlan netif.Link, priority int) error
 }
 
 // A fabric is an *smc.Client.
@@ -67,6 +69,7 @@ var linux = &machine{
 	},
 	links: netif.List, addrs: netif.Addrs, linkByName: netif.Get, linkByIndex: netif.ByIndex, waitCarrier: netif.WaitCarrier,
 	up: netif.Up, ownARP: netif.OwnARP, setIPv6: netif.SetIPv6, addSoftRoCE: netif.AddSoftRoCE,
+	addVLAN: netif.AddVLAN, setPriority: netif.SetPriority,
 }
 
 // ownInterface returns the name of a port's own IPoIB interface, as against its
