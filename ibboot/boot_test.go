@@ -32,9 +32,10 @@ var testMAC = net.HardwareAddr{0x00, 0x02, 0xc9, 0xaa, 0x00, 0x11}
 
 // A fakeLease is an InfiniBand port whose servers are on loopback.
 type fakeLease struct {
-	bootFiles map[string]string // by user class
-	class     string
-	applyErr  error
+	planNetwork                   // for the VLANs, which it has none of
+	bootFiles   map[string]string // by user class
+	class       string
+	applyErr    error
 }
 
 func (l *fakeLease) Describe() env.Link          { return env.Link{Up: true, GUID: testGUID, MAC: testMAC} }

@@ -32,8 +32,9 @@ import (
 // the ibboot command, which docs/options.md describes.
 type Config struct {
 	// Ports names the ports to try, best first: as mlx5_0 or mlx5_0/1, or by
-	// GUID, PCI address, interface or MAC. Empty means every InfiniBand port, or
-	// every RoCE port where there is none.
+	// GUID, PCI address, interface or MAC. A suffix such as .100 asks for that VLAN
+	// on an Ethernet port. Empty means every InfiniBand port, or every RoCE port
+	// where there is none.
 	Ports       []string
 	PKey        smc.PKey // zero for the partition at index 0
 	Connected   bool     // try IPoIB's connected mode

@@ -148,6 +148,15 @@ func (n planNetwork) BootFile() (string, error)                 { return n.bootF
 func (planNetwork) DHCP(context.Context, env.DHCPRequest) error { return nil }
 func (planNetwork) SetAddress(env.Address) error                { return nil }
 func (planNetwork) Route() fetch.Route                          { return fetch.Route{} }
+func (planNetwork) UseVLAN(int) error                           { return nil }
+func (planNetwork) RemoveVLAN(int) error                        { return nil }
+func (planNetwork) RemoveVLANs() error                          { return nil }
+
+func (n planNetwork) AddVLAN(context.Context, int, int) (env.Link, error) {
+	link := n.link
+	link.Address, link.DHCP = env.Address{}, env.Reply{}
+	return link, nil
+}
 
 // node describes the node that q is about, and returns its boot file as a URL.
 func (q Question) node(cfg Config) (node env.Node, bootFile string, err error) {

@@ -27,6 +27,9 @@ func (p leasedMachinePort) addRecord(ctx context.Context, entry payload.Entry, l
 		record.Link = restage.Link{GUID: link.GUID, Child: link.Child, Parent: link.Parent, Connected: link.Connected, MTU: link.MTU}
 	} else if ethernet, err := netif.Get(link.Parent); err == nil {
 		cfg.Ports = []string{ethernet.Addr.String()}
+		if link.VLAN != 0 {
+			cfg.Ports[0] += fmt.Sprint(".", link.VLAN)
+		}
 	}
 	if link.Child != 0 {
 		cfg.PKey = smc.PKey(link.Child)

@@ -54,7 +54,7 @@ func (r *restaging) adapt(b *boot, p leasedMachinePort) {
 			return r.refuseLoader(offered, p.cfg.URL)
 		}
 		err := load(ctx, entry)
-		if held, isReal := p.heldLease.(*lease.Held); isReal && err == nil && !r.mode.CheckOnly {
+		if held, isReal := p.heldLease.(*lease.Network); isReal && err == nil && !r.mode.CheckOnly {
 			err = held.TakeOffer(ctx)
 		}
 		return abort(err)
@@ -107,7 +107,11 @@ func (r *restaging) judge(ctx context.Context, entry payload.Entry, p leasedMach
 // into the running kernel is taken to be so in the next.
 func driversOf(link handoff.Link) []string {
 	if link.GUID == 0 {
-		return strings.Fields(sysfs.Root.In("class/net", link.Parent).Link("device/driver/module"))
+		drivers := strings.Fields(sysfs.Root.In("class/net", link.Parent).Link("device/driver/module"))
+		if link.VLAN != 0 {
+			return append(drivers, kmod.VLAN...)
+		}
+		return drivers
 	}
 	for _, family := range kmod.Families {
 		if family.Modules[0] == link.Driver {

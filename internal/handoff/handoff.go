@@ -49,6 +49,9 @@ type Link struct {
 	// Child is the partition's key if that took a child interface, or else zero.
 	Child     uint16
 	Connected bool
+	// VLAN is the tag, if the boot came over a VLAN on Parent. PortMAC is then Parent's own address.
+	VLAN    int
+	PortMAC net.HardwareAddr
 	// MTU is what the booted system must use, or zero to leave that to it.
 	MTU int
 	// Driver is the adapter's kernel driver, such as mlx5_core.

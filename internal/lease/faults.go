@@ -9,9 +9,13 @@ import (
 )
 
 // noLease explains why asking has brought no lease. Key is the port's entry for
-// the partition, or zero on Ethernet.
-func noLease(asked dhcp.Config, status dhcp.Status, key smc.PKey) *report.Fault {
-	f := report.NewFault(report.NoDHCP, fmt.Sprintf("waiting for a lease on %s: %v; sent as %s", asked.Interface, status, asked.Identity.Describe(asked.IPv6)))
+// the partition, or zero on Ethernet. VLAN is the tag, or zero for none.
+func noLease(asked dhcp.Config, status dhcp.Status, key smc.PKey, vlan int) *report.Fault {
+	where := asked.Interface.String()
+	if vlan != 0 {
+		where += fmt.Sprintf(" (VLAN %d)", vlan)
+	}
+	f := report.NewFault(report.NoDHCP, fmt.Sprintf("waiting for a lease on %s: %v; sent as %s", where, status, asked.Identity.Describe(asked.IPv6)))
 	switch {
 	case status.RouterOnly && asked.IPv6:
 		f.Next = append(f.Next, "have a DHCPv6 server name the boot file (dnsmasq: a dhcp-range with ra-stateless, and dhcp-option=option6:bootfile-url,URL), or set ibboot.url")
@@ -24,6 +28,8 @@ func noLease(asked dhcp.Config, status dhcp.Status, key smc.PKey) *report.Fault 
 	case key != 0:
 		f.Next = append(f.Next, fmt.Sprintf("check that a DHCP server or relay listens in partition %v", key),
 			"dhcpd and Kea, as Debian builds them, cannot serve on IPoIB: put dnsmasq in front as their relay")
+	case vlan != 0:
+		f.Next = append(f.Next, fmt.Sprintf("check that the switch port carries VLAN %d tagged, and that a DHCP server or relay listens in it", vlan))
 	default:
 		f.Next = append(f.Next, "check that a DHCP server or relay listens on this network")
 	}

@@ -84,18 +84,29 @@ type Held struct {
 	undo     netif.Undo // nil until the lease is applied
 }
 
-// Acquire waits for a lease, and does not apply it. The Held owns the link, and
+// Acquire waits for a lease, and does not apply it. The Network owns the link, and
 // renews the lease until ctx ends. After an error the link is closed.
-func Acquire(ctx context.Context, link *port.Link, cfg Config) (*Held, error) {
+func Acquire(ctx context.Context, link *port.Link, cfg Config) (*Network, error) {
 	link.Port.Status.Enter(report.Lease)
+	h := newHeld(link, cfg)
+	if err := h.start(ctx); err != nil {
+		return nil, errors.Join(err, link.Close())
+	}
+	return &Network{Held: h, links: []*Held{h}, open: func(ctx context.Context, tag int) (*Held, error) {
+		vlan, err := link.OpenVLAN(ctx, tag)
+		if err != nil {
+			return nil, err
+		}
+		return newHeld(vlan, cfg), nil
+	}}, nil
+}
+
+func newHeld(link *port.Link, cfg Config) *Held {
 	h := &Held{link: link, system: linux, seed: link.Port.Seed(), cfg: cfg, status: link.Port.Status, request: newRequest(link, cfg)}
 	if cfg.Restage {
 		h.system = h.system.onlyAsking()
 	}
-	if err := h.start(ctx); err != nil {
-		return nil, errors.Join(err, link.Close())
-	}
-	return h, nil
+	return h
 }
 
 // start gets the first lease, and begins to renew it.
@@ -143,7 +154,7 @@ func (h *Held) acquire(ctx context.Context, request dhcp.Config) error {
 	explain := func(progress dhcp.Status) *report.Fault {
 		facts := h.Facts()
 		key, _ := facts.Port.Partition(facts.Want)
-		return noLease(request, progress, key)
+		return noLease(request, progress, key, h.tag())
 	}
 	request.Unanswered = func(progress dhcp.Status) {
 		if progress.Elapsed >= quietTime || progress.Problem != "" {

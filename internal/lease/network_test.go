@@ -48,11 +48,12 @@ type network struct {
 	renewals int
 	released []string
 	// The node.
-	settings     netif.Settings
-	changes      int    // how often the interface was given settings
-	elsewhere    string // an address that another interface has
-	ipv6, closed bool
-	log          []string
+	settings       netif.Settings
+	changes        int    // how often the interface was given settings
+	elsewhere      string // an address that another interface has
+	ipv6, closed   bool
+	vlan, priority int
+	log            []string
 }
 
 // inNetwork runs a test in fake time.
@@ -82,14 +83,18 @@ func (n *network) sleep(d time.Duration) {
 
 // acquire is Acquire on this network.
 func (n *network) acquire(ctx context.Context, cfg Config) (*Held, error) {
+	h := n.newHeld(cfg)
+	return h, h.start(ctx)
+}
+
+func (n *network) newHeld(cfg Config) *Held {
 	described := &port.Link{Port: &port.Port{Status: n.status}, Interface: netif.Interface{Name: "ib0"}}
 	request := newRequest(described, cfg)
 	request.Identity, request.Arch = dhcp.InfiniBand(portGUID, cfg.scheme, cfg.MAC), dhcp.ArchBIOS
-	h := &Held{link: n, cfg: cfg, status: n.status, request: request, system: system{
+	return &Held{link: n, cfg: cfg, status: n.status, request: request, system: system{
 		acquire: n.offer, askProxy: n.askProxy, keep: n.keep, waitForRenewal: n.waitForRenewal, release: n.release,
 		apply: n.apply, interfaceWith: n.interfaceWith,
 	}}
-	return h, h.start(ctx)
 }
 
 // held returns a lease that waits for its turn, and applied one that has it.
@@ -230,15 +235,23 @@ func (n *network) interfaceWith(address netip.Addr) (netif.Interface, error) {
 }
 
 func (n *network) Facts() port.Facts {
+	if n.vlan != 0 {
+		return port.Facts{}
+	}
 	return port.Facts{Port: smc.Info{PKeys: []smc.PKey{0xffff}, DefaultPKey: 0xffff}}
 }
-func (n *network) Describe() env.Link     { return env.Link{GUID: portGUID} }
+func (n *network) Describe() env.Link     { return env.Link{GUID: portGUID, VLAN: n.vlan} }
 func (n *network) Handoff() handoff.Link  { return handoff.Link{GUID: portGUID} }
 func (n *network) MTUFor(offered int) int { return min(offered, 2044) }
 func (n *network) EnableIPv6()            { n.ipv6 = true }
 
 func (n *network) WhileAlive(ctx context.Context, work func(context.Context) error) error {
 	return work(ctx)
+}
+
+func (n *network) SetPriority(priority int) error {
+	n.priority = priority
+	return nil
 }
 
 func (n *network) Close() error {

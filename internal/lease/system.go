@@ -21,6 +21,7 @@ type link interface {
 	Handoff() handoff.Link
 	MTUFor(offered int) int
 	EnableIPv6()
+	SetPriority(priority int) error
 	WhileAlive(ctx context.Context, work func(context.Context) error) error
 	Close() error
 }

@@ -3,10 +3,13 @@ package port
 import (
 	"cmp"
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/ibboot/ibboot/internal/linux/netif"
+	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/smc"
 )
 
@@ -15,8 +18,9 @@ import (
 func (f *Finder) currentNames() (names []string) {
 	for _, name := range f.cfg.Names {
 		base := name
-		if _, seen := f.named[name]; !seen && !f.machine.isEthernet(name) {
-			base, _, _ = strings.Cut(name, ".") // ib0.8010 goes by ib0
+		_, seen := f.named[name]
+		if _, exists := f.machine.givenEthernet(name); !seen && !exists {
+			base, _, _ = strings.Cut(name, ".") // ib0.8010 goes by ib0, and eth0.100 by eth0
 		}
 		link, err := f.machine.linkByIndex(f.named[base].Index)
 		if err != nil {
@@ -41,8 +45,11 @@ func (m *machine) choose(cfg Config, names []string, present []smc.Port) (chosen
 		}
 	}
 	hasInfiniBand := len(chosen) > 0
+	soft := m.named(strings.Fields(cfg.SoftRoCE), present) // which may name a VLAN
 	for _, p := range present {
-		if p.LinkLayer == smc.Ethernet && (!hasInfiniBand || p.Interface == cfg.SoftRoCE) {
+		if i := slices.IndexFunc(soft, func(c Choice) bool { return c.Port == p }); i >= 0 && p.LinkLayer == smc.Ethernet {
+			chosen = append(chosen, soft[i])
+		} else if p.LinkLayer == smc.Ethernet && !hasInfiniBand {
 			chosen = append(chosen, Choice{Port: p})
 		}
 	}
@@ -56,6 +63,7 @@ type identity struct {
 	number    int
 	linkLayer smc.LinkLayer
 	ethernet  int
+	vlan      int
 }
 
 // open returns the same Port each time, since its smc.Client remembers a refusal.
@@ -66,7 +74,12 @@ func (f *Finder) open(c Choice) (_ *Port, err error) {
 			return nil, fmt.Errorf("%v runs Ethernet, and has no interface: %w", c.Port, err)
 		}
 	}
-	id := identity{cmp.Or(c.PCI, c.Device), c.Number, c.LinkLayer, ethernet.Index}
+	vlan, err := strconv.Atoi(cmp.Or(c.Tag, "0"))
+	if c.Tag != "" && (err != nil || vlan < 1 || vlan > netif.MaxVLAN) {
+		return nil, report.NewFault(report.BadOption, fmt.Sprintf("%s is an Ethernet port, and %.20s is no VLAN's tag", c.Interface, c.Tag),
+			fmt.Sprintf("write the tag in decimal, from 1 to %d", netif.MaxVLAN))
+	}
+	id := identity{cmp.Or(c.PCI, c.Device), c.Number, c.LinkLayer, ethernet.Index, vlan}
 	if p := f.known[id]; p != nil {
 		return p, nil
 	}
@@ -79,7 +92,11 @@ func (f *Finder) open(c Choice) (_ *Port, err error) {
 			return nil, err
 		}
 	}
+	if vlan != 0 {
+		name += "." + c.Tag
+	}
 	p := &Port{Port: c.Port, Status: f.log.Status(name), cfg: cfg, machine: f.machine, client: client, ethernet: ethernet.Interface, foundAt: time.Now()}
+	p.trunk, p.vlan = f.trunkOf(p.ethernet), vlan
 	if f.modules != nil {
 		p.modules = f.modules
 	}

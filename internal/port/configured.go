@@ -1,9 +1,13 @@
 package port
 
 import (
+	"errors"
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/ibboot/ibboot/internal/linux/netif"
 	"github.com/ibboot/ibboot/internal/report"
@@ -13,9 +17,16 @@ import (
 // This file is for a running system, whose network must stay as it is.
 
 // checkConfigured returns a fault unless the system has given the port's interface,
-// in the wanted partition, an address.
-func (p *Port) checkConfigured() error {
+// in the wanted partition or VLAN, an address.
+func (p *Port) checkConfigured(tag int) error {
 	names, what := []string{p.ethernet.String()}, "the port"
+	if tag != 0 {
+		vlan, err := p.machine.vlanOn(p.ethernet, tag)
+		if err != nil && !errors.Is(err, unix.ENODEV) {
+			return err
+		}
+		names, what = []string{vlan.Name}, fmt.Sprint("the port in VLAN ", tag)
+	}
 	if p.LinkLayer == smc.InfiniBand {
 		var err error
 		if names, err = p.machine.ipoibNames(p.GUID); err != nil {

@@ -36,7 +36,7 @@ func TestARunningSystemsPortMustHaveAnAddress(t *testing.T) {
 			if absence != nil {
 				t.Fatal(absence)
 			}
-			err := ports[0].checkConfigured()
+			err := ports[0].checkConfigured(0)
 			if (err == nil) != test.usable {
 				t.Errorf("%+v: got %v", test, err)
 			} else if err != nil && test.address[0] == '1' && !strings.HasSuffix(report.Explain(err).Next[0], "address: "+test.configured) {

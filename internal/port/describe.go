@@ -9,7 +9,7 @@ import (
 
 // Describe returns the port as a config sees it while another port boots.
 func (p *Port) Describe() env.Link {
-	link := env.Link{Driver: p.Driver, PCI: p.PCI}
+	link := env.Link{Driver: p.Driver, PCI: p.PCI, VLAN: p.vlan}
 	if p.Device == "" { // a plain Ethernet interface, of which smc knows nothing
 		class := p.machine.sys.In("class/net", p.ethernet.String())
 		link.PCI, link.Driver = class.Link("device"), class.Link("device/driver")
@@ -27,7 +27,7 @@ func (p *Port) Describe() env.Link {
 // Describe returns the link as a config sees it, but for its address.
 func (l *Link) Describe() env.Link {
 	link, facts := l.Port.Describe(), l.Facts()
-	link.Up, link.MTU = true, l.mtu()
+	link.Up, link.MTU, link.VLAN = true, l.mtu(), l.vlan
 	if info := facts.Port; l.ipoib != nil {
 		key, _ := info.Partition(facts.Want)
 		link.GUID, link.NodeGUID = uint64(info.GUID), uint64(info.NodeGUID)
@@ -45,6 +45,9 @@ func (l *Link) Handoff() handoff.Link {
 	// Left to itself, the booted system would take the group's MTU.
 	if l.Port.cfg.MTU != 0 || l.ipoib != nil && l.ipoib.maxMTU() != 0 {
 		link.MTU = l.mtu()
+	}
+	if l.vlan != 0 {
+		link.Parent, link.VLAN, link.PortMAC = l.Port.ethernet.String(), l.vlan, l.Port.Describe().MAC
 	}
 	if l.ipoib != nil {
 		guid := l.Facts().Port.GUID

@@ -17,7 +17,7 @@ import (
 // that, and returns at once.
 func (p *Port) WaitActive(ctx context.Context) (smc.Info, error) {
 	if p.cfg.Restage {
-		if err := p.checkConfigured(); err != nil {
+		if err := p.checkConfigured(p.vlan); err != nil {
 			return smc.Info{}, err
 		}
 	}

@@ -21,6 +21,7 @@ type Link struct {
 	Addr      net.HardwareAddr
 
 	ipoib   *ipoibLink // nil on Ethernet
+	vlan    int        // the tag, or zero for none
 	undos   netif.Undos
 	alive   context.Context // ends, with the cause, when the link is gone for good
 	end     context.CancelCauseFunc
@@ -53,7 +54,8 @@ func (p *Port) raise(ctx context.Context, info smc.Info, s *stall) (_ *Link, err
 	p.Status.Enter(report.Link)
 	var l *Link
 	if p.LinkLayer == smc.Ethernet {
-		l, err = p.openEthernet()
+		p.warnOfInfiniBandOptions()
+		l, err = p.openEthernet(ctx, p.vlan)
 	} else {
 		l, err = p.openIPoIB(ctx, info)
 	}
@@ -76,7 +78,7 @@ func (p *Port) raise(ctx context.Context, info smc.Info, s *stall) (_ *Link, err
 	return l, nil
 }
 
-func (p *Port) openEthernet() (*Link, error) {
+func (p *Port) warnOfInfiniBandOptions() {
 	for _, option := range []struct {
 		name string
 		set  bool
@@ -85,13 +87,34 @@ func (p *Port) openEthernet() (*Link, error) {
 			p.Status.Warnf("%s is for InfiniBand, and does not apply to this Ethernet port", option.name)
 		}
 	}
-	state, err := p.machine.linkByIndex(p.ethernet.Index)
+}
+
+// openEthernet raises the port's interface, and the VLAN on it unless tag is zero.
+func (p *Port) openEthernet(ctx context.Context, tag int) (*Link, error) {
+	parent, err := p.machine.linkByIndex(p.ethernet.Index)
 	if err != nil {
 		return nil, err
 	}
-	p.down.Store(!state.Carrier)
-	lower, err := p.machine.up(state.Name)
-	return &Link{Port: p, Interface: state.Interface, Addr: state.Addr, undos: []netif.Undo{lower}}, err
+	p.down.Store(!parent.Carrier)
+	lower, err := p.trunk.hold(0, func() (netif.Undo, error) { return p.machine.up(parent.Name) })
+	if err != nil {
+		return nil, err
+	}
+	l := &Link{Port: p, Interface: parent.Interface, Addr: parent.Addr, vlan: tag, undos: []netif.Undo{lower}}
+	if tag == 0 {
+		return l, nil
+	}
+	var vlan netif.Link
+	remove, err := p.trunk.hold(tag, func() (netif.Undo, error) { return p.raiseVLAN(ctx, parent, tag) })
+	if err == nil {
+		l.undos = append(l.undos, remove)
+		vlan, err = p.machine.vlanOn(parent.Interface, tag)
+	}
+	if err != nil {
+		return nil, errors.Join(err, l.undos.Run())
+	}
+	l.Interface, l.Addr = vlan.Interface, vlan.Addr
+	return l, nil
 }
 
 // announce logs that the link is ready.
@@ -106,6 +129,9 @@ func (l *Link) announce(ctx context.Context) {
 		if p.Status.Warn(err); err == nil {
 			p.Status.Printf("active: GUID %v, RoCE on %v (source %s)", info.GUID, l.Interface, info.Source)
 		}
+	}
+	if l.vlan != 0 {
+		l.Port.Status.Printf("%v is up, as VLAN %d on %v", l.Interface, l.vlan, l.Port.ethernet)
 	}
 }
 
@@ -126,7 +152,7 @@ func (l *Link) waitCarrier(ctx context.Context, s *stall) error {
 		case !timedOut:
 			return err
 		case l.ipoib == nil:
-			l.Port.Status.Wait(report.Link, noCarrier(l.Interface.String(), l.Port.downFacts()))
+			l.Port.Status.Wait(report.Link, noCarrier(l.Port.ethernet.String(), l.Port.downFacts()))
 		default:
 			if err := l.explainNoCarrier(ctx, s); err != nil {
 				return err

@@ -38,6 +38,7 @@ type node struct {
 	addresses map[string][]netip.Prefix
 	changes   map[string]bool // that have not been undone
 	log       []string
+	noVLANs   bool // the kernel lacks 8021q
 }
 
 // A card is a port, and what the fabric behind it does.
@@ -213,6 +214,11 @@ func (n *node) machine() *machine {
 		up:          func(name string) (netif.Undo, error) { return n.change("up " + name) },
 		ownARP:      func(name string) (netif.Undo, error) { return n.change("arp " + name) },
 		setIPv6:     func(name string, _ bool) (netif.Undo, error) { return n.change("ipv6 " + name) },
+		addVLAN:     n.createVLAN,
+		setPriority: func(vlan netif.Link, priority int) error {
+			n.set(func() { n.log = append(n.log, fmt.Sprint(vlan.Name, " has priority ", priority)) })
+			return nil
+		},
 		addSoftRoCE: func(device, ethernet string) (netif.Undo, error) {
 			n.addPort(smc.Port{Device: device, Number: 1, LinkLayer: smc.Ethernet, GUID: 0xe1, Interface: ethernet}, device)
 			return n.change(device)

@@ -40,7 +40,9 @@ type Port struct {
 	machine  *machine
 	client   fabric          // nil for a plain Ethernet interface
 	ethernet netif.Interface // zero on InfiniBand
-	modules  driver          // nil if the drivers are not ours to restart
+	trunk    *trunk
+	vlan     int    // the tag, or zero for none
+	modules  driver // nil if the drivers are not ours to restart
 	foundAt  time.Time
 	down     atomic.Bool
 }

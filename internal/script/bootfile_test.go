@@ -21,6 +21,7 @@ import (
 
 // A lease names a boot file for each platform, and gets no answer for one that has none.
 type lease struct {
+	script.VLANs
 	files    map[string]string
 	platform string
 }

@@ -6,7 +6,6 @@ package script
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/netip"
 	"time"
@@ -67,6 +66,7 @@ type Network interface {
 	BootFile() (string, error)
 	DHCP(ctx context.Context, r env.DHCPRequest) error
 	SetAddress(a env.Address) error
+	VLANs
 }
 
 // A Terminal is where an operator sits.
@@ -86,6 +86,7 @@ func Run(ctx context.Context, cfg Config) error {
 		if !errs.Has[*fetch.RestartError](err) {
 			return err
 		}
+		cfg.Status.Warn(cfg.Network.RemoveVLANs())
 		if err := cfg.Downloads.Restart(ctx, err); err != nil {
 			return err
 		}
@@ -174,23 +175,6 @@ func (h *host) abortIfUnsafe(err error) error {
 		return env.Abort(err)
 	}
 	return err
-}
-
-var errOtherPort = errors.New("only net0 is in use; each other port gets a turn of its own if this one fails")
-
-func (h *host) DHCP(ctx context.Context, r env.DHCPRequest) (env.Link, error) {
-	if r.Link != 0 {
-		return env.Link{}, errOtherPort
-	}
-	err := h.Network.DHCP(ctx, r)
-	return h.Network.Describe(), err
-}
-
-func (h *host) SetAddress(link int, a env.Address) error {
-	if link != 0 {
-		return errOtherPort
-	}
-	return h.Network.SetAddress(a)
 }
 
 func (h *host) Lookup(ctx context.Context, name string) (netip.Addr, error) {

@@ -21,7 +21,7 @@ type option struct {
 // table is every option. An empty value restores the default where that is
 // "none", so that a kernel argument can take back a built-in default.
 var table = []option{
-	{name: "port", help: "`LIST` of devices, device/port, GUIDs, PCI addresses, interfaces, MACs or patterns, best first (default: all)",
+	{name: "port", help: "`LIST` of devices, device/port, GUIDs, PCI addresses, interfaces, MACs or patterns, best first; eth0.100 is a VLAN (default: all)",
 		set: func(o *Options, v string) error { o.Ports = list(v); return nil }},
 	{name: "pkey", help: "the partition's `KEY`, in hex (default: the one at index 0)",
 		set: func(o *Options, v string) (err error) { o.PKey, err = optional(v, smc.ParsePKey); return err }},

@@ -77,13 +77,23 @@ type Host interface {
 	// DHCP configures a link, and returns its new state.
 	DHCP(ctx context.Context, r DHCPRequest) (Link, error)
 	// SetAddress applies an address that the config has set.
-	SetAddress(link int, a Address) error
+	SetAddress(link LinkID, a Address) error
+	// CreateVLAN returns a link that has no address yet. For a VLAN that exists, it
+	// only sets the priority.
+	CreateVLAN(ctx context.Context, vlan LinkID, priority int) (Link, error)
+	DestroyVLAN(vlan LinkID) error
 	Lookup(ctx context.Context, name string) (netip.Addr, error)
 	// Ping sends one echo request, and waits for the reply until ctx ends.
 	Ping(ctx context.Context, host string, size int) error
 	SetClock(ctx context.Context, server string) error
 	// Shell returns when the operator leaves the shell.
 	Shell(ctx context.Context) error
+}
+
+// A LinkID names a link to the Host.
+type LinkID struct {
+	Port int // indexes Node.Links
+	VLAN int // the tag, or zero for none
 }
 
 // A Request is a download.
@@ -94,7 +104,7 @@ type Request struct {
 
 // A DHCPRequest is a script's dhcp or ifconf command, for one link.
 type DHCPRequest struct {
-	Link int
+	Link LinkID
 	IPv6 bool
 	// Timeout is zero unless the script gave one.
 	Timeout time.Duration

@@ -15,7 +15,7 @@ import (
 
 // A Node is the machine that boots.
 type Node struct {
-	// Links are net0, net1 and so on.
+	// Links are net0, net1 and so on, and then the VLANs that a config has created.
 	Links []Link
 	// Boot indexes the link in use, which is netX.
 	Boot int
@@ -91,6 +91,12 @@ type Link struct {
 	// PCI is the adapter's address, such as "0000:3b:00.0".
 	PCI            string
 	Vendor, Device uint16
+
+	// VLAN is the tag of the link's frames, or zero for none.
+	VLAN int
+	// Created marks a VLAN that a config has created, on the link that Trunk indexes.
+	Created bool
+	Trunk   int
 
 	// GUID is the port's. It is zero on Ethernet.
 	GUID, NodeGUID   uint64

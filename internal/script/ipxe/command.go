@@ -84,6 +84,8 @@ func init() {
 		"ifclose":             {(*machine).ifclose, "", "[LINK]...", 0, many},
 		"iflinkwait":          {(*machine).iflinkwait, "t:timeout=", "[LINK]...", 0, many},
 		"ifstat ibstat route": {(*machine).ifstat, "", "[LINK]...", 0, many},
+		"vcreate":             {(*machine).vcreate, "t:tag= p:priority=", "LINK", 1, 1},
+		"vdestroy":            {(*machine).vdestroy, "", "LINK", 1, 1},
 		"ping":                {(*machine).ping, download + "s:size= c:count=", "HOST", 1, 1},
 		"nslookup":            {(*machine).nslookup, "", "SETTING NAME", 2, 2},
 		"ntp":                 {(*machine).ntp, "", "SERVER", 1, 1},
@@ -110,7 +112,6 @@ const noSAN = "a SAN disk would not outlive the jump to another kernel; " +
 // impossible lists iPXE's other commands, under the reason why they fail.
 var impossible = map[string]string{
 	"sanhook sanunhook hdboot":                  noSAN,
-	"vcreate vdestroy":                          "choose a partition with the pkey option",
 	"certstat certstore certfree imgdecrypt":    "keys and certificates are fixed when the image is built",
 	"md4sum":                                    "use sha256sum",
 	"imgmem pxebs startpxe stoppxe fdt gdbstub": "it needs the firmware, which Linux has replaced",

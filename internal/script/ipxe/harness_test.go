@@ -93,7 +93,7 @@ func (r *rig) load(_ context.Context, e payload.Entry, _ env.Node) error {
 }
 
 func (r *rig) dhcp(_ context.Context, req env.DHCPRequest) (env.Link, error) {
-	if req.Link != 0 {
+	if req.Link.Port != 0 {
 		return env.Link{}, errors.New("it is not configured")
 	}
 	return r.Node.Links[0], nil

@@ -59,7 +59,8 @@ type machine struct {
 func newMachine(ctx context.Context, e env.Env) (*machine, error) {
 	e.Node.Links = slices.Clone(e.Node.Links)
 	m := &machine{Env: e, ctx: ctx}
-	m.settings, m.keyboard = newSettings(m), keyboard.New(&m.Env, m.printf)
+	m.settings, m.keyboard = &settings{}, keyboard.New(&m.Env, m.printf)
+	m.buildSettings()
 	for _, assignment := range e.Node.Variables {
 		if err := m.settings.preset(assignment); err != nil {
 			return nil, fmt.Errorf("setting %s: %w", text.Brief(assignment), err)

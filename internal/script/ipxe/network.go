@@ -22,7 +22,7 @@ func (m *machine) address(link int) env.Address {
 		}
 		return netip.Addr{}
 	}
-	a, scope := m.Node.Links[link].Address, linkName(link)+"/"
+	a, scope := m.Node.Links[link].Address, linkName(m.Node, link)+"/"
 	if ip := addr(scope + "ip"); ip.IsValid() {
 		bits, _ := net.IPMask(addr(scope + "netmask").AsSlice()).Size()
 		if bits == 0 {
@@ -49,12 +49,15 @@ func (m *machine) address(link int) env.Address {
 func (m *machine) applyAddresses() error {
 	for i, old := range m.applied {
 		a := m.address(i)
+		if i != m.Node.Boot { // the name server is netX's, and any change would put this link back in use
+			a.DNS = old.DNS
+		}
 		same := a.Prefix == old.Prefix && a.Gateway == old.Gateway && slices.Equal(a.DNS, old.DNS)
 		if same || !a.Prefix.IsValid() {
 			continue
 		}
-		if err := m.Host.SetAddress(i, a); err != nil {
-			return fmt.Errorf("giving %s the address %v: %w", linkName(i), a.Prefix, err)
+		if err := m.Host.SetAddress(m.linkID(i), a); err != nil {
+			return fmt.Errorf("giving %s the address %v: %w", linkName(m.Node, i), a.Prefix, err)
 		}
 		m.applied[i] = a
 	}
@@ -77,7 +80,7 @@ func (m *machine) request(what string, do func() error) error {
 	})
 }
 
-// eachLink runs do on the links that c names, or else on all, the one in use
+// eachLink runs do on the links that c names, or else on all, the port in use
 // first. The result is the last one's.
 func (m *machine) eachLink(c call, untilSuccess bool, do func(link int) error) error {
 	var names []string
@@ -86,23 +89,40 @@ func (m *machine) eachLink(c call, untilSuccess bool, do func(link int) error) e
 	}
 	if len(names) == 0 {
 		for i := range m.Node.Links {
-			if i == m.Node.Boot && untilSuccess {
-				names = slices.Insert(names, 0, linkName(i))
+			if i == m.linkID(m.Node.Boot).Port && untilSuccess {
+				names = slices.Insert(names, 0, linkName(m.Node, i))
 			} else {
-				names = append(names, linkName(i))
+				names = append(names, linkName(m.Node, i))
 			}
 		}
 	}
 	err := errors.New("there is no link")
 	for _, name := range names {
-		i := slices.Index(m.settings.links, m.settings.root.child(name))
-		if i < 0 {
-			err = fmt.Errorf("there is no link %s", text.Brief(name))
-		} else if err = do(i); err == nil && untilSuccess || env.Aborted(err) || m.ctx.Err() != nil {
+		var i int
+		if i, err = m.findLink(name); err != nil {
+			continue
+		}
+		if err = do(i); err == nil && untilSuccess || env.Aborted(err) || m.ctx.Err() != nil {
 			break
 		}
 	}
 	return err
+}
+
+func (m *machine) findLink(name string) (int, error) {
+	i := slices.Index(m.settings.links, m.settings.root.child(name))
+	if i < 0 {
+		return 0, fmt.Errorf("there is no link %s", text.Brief(name))
+	}
+	return i, nil
+}
+
+func (m *machine) linkID(i int) env.LinkID {
+	link := m.Node.Links[i]
+	if link.Created {
+		i = link.Trunk
+	}
+	return env.LinkID{Port: i, VLAN: link.VLAN}
 }
 
 func (m *machine) ifconf(c call) error {
@@ -111,17 +131,19 @@ func (m *machine) ifconf(c call) error {
 		return fmt.Errorf("there is no configurator %s", text.Brief(method))
 	}
 	return m.eachLink(c, true, func(i int) error {
-		return m.configure(env.DHCPRequest{Link: i, IPv6: method == "ipv6", Timeout: c.timeout})
+		return m.configure(i, env.DHCPRequest{IPv6: method == "ipv6", Timeout: c.timeout})
 	})
 }
 
-func (m *machine) configure(r env.DHCPRequest) error {
-	link, name := &m.Node.Links[r.Link], linkName(r.Link)
+func (m *machine) configure(i int, r env.DHCPRequest) error {
+	link, name := &m.Node.Links[i], linkName(m.Node, i)
+	r.Link = m.linkID(i)
 	r.UserClass = m.settings.root.stored["user-class"].Text
 	r.VendorClass = m.settings.root.stored["vendor-class"].Text
 	err := m.request("dhcp "+name, func() error {
 		state, err := m.Host.DHCP(m.ctx, r)
 		if err == nil {
+			state.VLAN, state.Created, state.Trunk = link.VLAN, link.Created, link.Trunk
 			*link = state
 		}
 		return err
@@ -129,15 +151,15 @@ func (m *machine) configure(r env.DHCPRequest) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	m.Node.Boot = r.Link
+	m.Node.Boot = i
 	m.settings.root.prioritise()
-	m.applied[r.Link] = link.Address
+	m.applied[i] = link.Address
 	return nil
 }
 
 func (m *machine) autoboot(c call) error {
 	return m.eachLink(c, true, func(i int) error {
-		if err := m.configure(env.DHCPRequest{Link: i}); err != nil {
+		if err := m.configure(i, env.DHCPRequest{}); err != nil {
 			return err
 		}
 		img, err := m.fetchBootFile(m.settings.text("filename").Text)
@@ -170,7 +192,7 @@ func (m *machine) ifclose(c call) error {
 func (m *machine) iflinkwait(c call) error {
 	return m.eachLink(c, true, func(i int) error {
 		if !m.Node.Links[i].Up {
-			return fmt.Errorf("%s is down", linkName(i))
+			return fmt.Errorf("%s is down", linkName(m.Node, i))
 		}
 		return nil
 	})
@@ -178,12 +200,12 @@ func (m *machine) iflinkwait(c call) error {
 
 func (m *machine) ifstat(c call) error {
 	return m.eachLink(c, false, func(i int) error {
-		line := linkName(i) + ": down"
+		line := linkName(m.Node, i) + ": down"
 		if m.Node.Links[i].Up {
-			line = linkName(i) + ": up"
+			line = linkName(m.Node, i) + ": up"
 		}
 		for _, name := range []string{"mac", "chip", "guid", "lid", "pkey", "ip", "netmask", "gateway", "ip6"} {
-			if w := m.settings.text(linkName(i) + "/" + name); w.Text != "" {
+			if w := m.settings.text(linkName(m.Node, i) + "/" + name); w.Text != "" {
 				line += ", " + name + " " + w.Text
 			}
 		}

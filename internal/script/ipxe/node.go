@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,40 +15,49 @@ import (
 
 func always(setting) bool { return true }
 
-// newSettings builds the tree in iPXE's order of search.
-func newSettings(m *machine) *settings {
-	s := &settings{}
+// buildSettings builds the tree in iPXE's order of search.
+func (m *machine) buildSettings() {
+	s := m.settings
 	s.root.children = append(firmwareScopes(m.Node), &scope{name: "builtin", provide: m.builtin, fixed: always})
 	links := m.Node.Links
 	if m.Node.Boot < 0 || m.Node.Boot >= len(links) {
 		m.Node.Boot = 0
 	}
 	if len(links) == 0 {
-		return s
+		return
 	}
 	s.root.children = append(s.root.children, &scope{name: "netX", target: func() *scope { return s.links[m.Node.Boot] }})
 	for i := range links {
-		link := &links[i]
-		s.links = append(s.links, &scope{
-			name:    linkName(i),
-			provide: func(key setting) (value, bool) { return hardware(link, key, i) },
-			fixed: func(key setting) bool {
-				_, has := hardware(link, key, i)
-				return has
-			},
-			children: []*scope{{name: "dhcp", provide: func(key setting) (value, bool) { return configuration(link, key) }}},
-		})
+		s.links = append(s.links, m.linkScope(i))
 	}
 	s.root.children = append(s.root.children, s.links...)
 	s.root.children = append(s.root.children, &scope{
 		name:    "proxydhcp",
-		provide: func(key setting) (value, bool) { return dhcpOption(links[m.Node.Boot].Proxy, key) },
+		provide: func(key setting) (value, bool) { return dhcpOption(m.Node.Links[m.Node.Boot].Proxy, key) },
 	})
 	s.root.prioritise()
+}
+
+// linkScope returns a link's settings. They follow the link when vdestroy changes its index.
+func (m *machine) linkScope(i int) *scope {
+	s := &scope{name: linkName(m.Node, i)}
+	link := func() *env.Link { return &m.Node.Links[slices.Index(m.settings.links, s)] }
+	s.provide = func(key setting) (value, bool) { return hardware(link(), key, s.name) }
+	s.fixed = func(key setting) bool {
+		_, has := s.provide(key)
+		return has
+	}
+	s.children = []*scope{{name: "dhcp", provide: func(key setting) (value, bool) { return configuration(link(), key) }}}
 	return s
 }
 
-func linkName(i int) string { return fmt.Sprint("net", i) }
+// linkName is net0 for the first port, and net0-100 for a VLAN that was created on it.
+func linkName(node env.Node, i int) string {
+	if link := node.Links[i]; link.Created {
+		return fmt.Sprintf("net%d-%d", link.Trunk, link.VLAN)
+	}
+	return fmt.Sprint("net", i)
+}
 
 // provided returns an outside value, unless it is empty.
 func provided[T string | []byte | net.HardwareAddr](key setting, raw T, typ *settingType) (value, bool) {
@@ -102,7 +112,7 @@ func (m *machine) builtin(key setting) (value, bool) {
 }
 
 // hardware yields the settings that describe a link itself.
-func hardware(l *env.Link, key setting, index int) (value, bool) {
+func hardware(l *env.Link, key setting, name string) (value, bool) {
 	const pciBus = 1
 	switch key.name {
 	case "mac":
@@ -131,7 +141,7 @@ func hardware(l *env.Link, key setting, index int) (value, bool) {
 	case "switch-port":
 		return provided(key, nonzero(l.SwitchPort, 2), int16Type)
 	case "ifname":
-		return constant(linkName(index))
+		return constant(name)
 	case "chip":
 		return constant(l.Driver)
 	case "linktype":

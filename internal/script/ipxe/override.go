@@ -51,7 +51,7 @@ func setField(node *env.Node, assignment string) error {
 	if scope, rest, scoped := strings.Cut(name, "/"); scoped {
 		if name = rest; scope == "smbios" {
 			family = scope
-		} else if scope = strings.TrimSuffix(scope, ".dhcp"); scope != "netX" && scope != linkName(node.Boot) {
+		} else if scope = strings.TrimSuffix(scope, ".dhcp"); scope != "netX" && scope != linkName(*node, node.Boot) {
 			return errNoField
 		}
 	}

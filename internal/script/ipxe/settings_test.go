@@ -200,7 +200,7 @@ func TestDHCPCommand(t *testing.T) {
 	r := twoLinks(files{"second": "#!ipxe\necho ${netX/ifname} ${ip} ${filename}"})
 	var asked []env.DHCPRequest
 	r.host.OnDHCP = func(_ context.Context, req env.DHCPRequest) (env.Link, error) {
-		if asked = append(asked, req); req.Link == 0 {
+		if asked = append(asked, req); req.Link.Port == 0 {
 			return env.Link{}, errors.New("no offer")
 		}
 		link := r.Node.Links[1]
@@ -209,14 +209,14 @@ func TestDHCPCommand(t *testing.T) {
 	}
 	got := r.output(t, "dhcp net2 || echo none\nset user-class mine\nifconf --timeout 2000 -c dhcp\nautoboot net1")
 	equal(t, "output", got, "none|net1 198.51.100.9 second")
-	equal(t, "requests", fmt.Sprint(asked), "[{0 false 2s mine  } {1 false 2s mine  } {1 false 0s mine  }]")
+	equal(t, "requests", fmt.Sprint(asked), "[{{0 0} false 2s mine  } {{1 0} false 2s mine  } {{1 0} false 0s mine  }]")
 	equal(t, "URL", r.urls(), "tftp://198.51.100.1/second")
 }
 
 func TestAStaticAddressIsAppliedOnceBeforeUse(t *testing.T) {
 	r := newRig(nil)
 	var applied []env.Address
-	r.host.OnSetAddress = func(_ int, a env.Address) error {
+	r.host.OnSetAddress = func(_ env.LinkID, a env.Address) error {
 		applied = append(applied, a)
 		return nil
 	}

@@ -18,13 +18,15 @@ import (
 // A Host is an env.Host made of functions. A test sets those that it expects to
 // be called.
 type Host struct {
-	OnFetch      func(context.Context, env.Request) (*payload.File, error)
-	OnBoot       func(context.Context, payload.Entry, env.Node) error
-	OnVerify     func(ctx context.Context, file, signature *payload.File, signer string) error
-	OnDHCP       func(context.Context, env.DHCPRequest) (env.Link, error)
-	OnSetAddress func(link int, a env.Address) error
-	OnLookup     func(ctx context.Context, name string) (netip.Addr, error)
-	OnPing       func(ctx context.Context, host string, size int) error
+	OnFetch       func(context.Context, env.Request) (*payload.File, error)
+	OnBoot        func(context.Context, payload.Entry, env.Node) error
+	OnVerify      func(ctx context.Context, file, signature *payload.File, signer string) error
+	OnDHCP        func(context.Context, env.DHCPRequest) (env.Link, error)
+	OnSetAddress  func(link env.LinkID, a env.Address) error
+	OnCreateVLAN  func(vlan env.LinkID, priority int) (env.Link, error)
+	OnDestroyVLAN func(vlan env.LinkID) error
+	OnLookup      func(ctx context.Context, name string) (netip.Addr, error)
+	OnPing        func(ctx context.Context, host string, size int) error
 }
 
 // Pacer returns a Pacer for a node with one port.
@@ -61,12 +63,21 @@ func (h *Host) DHCP(ctx context.Context, r env.DHCPRequest) (env.Link, error) {
 	return h.OnDHCP(ctx, r)
 }
 
-func (h *Host) SetAddress(link int, a env.Address) error {
+func (h *Host) SetAddress(link env.LinkID, a env.Address) error {
 	if h.OnSetAddress == nil {
 		return nil
 	}
 	return h.OnSetAddress(link, a)
 }
+
+func (h *Host) CreateVLAN(_ context.Context, vlan env.LinkID, priority int) (env.Link, error) {
+	if h.OnCreateVLAN == nil {
+		return env.Link{}, errors.ErrUnsupported
+	}
+	return h.OnCreateVLAN(vlan, priority)
+}
+
+func (h *Host) DestroyVLAN(vlan env.LinkID) error { return h.OnDestroyVLAN(vlan) }
 
 func (h *Host) Lookup(ctx context.Context, name string) (netip.Addr, error) {
 	if h.OnLookup == nil {
