@@ -24,7 +24,7 @@ func readLoader(r io.ReaderAt, size int64) head {
 
 // IsUEFI reports whether a file is a program for UEFI and not for BIOS.
 func IsUEFI(r io.ReaderAt) bool {
-	h := readHead(io.NewSectionReader(r, 0, headSize), headSize)
+	h := readHead(io.NewSectionReader(r, 0, HeadSize), HeadSize)
 	_, ok := parsePE(h)
 	return ok && biosLoader(h) == Unknown
 }
@@ -32,14 +32,14 @@ func IsUEFI(r io.ReaderAt) bool {
 // SectionText returns the text at the start of a UEFI program's section, or "".
 func SectionText(r io.ReaderAt, name string) string {
 	const memorySizeAt, sizeAt, offsetAt, headerSize = 8, 16, 20, 40
-	pe, _ := parsePE(readHead(io.NewSectionReader(r, 0, headSize), headSize))
+	pe, _ := parsePE(readHead(io.NewSectionReader(r, 0, HeadSize), HeadSize))
 	i := slices.Index(pe.sections, name)
 	if i < 0 {
 		return ""
 	}
 	header := pe.table[i*headerSize:]
-	size := min(header.number(sizeAt, 4), cmp.Or(header.number(memorySizeAt, 4), headSize))
-	return readHead(io.NewSectionReader(r, header.number(offsetAt, 4), size), headSize).name(0, headSize)
+	size := min(header.number(sizeAt, 4), cmp.Or(header.number(memorySizeAt, 4), HeadSize))
+	return readHead(io.NewSectionReader(r, header.number(offsetAt, 4), size), HeadSize).name(0, HeadSize)
 }
 
 // IsSystemdBoot reports whether a file is that boot loader.

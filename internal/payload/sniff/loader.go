@@ -49,18 +49,23 @@ func efiProgram(f *io.SectionReader, pe program) Kind {
 
 // A program is what the PE headers of a UEFI program say.
 type program struct {
-	machine      int64
-	sections     []string
-	table        head  // of the sections
-	signatureEnd int64 // 0 if it is not signed
-	end          int64 // of the sections and the signature
+	machine  int64
+	sections []string
+	table    head  // of the sections
+	end      int64 // of the sections and the signature
+	// These two are 0 if it is not signed.
+	signatureStart, signatureEnd int64
+	// A signature covers the headers, but for two fields.
+	checksumAt, signatureEntryAt, headersEnd int64
 }
+
+const sectionHeader = 40
 
 func parsePE(file head) (pe program, ok bool) {
 	const (
-		fileHeader, sectionHeader = 24, 40
-		magic64                   = 0x20b
-		signatureEntry            = 4
+		fileHeader     = 24
+		magic64        = 0x20b
+		signatureEntry = 4
 	)
 	h := file.from(file.number(0x3c, 4))
 	if !file.has(0, "MZ") || !h.has(0, "PE\x00\x00") || len(h) < fileHeader {
@@ -74,8 +79,10 @@ func parsePE(file head) (pe program, ok bool) {
 		directory = optional.from(108)
 	}
 	if entry := directory.from(4 + 8*signatureEntry); directory.number(0, 4) > signatureEntry && entry.number(4, 4) > 0 {
-		pe.signatureEnd = entry.number(0, 4) + entry.number(4, 4)
+		pe.signatureStart, pe.signatureEnd = entry.number(0, 4), entry.number(0, 4)+entry.number(4, 4)
+		pe.signatureEntryAt = int64(len(file) - len(entry))
 	}
+	pe.checksumAt, pe.headersEnd = int64(len(file)-len(optional.from(64))), optional.number(60, 4)
 
 	pe.end = pe.signatureEnd
 	section, count := optional.from(h.number(20, 2)), h.number(6, 2)

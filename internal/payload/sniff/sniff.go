@@ -109,8 +109,8 @@ func (i Info) String() string {
 	return i.Kind.String()
 }
 
-// headSize covers every header, and the plain text in the BIOS loaders.
-const headSize = 16 << 10
+// HeadSize covers every header, and the plain text in the BIOS loaders.
+const HeadSize = 16 << 10
 
 // Identify returns the kind of the size bytes in r.
 func Identify(r io.ReaderAt, size int64) Kind { return Inspect(r, size).Kind }
@@ -118,7 +118,7 @@ func Identify(r io.ReaderAt, size int64) Kind { return Inspect(r, size).Kind }
 // Inspect is Identify with details. It treats a read error as the end of the file.
 func Inspect(r io.ReaderAt, size int64) Info {
 	f := io.NewSectionReader(r, 0, size)
-	info := inspect(f, readHead(f, headSize))
+	info := inspect(f, readHead(f, HeadSize))
 	info.Size = size
 	return info
 }
@@ -163,7 +163,7 @@ func gzipped(f *io.SectionReader) Info {
 	if err != nil {
 		return Info{Kind: Compressed}
 	}
-	h := readHead(r, headSize)
+	h := readHead(r, HeadSize)
 	switch inner := linux(h); {
 	case inner.Kind == Kernel && inner.Packing.Method == "":
 		inner.Packing = Packing{Method: "gzip", Size: f.Size()}

@@ -9,7 +9,7 @@ import (
 // empty unless it is a bzImage: no other header has them.
 func KernelVersion(r io.ReaderAt) (release, version string) {
 	const setup, magic, pointer, longest = 0x200, 0x202, 0x20e, 256
-	h := readHead(io.NewSectionReader(r, 0, headSize), headSize)
+	h := readHead(io.NewSectionReader(r, 0, HeadSize), HeadSize)
 	if !h.has(magic, "HdrS") || h.number(pointer, 2) == 0 {
 		return "", ""
 	}

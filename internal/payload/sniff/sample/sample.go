@@ -29,6 +29,8 @@ func EFI(machine uint16, section, body string) []byte {
 	le.PutUint16(b[header+6:], 1)
 	le.PutUint16(b[header+20:], optionalSize)
 	le.PutUint16(b[optional:], 0x20b)
+	le.PutUint32(b[optional+36:], 512)  // the alignment of sections
+	le.PutUint32(b[optional+60:], 1024) // the size of the headers
 	le.PutUint32(b[optional+108:], 6)
 	table := b[optional+optionalSize:]
 	copy(table, section)
