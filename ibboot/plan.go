@@ -32,7 +32,8 @@ type Question struct {
 	// GUID is the node's port GUID. Without it and without Config.MAC, the
 	// node has no identity: none is made up, since a server may enrol it.
 	GUID smc.GUID
-	// Arch is the node's, as GOARCH spells it. Empty means this machine's.
+	// Arch is the node's, as GOARCH spells it. Empty means that of SecureBoot's
+	// file, or else this machine's.
 	Arch string
 	// Settings are NAME=VALUE, such as hostname=n001, for scripts to see.
 	Settings []string
@@ -46,6 +47,9 @@ type Question struct {
 	// as in initramfs.Spec. Keys and CA name files.
 	Keys, CA     []string
 	HTTPSScripts bool
+	// SecureBoot, if set, plans for a node under Secure Boot. It names the file that
+	// starts ibboot there: its signed kernel, or its signed UEFI executable.
+	SecureBoot string
 }
 
 // trusted returns what the node's image trusts. Unless q says, that is what the
@@ -70,6 +74,13 @@ func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 	if err != nil {
 		return nil, asFault(report.AsBadOption(err))
 	}
+	defer payload.LimitToHalf()()
+	secureLoader, err := q.secureLoader(ctx)
+	if err != nil {
+		return nil, asFault(err)
+	} else if secureLoader != nil {
+		q.Arch = secureLoader.Arch
+	}
 	node, bootFile, err := q.node(cfg)
 	if err != nil {
 		return nil, asFault(report.AsBadOption(err))
@@ -91,9 +102,10 @@ func Plan(ctx context.Context, cfg Config, q Question) (*Result, error) {
 	s.build = loaderBuild{id: node.Build} // the node's, not this machine's
 	network := planNetwork{node.Links[0], bootFile}
 	node.Links = nil // the network describes the only one
-	s.kexec.SecureBoot = func() bool { return false }
+	s.kexec.SecureBoot = func() bool { return secureLoader != nil }
+	s.script.Refused = nil // this machine's kernel has no say
+	judge.secureLoader = secureLoader
 
-	defer payload.LimitToHalf()()
 	var verdict Verdict
 	var saveErr error // kept apart, so that no script can catch it
 	b := boot{

@@ -11,6 +11,7 @@ import (
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/handoff"
 	"github.com/ibboot/ibboot/internal/linux/cmdline"
+	"github.com/ibboot/ibboot/internal/linux/kexec"
 	"github.com/ibboot/ibboot/internal/linux/kmod"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
@@ -27,7 +28,10 @@ type Verdict struct {
 	// Handoff is nil if the node has no GUID, or is to start another ibboot.
 	Handoff *Handoff `json:"handoff,omitempty"`
 	// Memory is the least that a node needs, in bytes.
-	Memory   int64     `json:"memory,omitempty"`
+	Memory int64 `json:"memory,omitempty"`
+	// Signer and Issuer are the names in the kernel's signature, under Question.SecureBoot.
+	Signer   string    `json:"signer,omitempty"`
+	Issuer   string    `json:"issuer,omitempty"`
 	Warnings []Warning `json:"warnings,omitzero"`
 	// NotChecked says what the plan could not look at, a line each.
 	NotChecked []string `json:"not_checked,omitzero"`
@@ -42,7 +46,7 @@ type Handoff struct {
 
 // A Warning is a reason why a node may not come up.
 type Warning struct {
-	Code  string   `json:"code"` // bad-initrd, no-driver, no-port, no-root-image, too-large, loader or logged
+	Code  string   `json:"code"` // bad-initrd, no-driver, no-port, no-root-image, too-large, kexec-refused, loader or logged
 	Cause string   `json:"cause"`
 	Next  []string `json:"next"` // what to try
 }
@@ -91,6 +95,8 @@ type judge struct {
 	memory  int64    // zero if it is not known
 	drivers []string // the modules of its port
 	link    handoff.Link
+	// secureLoader is nil unless a plan is for Secure Boot.
+	secureLoader *kexec.SecureLoader
 }
 
 func newJudge(cfg *settings, q Question, node env.Node) (judge, error) {
@@ -106,7 +112,10 @@ func newJudge(cfg *settings, q Question, node env.Node) (judge, error) {
 		return judge{}, fmt.Errorf("the driver %.64q is none of %s", q.Driver, strings.Join(names, ", "))
 	}
 	family := kmod.Families[slices.IndexFunc(kmod.Families, func(f kmod.Family) bool { return f.Name == driver })]
-	j := judge{cfg, node.Arch, q.Memory, slices.Concat(family.Modules, []string{"ib_ipoib"}), handoff.Link{GUID: link.GUID, MAC: link.MAC, Parent: "ib0", Driver: family.Modules[0]}}
+	j := judge{
+		cfg: cfg, arch: node.Arch, memory: q.Memory, drivers: slices.Concat(family.Modules, []string{"ib_ipoib"}),
+		link: handoff.Link{GUID: link.GUID, MAC: link.MAC, Parent: "ib0", Driver: family.Modules[0]},
+	}
 	// A plan takes the default partition to be the one at index 0.
 	if number := link.PKey & 0x7fff; number != 0x7fff && number != 0 {
 		j.link.Child = link.PKey
@@ -122,6 +131,9 @@ func newJudge(cfg *settings, q Question, node env.Node) (judge, error) {
 // verdict judges an entry that kexec would take, as it is before the hand-over.
 func (j judge) verdict(ctx context.Context, entry payload.Entry) (_ Verdict, err error) {
 	v := Verdict{Warnings: []Warning{}, NotChecked: []string{}}
+	if err := j.checkSecureBoot(ctx, &v, entry); err != nil {
+		return v, err
+	}
 	wanted := slices.Concat(j.drivers, handoff.Transports(entry.Cmdline))
 	found, err := v.readInitrds(ctx, entry.Initrds, wanted, min(cmp.Or(j.memory, unpackLimit), unpackLimit))
 	if err != nil {

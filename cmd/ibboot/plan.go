@@ -46,6 +46,7 @@ func runPlan(ctx context.Context, c *call) (err error) {
 		return err
 	})
 	c.flags.StringVar(&q.SaveDir, "save", "", "write kernel, initrd and cmdline to this `FOLDER`")
+	c.flags.StringVar(&q.SecureBoot, "secure-boot", "", "plan for Secure Boot, with ibboot started from this `FILE`: its signed kernel or UEFI executable")
 	trustFlags(c.flags, &q.Keys, &q.CA, &q.HTTPSScripts)
 	strict := c.flags.Bool("strict", false, "exit with 1 unless the action is boot and there is no warning")
 	asJSON := c.flags.Bool("json", false, "print the result, or the fault, as JSON")
@@ -145,6 +146,9 @@ func verdictRows(v ibboot.Verdict, row func(name, value string)) {
 			row("handoff", change)
 		}
 		row("boots", h.Cmdline)
+	}
+	if v.Signer != "" {
+		row("signer", v.Signer+", under "+v.Issuer)
 	}
 	row("memory", "at least "+text.Size(v.Memory))
 	for _, line := range v.NotChecked {

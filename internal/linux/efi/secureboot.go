@@ -18,6 +18,10 @@ const stubSaysOff, stubSaysOn = 2, 3
 // returns true with the reason. It leaves nothing mounted.
 func SecureBoot() (bool, error) { return secureBoot(sysfs.Root, readSecureBoot) }
 
+// StubFoundNoSecureBoot reports whether the kernel itself takes Secure Boot to be off.
+// Unlike SecureBoot, it never calls the firmware.
+func StubFoundNoSecureBoot() bool { return stubFinding(sysfs.Root) == stubSaysOff }
+
 func secureBoot(sys sysfs.Dir, variable func() (bool, error)) (bool, error) {
 	stub := stubFinding(sys)
 	if stub == stubSaysOn || !sys.Has("firmware/efi") {

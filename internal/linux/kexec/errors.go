@@ -45,6 +45,9 @@ type RefusedError struct {
 	Reason string
 	Next   string // what to try; may be empty
 	Err    error  // usually an errno; may be nil
+
+	forSignature, unknownKey bool
+	trusted                  []string // the running kernel's keys, if they would help
 }
 
 func (e *RefusedError) Error() string {
@@ -58,7 +61,11 @@ func (e *RefusedError) Unwrap() error { return e.Err }
 
 // Advice implements report.Advisor.
 func (e *RefusedError) Advice() (string, []string) {
-	return report.KexecRefused, []string{cmp.Or(e.Next, "look for the kernel's own words in its log (dmesg)")}
+	next := []string{cmp.Or(e.Next, "look for the kernel's own words in its log (dmesg)")}
+	if len(e.trusted) > 0 {
+		next = append(next, listKeys(e.trusted))
+	}
+	return report.KexecRefused, next
 }
 
 const addNo5lvl = "add no5lvl to the arguments of ibboot's own kernel"
@@ -79,18 +86,26 @@ func currentPolicy() (p policy) {
 // Boot counts even where the running kernel would allow the call, since the call
 // checks no signature.
 func (l Loader) barred() *RefusedError {
-	const next = "set kexec=auto, and boot a signed kernel"
-	if l.SecureBoot() {
-		return &RefusedError{Reason: "Secure Boot forbids kexec=direct", Next: next}
+	if barred := l.barredBySecureBoot(); barred != nil {
+		return barred
 	}
 	if lockedDown() {
-		return &RefusedError{Reason: "the kernel's lockdown forbids kexec=direct", Next: next}
+		return &RefusedError{Reason: "the kernel's lockdown forbids kexec=direct", Next: bootSigned}
 	}
 	// If neither call is allowed, the load itself will say so.
 	if errno := probeDirect(); errno == unix.ENOSYS || errno != unix.EINVAL && currentPolicy() == (policy{}) {
 		return explainDirect(errno, policy{})
 	}
 	return nil
+}
+
+const bootSigned, secureBootBars = "set kexec=auto, and boot a signed kernel", "Secure Boot forbids kexec=direct"
+
+func (l Loader) barredBySecureBoot() *RefusedError {
+	if !l.SecureBoot() {
+		return nil
+	}
+	return &RefusedError{Reason: secureBootBars, Next: bootSigned}
 }
 
 // probeDirect calls kexec_load with flags that are not valid, and so changes nothing.
@@ -104,12 +119,19 @@ var probeDirect = sync.OnceValue(func() unix.Errno {
 // withoutDirect adds to a failure of kexec_file_load why auto cannot go direct.
 func withoutDirect(err error, barred *RefusedError) error {
 	if errors.Is(err, unix.ENOSYS) {
-		return &RefusedError{
-			Reason: "the running kernel has no kexec_file_load, and " + barred.Reason,
-			Next:   "run ibboot on a kernel with CONFIG_KEXEC_FILE, which Debian's for arm64 lacks, or turn Secure Boot off if it is on",
-		}
+		return noFileLoad("the running kernel", barred.Reason)
 	}
 	return fmt.Errorf("%w; %s", err, barred.Reason)
+}
+
+// noFileLoad is for a kernel that has only the call that is barred.
+func noFileLoad(kernel, barred string) *RefusedError {
+	return &RefusedError{
+		Reason: kernel + " has no kexec_file_load, and " + barred,
+		Next:   "run ibboot on a kernel with CONFIG_KEXEC_FILE, which Debian's for arm64 lacks, or turn Secure Boot off if it is on",
+
+		forSignature: true,
+	}
 }
 
 func lockedDown() bool {
@@ -139,14 +161,13 @@ func explainDirect(errno unix.Errno, p policy) *RefusedError {
 	case errno == unix.EPERM && p == policy{}, errno == unix.EACCES:
 		return &RefusedError{Reason: "the running kernel's lockdown or security policy forbids kexec=direct", Next: "set kexec=file", Err: errno}
 	}
-	return explain(errno, sniff.Info{}, p)
+	return explain(errno, signing{}, p)
 }
 
 // explain gives the cause of kexec_file_load's failure. It keeps only the errno:
 // u-root's text quotes the command line, which may hold secrets.
-func explain(err error, kernel sniff.Info, p policy) *RefusedError {
+func explain(err error, kernel signing, p policy) *RefusedError {
 	const (
-		sign     = "boot a kernel signed with a key that ibboot's own kernel trusts"
 		enforced = "the running kernel accepts only signed kernels, and "
 		readLog  = "read the kernel's own message (dmesg, or boot without quiet)"
 	)
@@ -159,25 +180,17 @@ func explain(err error, kernel sniff.Info, p policy) *RefusedError {
 	}
 	switch errno {
 	case unix.EPERM:
-		const lockdown = "the running kernel is in lockdown, as under Secure Boot, and the new kernel is "
 		switch {
 		case p.unprivileged:
 			return refused("loading a kernel needs the CAP_SYS_BOOT capability", "run ibboot as root")
 		case p.disabled:
 			return refused("kexec is turned off by the sysctl kernel.kexec_load_disabled", "restart without that setting")
-		case kernel.Signed:
-			return refused(lockdown+"not signed with a key that it trusts", sign+", enrol the signer's key, or turn Secure Boot off")
 		}
-		return refused(lockdown+"not signed", sign+", or turn Secure Boot off")
-	case unix.ENODATA, unix.ELIBBAD:
-		if kernel.Signed {
-			return refused(enforced+"it cannot read the new kernel's signature", sign)
-		}
-		return refused(enforced+"the new kernel is not signed", sign)
+		return kernel.refuse("the running kernel is in lockdown, as under Secure Boot, and ", untrusted, err)
 	case unix.ENOKEY:
-		return refused(enforced+"it does not know the key that signed the new one", sign+", or enrol the signer's key")
-	case unix.EKEYREJECTED, unix.EKEYREVOKED, unix.EKEYEXPIRED, unix.EBADMSG, unix.ENOPKG:
-		return refused(enforced+"the new kernel's signature is damaged, revoked or of a kind that it cannot check", sign)
+		return kernel.refuse(enforced, unknownKey, err)
+	case unix.ENODATA, unix.ELIBBAD, unix.EKEYREJECTED, unix.EKEYREVOKED, unix.EKEYEXPIRED, unix.EBADMSG, unix.ENOPKG:
+		return kernel.refuse(enforced, badSignature, err)
 	case unix.EACCES:
 		return refused("the running kernel's security policy (IMA, or a security module) forbids loading these files", readLog)
 	case unix.ENOSYS:

@@ -63,10 +63,10 @@ type Loader struct {
 // *RefusedError. It needs no privilege.
 func (l Loader) Check(e payload.Entry, log report.Logger) error { return l.thisMachine().check(e, log) }
 
-// CheckFor is Check for another machine, of which only the architecture is
-// known, as GOARCH spells it.
-func (mode Mode) CheckFor(arch string, e payload.Entry, log report.Logger) error {
-	return anyMachine(mode, arch).check(e, log)
+// CheckFor is Check for another machine, of which only Secure Boot's state and the
+// architecture are known. That is spelt as GOARCH does.
+func (l Loader) CheckFor(arch string, e payload.Entry, log report.Logger) error {
+	return l.otherMachine(arch).check(e, log)
 }
 
 // Load checks e and stages it for Jump. The entry's files stay the caller's,
@@ -94,7 +94,10 @@ type machine struct {
 	e820          func() int   // the number of entries in an x86 firmware's memory map
 	exposedTPMLog func() bool
 	barred        func() *RefusedError // why kexec_load cannot be used, or nil
+	policy        func() policy
+	trustedKeys   func() []string
 
+	fileTrial  func(kernel *os.File) error
 	fileLoad   func(kernel, initrd *os.File, cmdline string) error
 	directLoad func(ctx context.Context, kernel, initrd []byte, cmdline string) error
 }
@@ -106,7 +109,8 @@ func (l Loader) thisMachine() machine {
 		_, whenIdle := payload.Installed()
 		m.free = func() int64 { return whenIdle }
 	}
-	m.fileLoad, m.directLoad = kexec.FileLoad, loadDirect
+	m.policy, m.trustedKeys = currentPolicy, trustedKeys
+	m.fileTrial, m.fileLoad, m.directLoad = trialLoad, kexec.FileLoad, loadDirect
 	m.longestRange = func() int64 {
 		// Only root may read the ranges. If they are unknown, the load will tell.
 		if ram, err := readRAM(); err == nil {
@@ -128,6 +132,12 @@ func (l Loader) thisMachine() machine {
 	return m
 }
 
+func (l Loader) otherMachine(arch string) machine {
+	m := anyMachine(l.Mode, arch)
+	m.barred = l.barredBySecureBoot
+	return m
+}
+
 // plenty stands in for an amount of memory that is not known.
 const plenty = 1 << 60
 
@@ -136,12 +146,14 @@ func anyMachine(mode Mode, arch string) machine {
 	return machine{
 		mode: mode, arch: arch, release: newest, ram: plenty, free: unlimited, longestRange: unlimited,
 		barred: func() *RefusedError { return nil }, e820: func() int { return 0 }, exposedTPMLog: func() bool { return false },
+		policy: func() policy { return policy{} }, trustedKeys: func() []string { return nil },
 	}
 }
 
 // A checked entry has its kernel unpacked, and its path chosen.
 type checked struct {
 	payload.Entry
+	packed *payload.File // the file that the kernel came in, or nil
 	info   sniff.Info
 	demand demand
 	direct bool
@@ -152,48 +164,54 @@ func (m machine) check(e payload.Entry, log report.Logger) error {
 }
 
 // prepare checks e, and calls use with the outcome.
-func (m machine) prepare(ctx context.Context, e payload.Entry, log report.Logger, use func(checked) error) (err error) {
+func (m machine) prepare(ctx context.Context, e payload.Entry, log report.Logger, use func(checked) error) error {
 	if e.Kernel == nil {
 		return errors.New("there is no kernel to boot")
 	}
-	if e.Kernel.ScriptOnly {
+	return m.unpacked(ctx, e.Kernel, func(c checked) error {
+		if err := checkCmdline(e.Cmdline, c.info); err != nil {
+			return err
+		}
+		initrdSize, err := payload.JoinedSize(e.Initrds)
+		if err != nil {
+			return err
+		}
+		c.demand = entryDemand(c.info, initrdSize)
+		c.demand.read += payload.KeptSize(e.Initrds) // which are joined in a copy
+		if c.direct, err = m.choose(c.demand, log); err != nil {
+			return err
+		}
+		if err := m.checkTmpfs(ctx, e, initrdSize); err != nil {
+			return err
+		}
+		c.Initrds, c.Cmdline = e.Initrds, e.Cmdline
+		return use(c)
+	})
+}
+
+// unpacked calls use with an entry that has only the kernel, as kexec takes it.
+func (m machine) unpacked(ctx context.Context, kernel *payload.File, use func(checked) error) (err error) {
+	if kernel.ScriptOnly {
 		return payload.ErrScriptOnly
 	}
-	kernel := e.Kernel
-	info, err := m.identify(kernel)
-	if err != nil {
+	c := checked{Entry: payload.Entry{Kernel: kernel}}
+	if c.info, err = m.identify(kernel); err != nil {
 		return err
 	}
-	if info.Packing.Method != "" {
-		if kernel, err = unpackKernel(ctx, kernel, info); err != nil {
+	if c.info.Packing.Method != "" {
+		c.packed = kernel
+		if c.Kernel, err = unpackKernel(ctx, kernel, c.info); err != nil {
 			return err
 		}
-		defer func() { err = errors.Join(err, kernel.Close()) }()
-		if info, err = m.identify(kernel); err != nil {
+		defer func() { err = errors.Join(err, c.Kernel.Close()) }()
+		if c.info, err = m.identify(c.Kernel); err != nil {
 			return err
 		}
 	}
-	if info.Packing.Method != "" {
-		return notKernel(info, "a kernel that is packed twice")
+	if c.info.Packing.Method != "" {
+		return notKernel(c.info, "a kernel that is packed twice")
 	}
-	if err := checkCmdline(e.Cmdline, info); err != nil {
-		return err
-	}
-	initrdSize, err := payload.JoinedSize(e.Initrds)
-	if err != nil {
-		return err
-	}
-	d := entryDemand(info, initrdSize)
-	d.read += payload.KeptSize(e.Initrds) // which are joined in a copy
-	direct, err := m.choose(d, log)
-	if err != nil {
-		return err
-	}
-	if err := m.checkTmpfs(ctx, e, initrdSize); err != nil {
-		return err
-	}
-	e.Kernel = kernel
-	return use(checked{e, info, d, direct})
+	return use(c)
 }
 
 func (m machine) identify(f *payload.File) (sniff.Info, error) {
@@ -277,7 +295,7 @@ func (m machine) loadFiles(ctx context.Context, c checked) (err error) {
 		return err
 	}
 	if err := m.fileLoad(kernelFile, initrdFile, c.Cmdline); err != nil {
-		return explain(err, c.info, currentPolicy())
+		return m.refusal(err, c)
 	}
 	return nil
 }

@@ -32,6 +32,10 @@ func must(t testing.TB, err error) {
 	}
 }
 
+func unlocked(mode Mode) Loader {
+	return Loader{Mode: mode, SecureBoot: func() bool { return false }}
+}
+
 func file(t *testing.T, b []byte) *payload.File {
 	f, err := payload.FromBytes("test", b)
 	must(t, err)
@@ -122,7 +126,7 @@ func TestLoadPassesTheRightBytes(t *testing.T) {
 			}
 			// A script may try again with the same files.
 			for _, m.mode = range []Mode{Direct, Auto, File, Direct} {
-				must(t, errors.Join(m.load(t.Context(), e, report.Lines(nil)), m.mode.CheckFor(c.arch, e, report.Lines(nil))))
+				must(t, errors.Join(m.load(t.Context(), e, report.Lines(nil)), unlocked(m.mode).CheckFor(c.arch, e, report.Lines(nil))))
 			}
 			if loads != 4 {
 				t.Errorf("%d loads, want 4", loads)
@@ -151,7 +155,7 @@ func TestNotAKernel(t *testing.T) {
 		{sample.Zboot("gzip", gzipped(t, packed)), sniff.Kernel, "packed twice"},
 		{sample.Zboot("gzip", gzipped(t, []byte("words"))), sniff.Text, "words"},
 	} {
-		err := Auto.CheckFor("arm64", payload.Entry{Kernel: file(t, c.file)}, report.Lines(nil))
+		err := unlocked(Auto).CheckFor("arm64", payload.Entry{Kernel: file(t, c.file)}, report.Lines(nil))
 		if e, ok := errors.AsType[*NotKernelError](err); !ok || e.Kind != c.kind || !strings.Contains(e.Error(), c.says) {
 			t.Errorf("got %v; want %s, with %q", err, c.kind, c.says)
 		}
@@ -161,7 +165,7 @@ func TestNotAKernel(t *testing.T) {
 func TestScriptOnlyIsNeverUnpacked(t *testing.T) {
 	f := file(t, gzipped(t, sample.Image()))
 	f.ScriptOnly = true
-	if err := Auto.CheckFor("arm64", payload.Entry{Kernel: f}, report.Lines(nil)); !errors.Is(err, payload.ErrScriptOnly) {
+	if err := unlocked(Auto).CheckFor("arm64", payload.Entry{Kernel: f}, report.Lines(nil)); !errors.Is(err, payload.ErrScriptOnly) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -189,7 +193,7 @@ func wantTooLarge(t *testing.T, err error, says string) {
 
 func TestCommandLine(t *testing.T) {
 	check := func(arch string, kernel []byte, cmdline string) error {
-		return Auto.CheckFor(arch, payload.Entry{Kernel: file(t, kernel), Cmdline: cmdline}, report.Lines(nil))
+		return unlocked(Auto).CheckFor(arch, payload.Entry{Kernel: file(t, kernel), Cmdline: cmdline}, report.Lines(nil))
 	}
 	wantTooLarge(t, check("amd64", sample.BzImage(), strings.Repeat("x", 2016)), "")
 	wantTooLarge(t, check("amd64", sample.BzImage(), strings.Repeat("x", 2017)), "2016 bytes")
@@ -201,7 +205,7 @@ func TestCommandLine(t *testing.T) {
 }
 
 func TestOldKernelIsAdvisedNo5lvl(t *testing.T) {
-	if advice := explain(unix.ENOEXEC, sniff.Info{}, policy{}).Next; !strings.Contains(advice, "no5lvl") {
+	if advice := explain(unix.ENOEXEC, signing{}, policy{}).Next; !strings.Contains(advice, "no5lvl") {
 		t.Errorf("the advice is %q", advice)
 	}
 }
@@ -226,7 +230,11 @@ func TestRefusalsInWords(t *testing.T) {
 		{unix.EADDRNOTAVAIL, false, policy{}, "no room"},
 		{unix.EINVAL, false, policy{}, "invalid argument"},
 	} {
-		err := explain(fmt.Errorf("load(token=secret) = %w", c.errno), sniff.Info{Signed: c.signed}, c.policy)
+		kernel := signing{err: sniff.ErrUnsigned}
+		if c.signed {
+			kernel.err = nil
+		}
+		err := explain(fmt.Errorf("load(token=secret) = %w", c.errno), kernel, c.policy)
 		if s := err.Error(); !errors.Is(err, c.errno) || !strings.Contains(s, c.says) || strings.Contains(s, "secret") || err.Next == "" {
 			t.Errorf("%v became %q, advising %q; want %q", c.errno, s, err.Next, c.says)
 		}

@@ -42,20 +42,20 @@ func (l Loader) CheckSize(what string, size int64) error {
 }
 
 // CheckSizeFor is CheckSize for any machine of an architecture.
-func (mode Mode) CheckSizeFor(arch, what string, size int64) error {
-	return anyMachine(mode, arch).checkSize(what, size)
+func (l Loader) CheckSizeFor(arch, what string, size int64) error {
+	return l.otherMachine(arch).checkSize(what, size)
 }
 
 // MemoryNeeded returns how much free memory a node needs to download e and load
-// it. For Auto that is the direct path's need, which lockdown rules out.
-func (mode Mode) MemoryNeeded(e payload.Entry) (int64, error) {
+// it. For Auto that is the direct path's need, unless Secure Boot is on.
+func (l Loader) MemoryNeeded(e payload.Entry) (int64, error) {
 	initrdSize, err := payload.JoinedSize(e.Initrds)
 	if err != nil {
 		return 0, err
 	}
 	d := entryDemand(sniff.Inspect(e.Kernel, e.Kernel.Size()), initrdSize)
 	d.download = d.read
-	if mode == File {
+	if l.Mode == File || l.SecureBoot() {
 		return d.byFile(), nil
 	}
 	return d.byDirect(), nil

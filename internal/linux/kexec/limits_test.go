@@ -257,7 +257,7 @@ func TestMemoryNeededIsWhatALoadAsksFor(t *testing.T) {
 	const initrd = 8 * mib
 	e := payload.Entry{Kernel: file(t, sample.BzImage()), Initrds: []payload.Initrd{{File: hollow(t, initrd)}}}
 	for _, mode := range []Mode{Auto, File, Direct} {
-		need, err := mode.MemoryNeeded(e)
+		need, err := unlocked(mode).MemoryNeeded(e)
 		must(t, err)
 		left := need - initrd - e.Kernel.Size()
 		must(t, node(mode, "6.1", gib, left).check(e, report.Lines(nil)))

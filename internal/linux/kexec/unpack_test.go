@@ -61,7 +61,7 @@ func TestUnpackedKernelStaysOffTheHeap(t *testing.T) {
 	e := payload.Entry{Kernel: file(t, gzipped(t, append(sample.Image(), make([]byte, size)...)))}
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	must(t, Auto.CheckFor("arm64", e, report.Lines(nil)))
+	must(t, unlocked(Auto).CheckFor("arm64", e, report.Lines(nil)))
 	runtime.ReadMemStats(&after)
 	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > size/8 {
 		t.Errorf("unpacking %d bytes allocated %d", size, allocated)
