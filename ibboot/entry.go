@@ -8,6 +8,8 @@ import (
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/linux/cmdline"
 	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/payload/sniff"
+	"github.com/ibboot/ibboot/internal/payload/unified"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/script/env"
 )
@@ -48,10 +50,30 @@ func (p leasedMachinePort) load(ctx context.Context, entry payload.Entry) error 
 
 func (s *settings) load(ctx context.Context, entry payload.Entry, status *report.Status) error {
 	if s.mode.CheckOnly {
-		return s.kexec.Check(entry, status)
+		return s.kexec.Try(ctx, entry, status)
 	}
 	status.Printf("loading the kernel")
 	return s.kexec.Load(ctx, entry, status)
+}
+
+// tryKernel returns why an entry's kernel will be refused for its signature, which
+// shows without the initrds.
+func (b boot) tryKernel(ctx context.Context, entry payload.Entry) (err error) {
+	if !b.cfg.kexec.ChecksSignatures() {
+		return nil
+	}
+	if sniff.Identify(entry.Kernel, entry.Kernel.Size()) == sniff.UnifiedKernel {
+		image, err := unified.Open(payload.Entry{Kernel: entry.Kernel, Cmdline: entry.Cmdline}, b.cfg.kexec.SecureBoot())
+		if err != nil {
+			return err
+		}
+		entry = image.Entry
+	}
+	err = blameInnerKernel(entry, b.cfg.kexec.Try(ctx, payload.Entry{Kernel: entry.Kernel}, report.Lines(nil)))
+	if b.cfg.mode.Restage { // as in restaging.adapt
+		return abort(err)
+	}
+	return err
 }
 
 func describeEntry(entry payload.Entry, withDigests bool) (_ *Result, err error) {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -56,6 +55,10 @@ type fetched struct {
 	steady bool
 }
 
+func (f fetched) isAt(u *url.URL) bool {
+	return f.url.String() == strings.TrimSuffix(u.String(), "#"+u.EscapedFragment())
+}
+
 // restarts is what outlasts the runs of a config.
 type restarts struct {
 	count    int
@@ -97,9 +100,7 @@ func (d *Downloader) record(done *download, f *payload.File) (err error) {
 // Forget takes files that will not be booted out of the snapshot.
 func (d *Downloader) Forget(urls ...*url.URL) {
 	for _, u := range urls {
-		d.snapshot.files = slices.DeleteFunc(d.snapshot.files, func(old fetched) bool {
-			return old.url.String() == strings.TrimSuffix(u.String(), "#"+u.EscapedFragment())
-		})
+		d.snapshot.files = slices.DeleteFunc(d.snapshot.files, func(old fetched) bool { return old.isAt(u) })
 	}
 }
 
@@ -150,15 +151,7 @@ func (d *Downloader) CheckSnapshot(ctx context.Context) error {
 	}
 	var changes error
 	for _, f := range d.snapshot.files {
-		method := http.MethodHead
-		if f.origin.Ranges {
-			method = http.MethodGet
-		}
-		var now fileState
-		err := d.withPolicy(ctx, &f.request, func() (err error) {
-			now, err = d.Client().look(ctx, f.url, f.request, f.sampled, method)
-			return err
-		})
+		now, err := d.lookAgain(ctx, f)
 		if errs.Has[refusal](err) || err != nil && f.request.Optional && ctx.Err() == nil {
 			continue
 		} else if err != nil {

@@ -22,6 +22,9 @@ import (
 var ErrScriptOnly error = report.NewFault(report.BadSignature, "a file without a signature may only be a script or config, not a kernel or initrd",
 	"sign the file with a key that is built into this image, and serve the signature beside it (docs/security.md)")
 
+// ErrSkipped means that the content of a File marked Skipped is needed.
+var ErrSkipped = errors.New("a file is needed whose download was skipped")
+
 // An Entry is a kernel with its initrds and command line. Every config format
 // produces one.
 type Entry struct {
@@ -37,6 +40,11 @@ func (e Entry) Files() []*File {
 		files = append(files, part.File)
 	}
 	return files
+}
+
+// HasSkipped reports whether any of the entry's files is marked Skipped.
+func (e Entry) HasSkipped() bool {
+	return slices.ContainsFunc(e.Files(), func(f *File) bool { return f.Skipped })
 }
 
 // Close closes all of the entry's files.
@@ -71,6 +79,9 @@ type File struct {
 	// ScriptOnly marks text that was accepted for the HTTPS connection that
 	// brought it, in place of a signature. Join, Unpack and OSFile refuse it.
 	ScriptOnly bool
+	// Skipped marks a stand-in for a file that was not downloaded, since it belongs
+	// to a kernel that will be refused. Join and OSFile refuse it.
+	Skipped bool
 
 	size   int64
 	sha256 []byte // nil unless it was computed as the file was written
@@ -192,6 +203,8 @@ func (f *File) bootable() error {
 		return os.ErrClosed
 	case f.ScriptOnly:
 		return ErrScriptOnly
+	case f.Skipped:
+		return ErrSkipped
 	}
 	return nil
 }

@@ -14,10 +14,18 @@ import (
 // ErrNotCompressed means that Unpack found no format that it knows.
 var ErrNotCompressed = errors.New("not compressed with gzip or zlib")
 
-// Unpack returns the content of a gzip or zlib file, bounded by memory.
+// Unpack returns the content of a gzip or zlib file, bounded by memory. A stand-in
+// gives another.
 func Unpack(ctx context.Context, f *File) (*File, error) {
 	if f.ScriptOnly {
 		return nil, ErrScriptOnly
+	}
+	if f.Skipped {
+		out, err := FromReader(ctx, "a stand-in", f.Reader())
+		if err == nil {
+			out.URL, out.Skipped = f.URL, true
+		}
+		return out, err
 	}
 	in := bufio.NewReaderSize(f.Reader(), copyBuffer)
 	var r io.Reader

@@ -41,6 +41,9 @@ func (h *host) formats() map[sniff.Kind]format {
 
 func (h *host) formatOf(file *payload.File, isBootFile bool) (format, error) {
 	info := sniff.Inspect(file, file.Size())
+	if file.Skipped && info.Kind != sniff.UnifiedKernel { // it was no initrd after all
+		return format{}, env.Abort(payload.ErrSkipped)
+	}
 	if info.Kind == sniff.Text && lacksMagicLine(file) {
 		return format{}, withURL(file, errNoMagicLine)
 	}
@@ -52,6 +55,9 @@ func (h *host) formatOf(file *payload.File, isBootFile bool) (format, error) {
 
 func (h *host) start(ctx context.Context, entry payload.Entry, node env.Node, isBootFile bool) error {
 	f, err := h.formatOf(entry.Kernel, isBootFile)
+	if err == nil {
+		err = h.refuseSkipped(ctx, entry)
+	}
 	if err != nil {
 		return h.abortIfUnsafe(err)
 	}
@@ -75,7 +81,7 @@ func (h *host) Boot(ctx context.Context, entry payload.Entry, node env.Node) err
 }
 
 func (h *host) runKernel(ctx context.Context, _ env.Env, entry payload.Entry) error {
-	err := h.Load(ctx, entry)
+	err := h.remember(entry, h.Load(ctx, entry))
 	if err == nil {
 		h.Leave(ctx)
 	}

@@ -6,8 +6,10 @@ package script
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
+	"net/url"
 	"time"
 
 	"github.com/ibboot/ibboot/internal/errs"
@@ -31,9 +33,12 @@ type Config struct {
 	Downloads *fetch.Downloader
 	// Load takes the entry that the config ends in, and checks the snapshot. Its files
 	// stay the config's.
-	Load   func(context.Context, payload.Entry) error
-	Status *report.Status
-	Seed   retry.Seed
+	Load func(context.Context, payload.Entry) error
+	// TryKernel returns why Load would refuse an entry that has no initrds yet. It may
+	// return nil if it cannot tell. It is needed only with Refused.
+	TryKernel func(context.Context, payload.Entry) error
+	Status    *report.Status
+	Seed      retry.Seed
 	// OtherPortReady and ShouldYield are as in env.PacerConfig.
 	OtherPortReady func() bool
 	ShouldYield    func(wasted time.Duration) bool
@@ -57,6 +62,8 @@ type Options struct {
 	GRUB grub.Dialect
 	// Disks is nil if no disk may be read.
 	Disks env.Disks
+	// Refused is nil if no download may be skipped.
+	Refused *Refused
 }
 
 // A Network is the link that boots.
@@ -87,6 +94,9 @@ func Run(ctx context.Context, cfg Config) error {
 			return err
 		}
 		cfg.Status.Warn(cfg.Network.RemoveVLANs())
+		if errors.Is(err, errWrongGuess) {
+			cfg.Refused = nil
+		}
 		if err := cfg.Downloads.Restart(ctx, err); err != nil {
 			return err
 		}
@@ -97,16 +107,18 @@ func runOnce(ctx context.Context, cfg Config) error {
 	h := &host{Config: cfg, Downloader: cfg.Downloads, pacer: env.NewPacer(env.PacerConfig{
 		Mode: cfg.Mode, Seed: cfg.Seed, Log: cfg.Status, Caught: cfg.Status.Caught, OtherPortReady: cfg.OtherPortReady, ShouldYield: cfg.ShouldYield,
 	})}
+	h.asked = map[string]*url.URL{}
 	if cfg.MayAskAsUEFI && !h.node().UEFI() {
-		return h.runEitherPlatform(ctx)
+		return h.checkGuess(ctx, h.runEitherPlatform(ctx))
 	}
-	return h.runBootFile(ctx)
+	return h.checkGuess(ctx, h.runBootFile(ctx))
 }
 
 // A host implements env.Host.
 type host struct {
 	Config
 	*fetch.Downloader
+	skipping
 	pacer         *env.Pacer
 	inGivenScript bool // one that an iPXE binary was given is running
 	inOwnScript   bool // one that is built into an iPXE binary is running
@@ -147,13 +159,22 @@ func (h *host) close(file *payload.File) {
 }
 
 func (h *host) Fetch(ctx context.Context, r env.Request) (*payload.File, error) {
-	file, err := h.Get(ctx, r.URL, r.Request)
+	file, err := h.standIn(ctx, r)
+	if file == nil && err == nil {
+		file, err = h.Get(ctx, r.URL, r.Request)
+	}
+	h.noteSource(r.URL, file)
 	return file, h.abortIfUnsafe(err)
 }
 
 // Verify is imgverify, whose failure a script may catch in an image without
 // keys, as in iPXE.
 func (h *host) Verify(ctx context.Context, file, signature *payload.File, signer string) error {
+	if file.Skipped { // it is never booted
+		return nil
+	} else if signature.Skipped {
+		return env.Abort(payload.ErrSkipped)
+	}
 	err := h.Downloader.Verify(ctx, file, signature, signer)
 	if err != nil && h.Locked {
 		return env.Abort(err)

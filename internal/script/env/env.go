@@ -100,6 +100,11 @@ type LinkID struct {
 type Request struct {
 	URL *url.URL
 	fetch.Request
+	// Initrd marks a file that is likely to be one, and Kernel is the kernel that it is
+	// for, or nil. If that will be refused, the file may be a stand-in, marked Skipped.
+	// A format that needs a stand-in's content must abort with payload.ErrSkipped.
+	Initrd bool
+	Kernel *payload.File
 }
 
 // A DHCPRequest is a script's dhcp or ifconf command, for one link.

@@ -145,7 +145,7 @@ func (m *machine) probe(path word) probe {
 	if u, err := m.resolve(path); err == nil && m.probes[u.String()].asked {
 		return m.probes[u.String()]
 	}
-	f, u, err := m.open(path, fetch.Request{BootFile: true})
+	f, u, err := m.open(path, env.Request{Request: fetch.Request{BootFile: true}})
 	p := probe{err: err, asked: u != nil}
 	if err == nil {
 		m.Pacer.Fruitless()

@@ -47,7 +47,7 @@ func (m *machine) fetchConfig(path word) (_ script, u *url.URL, err error) {
 		s.source = strings.ReplaceAll(s.source, "\r", "")
 		return s, nil, err
 	}
-	f, u, err := m.open(path, fetch.Request{Config: true})
+	f, u, err := m.open(path, env.Request{Request: fetch.Request{Config: true}})
 	if err != nil {
 		return script{}, u, err
 	}

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/provisioner"
@@ -65,7 +64,7 @@ func (m *machine) load(c call, cmdline string, check func(*payload.File) error) 
 	replaces := m.kernel.isLoaded()
 	m.unload()
 	m.unansweredDisk = false
-	file, _, err := m.open(c.args[0], fetch.Request{})
+	file, _, err := m.open(c.args[0], env.Request{})
 	if err == nil {
 		m.kernel = kernel{Entry: payload.Entry{Kernel: file, Cmdline: cmdline}, at: m.at, stray: m.afterBrokenBlock()}
 		err = check(file)
@@ -195,7 +194,7 @@ func (m *machine) addInitrd(name word) (err error) {
 		name = name.From(end)
 	}
 	m.unansweredDisk = false
-	if initrd.File, _, err = m.open(name, fetch.Request{}); err == nil {
+	if initrd.File, _, err = m.open(name, env.Request{Initrd: true, Kernel: m.kernel.Kernel}); err == nil {
 		m.kernel.Initrds = append(m.kernel.Initrds, initrd)
 	}
 	return err

@@ -153,7 +153,7 @@ type failedRequest struct {
 // A config tries this node's file and then one for unknown nodes, which may start
 // an installer. A busy server must not be taken for one that lacks the first. So
 // once it has failed to answer for a config, it is asked for that one only.
-func (m *machine) open(name word, r fetch.Request) (f *payload.File, u *url.URL, err error) {
+func (m *machine) open(name word, r env.Request) (f *payload.File, u *url.URL, err error) {
 	if u, err = m.resolve(name); errors.Is(err, errOnDisk) {
 		f, err = m.openOnDisk(name)
 		return f, nil, err
@@ -161,7 +161,7 @@ func (m *machine) open(name word, r fetch.Request) (f *payload.File, u *url.URL,
 		return nil, nil, err
 	}
 	if u.Scheme == memdiskDevice {
-		f, err = m.openOnMemdisk(u, r)
+		f, err = m.openOnMemdisk(u, r.Request)
 		return f, u, err
 	}
 	server := u.Scheme + u.Host
@@ -177,7 +177,8 @@ func (m *machine) open(name word, r fetch.Request) (f *payload.File, u *url.URL,
 		request = fmt.Sprint(request, " in round ", m.rounds)
 	}
 	err = m.Pacer.Request(m.ctx, request, func() (err error) {
-		f, err = m.Host.Fetch(m.ctx, env.Request{URL: u, Request: r})
+		r.URL = u
+		f, err = m.Host.Fetch(m.ctx, r)
 		return err
 	})
 	if err != nil && (r.Config || r.BootFile) && !m.Absent(err) {

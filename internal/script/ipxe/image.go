@@ -12,6 +12,7 @@ import (
 	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/script/env"
 )
 
@@ -97,6 +98,9 @@ func (m *machine) acquire(name word, c call) (*image, error) {
 
 func (m *machine) download(location word, c call) (*image, error) {
 	r := env.Request{Request: fetch.Request{Timeout: c.timeout}}
+	if r.Initrd = slices.Contains([]string{"imgfetch", "initrd", "module", "imgextract"}, c.name); r.Initrd {
+		r.Kernel = m.likelyKernel()
+	}
 	if i := strings.Index(location.Text, "##params"); i >= 0 && location.Origins[i] != env.Label {
 		if err := m.claimParams(location.From(i), &r); err != nil {
 			return nil, err
@@ -111,6 +115,30 @@ func (m *machine) download(location word, c call) (*image, error) {
 		return nil, err
 	}
 	return m.fetch(r, c)
+}
+
+// likelyKernel returns the selected image, or else the latest kernel, as in xCAT's and
+// Confluent's scripts. One that imgtrust has yet to accept is not shown to the host.
+func (m *machine) likelyKernel() *payload.File {
+	kernel := m.selected
+	for i := len(m.images) - 1; kernel == nil && i >= 0; i-- {
+		if m.images[i].kind() == sniff.Kernel {
+			kernel = m.images[i]
+		}
+	}
+	if kernel == nil || m.needTrust && !kernel.trusted {
+		return nil
+	}
+	return kernel.file
+}
+
+// acquireContent is acquire for a command that needs the image's content.
+func (m *machine) acquireContent(name word, c call) (*image, error) {
+	img, err := m.acquire(name, c)
+	if err == nil && img.file.Skipped {
+		return nil, env.Abort(payload.ErrSkipped)
+	}
+	return img, err
 }
 
 func (m *machine) fetchBootFile(name string) (*image, error) {

@@ -178,7 +178,7 @@ func (m *machine) imgset(c call) error {
 	if err != nil {
 		return err
 	}
-	img, err := m.acquire(c.args[1], c)
+	img, err := m.acquireContent(c.args[1], c)
 	if err != nil {
 		return err
 	}
@@ -228,7 +228,7 @@ var digests = map[string]crypto.Hash{
 
 func (m *machine) digest(c call) error {
 	for _, name := range c.args {
-		img, err := m.acquire(name, c)
+		img, err := m.acquireContent(name, c)
 		if err != nil {
 			return err
 		}

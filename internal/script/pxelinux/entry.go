@@ -40,7 +40,7 @@ func (s *session) bootKernel(ctx context.Context, c command) (_ outcome, err err
 	if c.label != "" {
 		s.Log.Printf("pxelinux label %s", text.Escape(c.label))
 	}
-	if entry.Kernel, err = s.download(ctx, c.place, kernel); err != nil {
+	if entry.Kernel, err = s.download(ctx, c.place, kernel, env.Request{}); err != nil {
 		return notLoaded, s.suggestLabel(c, err)
 	}
 	// PXELINUX would start a program such as memtest, so no fallback follows that.
@@ -48,7 +48,7 @@ func (s *session) bootKernel(ctx context.Context, c command) (_ outcome, err err
 		return notLoaded, err
 	}
 	for _, name := range names[1:] {
-		file, err := s.download(ctx, c.place, name)
+		file, err := s.download(ctx, c.place, name, env.Request{Initrd: true, Kernel: entry.Kernel})
 		if err != nil {
 			return notLoaded, err
 		}
@@ -58,12 +58,11 @@ func (s *session) bootKernel(ctx context.Context, c command) (_ outcome, err err
 }
 
 // download fetches a file that a line names. The caller must close it.
-func (s *session) download(ctx context.Context, at place, name string) (*payload.File, error) {
-	u, err := s.locate(name)
-	if err != nil {
+func (s *session) download(ctx context.Context, at place, name string, r env.Request) (_ *payload.File, err error) {
+	if r.URL, err = s.locate(name); err != nil {
 		return nil, at.errorf("%w", err)
 	}
-	return s.Host.Fetch(ctx, env.Request{URL: u})
+	return s.Host.Fetch(ctx, r)
 }
 
 // suggestLabel explains a missing file whose name looks like a misspelt label.

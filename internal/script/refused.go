@@ -1,0 +1,154 @@
+package script
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+
+	"github.com/ibboot/ibboot/internal/errs"
+	"github.com/ibboot/ibboot/internal/fetch"
+	"github.com/ibboot/ibboot/internal/linux/kexec"
+	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/payload/sniff"
+	"github.com/ibboot/ibboot/internal/script/env"
+)
+
+// This file spares the downloads of an entry whose kernel will be refused.
+//
+// Take "kernel a", "initrd b", "boot || goto fallback". Only the last line may fail, or
+// the script would not reach its fallback. So b gets a stand-in, a file that is marked
+// Skipped, and "boot" gets the refusal as ever.
+//
+// A stand-in is a guess that the config is on its way to that refusal. If the config
+// does anything else with it, or ends in another way, it starts again and skips nothing.
+
+// Refused remembers refused entries from one attempt to the next, by their files' URLs.
+// That spares what a config fetches before it names a kernel, and a unified kernel image.
+type Refused struct {
+	initrds map[string]bool
+	images  map[string]refusedImage
+}
+
+// NewRefused returns a Refused that remembers nothing yet.
+func NewRefused() *Refused { return &Refused{map[string]bool{}, map[string]refusedImage{}} }
+
+type refusedImage struct {
+	stamp   *fetch.Stamp
+	head    []byte // tells a config what kind of file it is
+	cmdline string // which may choose among the image's kernels
+	refusal error
+}
+
+// skipping is the state of one run of a config.
+type skipping struct {
+	// asked maps where a file came from to what was asked for.
+	asked map[string]*url.URL
+	// tried is the latest kernel that was tried for its initrds, and refusal the answer.
+	tried   *payload.File
+	refusal error
+	// guessing means that a stand-in has been given since the last refusal.
+	guessing bool
+}
+
+var errWrongGuess = &fetch.RestartError{Err: errors.New("the config has not gone on to the refused kernel whose files were skipped")}
+
+// checkGuess turns the end of a run into a restart, if a stand-in may have caused it.
+func (h *host) checkGuess(ctx context.Context, err error) error {
+	if ctx.Err() == nil && (errors.Is(err, payload.ErrSkipped) || h.guessing && !errs.Has[*fetch.RestartError](err)) {
+		*h.Refused = *NewRefused()
+		return errWrongGuess
+	}
+	return err
+}
+
+// standIn returns a file in place of one that is not worth its download, or nil.
+func (h *host) standIn(ctx context.Context, r env.Request) (*payload.File, error) {
+	if h.Refused == nil || r.Method != "" || len(r.Form) > 0 {
+		return nil, nil
+	}
+	image, known := h.Refused.images[r.URL.String()]
+	switch {
+	case known && h.Unchanged(ctx, image.stamp):
+		h.Status.Printf("%s: not fetched again, since it was refused and has not changed", fetch.Redact(r.URL))
+	case r.Initrd && !known && h.isForRefusedKernel(ctx, r):
+		h.Status.Printf("%s: not fetched, since its kernel is refused", fetch.Redact(r.URL))
+	default:
+		delete(h.Refused.images, r.URL.String())
+		return nil, nil
+	}
+	file, err := payload.FromBytes("a stand-in", image.head)
+	if err == nil {
+		file.URL, file.Skipped, h.guessing = r.URL, true, true
+	}
+	return file, err
+}
+
+func (h *host) isForRefusedKernel(ctx context.Context, r env.Request) bool {
+	if r.Kernel == nil || r.Kernel.Skipped {
+		return h.Refused.initrds[r.URL.String()]
+	}
+	if h.tried != r.Kernel {
+		h.tried, h.refusal = r.Kernel, h.try(ctx, payload.Entry{Kernel: r.Kernel})
+	}
+	return h.refusal != nil
+}
+
+// try returns why an entry's kernel will be refused, or nil.
+func (h *host) try(ctx context.Context, entry payload.Entry) error {
+	if file := entry.Kernel; file.Skipped {
+		if image := h.Refused.images[file.URL.String()]; image.cmdline == entry.Cmdline {
+			return image.refusal
+		}
+	} else if kind := sniff.Identify(file, file.Size()); kind == sniff.Kernel || kind == sniff.UnifiedKernel {
+		return h.TryKernel(ctx, payload.Entry{Kernel: file, Cmdline: entry.Cmdline})
+	}
+	return nil
+}
+
+// refuseSkipped ends the start of an entry for which a download was skipped. For any
+// other entry it returns nil.
+func (h *host) refuseSkipped(ctx context.Context, entry payload.Entry) error {
+	if !h.guessing && !entry.HasSkipped() {
+		return nil
+	}
+	refusal := h.try(ctx, entry)
+	if refusal == nil {
+		return env.Abort(payload.ErrSkipped)
+	}
+	h.guessing = false
+	if err := h.CheckSnapshot(ctx); err != nil { // a kernel that is being replaced can look unsigned
+		return env.Abort(err)
+	}
+	return withURL(entry.Kernel, h.remember(entry, refusal))
+}
+
+// noteSource lets remember find the URL that led to a file.
+func (h *host) noteSource(asked *url.URL, file *payload.File) {
+	if h.Refused != nil && file != nil && file.URL != nil {
+		h.asked[file.URL.String()] = asked
+	}
+}
+
+// remember notes an entry's files if err is a refusal that will be repeated. It returns err.
+func (h *host) remember(entry payload.Entry, err error) error {
+	if h.Refused == nil || !kexec.ForSignature(err) {
+		return err
+	}
+	for _, part := range entry.Initrds {
+		if u := h.asked[fmt.Sprint(part.File.URL)]; u != nil {
+			h.Refused.initrds[u.String()] = true
+		}
+	}
+	file := entry.Kernel
+	u := h.asked[fmt.Sprint(file.URL)]
+	if u == nil || file.Skipped || sniff.Identify(file, file.Size()) != sniff.UnifiedKernel {
+		return err
+	}
+	head, readErr := io.ReadAll(io.LimitReader(file.Reader(), sniff.HeadSize))
+	if stamp := h.Stamp(u); stamp != nil && readErr == nil {
+		h.Refused.images[u.String()] = refusedImage{stamp, head, entry.Cmdline, err}
+	}
+	return errors.Join(err, readErr)
+}
