@@ -125,6 +125,7 @@ func (b boot) run(ctx context.Context) (outcome, error) {
 	err := script.Run(ctx, script.Config{
 		Options: options, Node: b.node, Network: b.network, Downloads: b.downloads, Status: b.status, Seed: b.seed,
 		OtherPortReady: b.turn.otherReady, ShouldYield: b.turn.shouldYield, OthersFirst: b.turn.firstOfSeveral,
+		TryKernel: b.tryKernel,
 		// Loading is a callback, since "boot || goto x" must catch a refused kernel.
 		Load: func(ctx context.Context, entry payload.Entry) (err error) {
 			result, err = b.finish(ctx, entry)

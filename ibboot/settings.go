@@ -101,6 +101,7 @@ func newSettings(cfg Config, builtIn image.Config) (*settings, error) {
 		script: script.Options{
 			Mode: runMode, Terminal: cfg.Terminal, Locked: policy.Locked(), SkipDenied: cfg.SkipDenied, GRUB: dialect,
 			AskAgain: dhcpNamesFile && cfg.UserClass == "", MayAskAsUEFI: dhcpNamesFile && platform == "",
+			Refused: script.NewRefused(),
 		},
 	}, nil
 }
