@@ -66,7 +66,8 @@ func TestKernelFaultsAreNamed(t *testing.T) {
 			"lockdown", "mount -t securityfs none /sys/kernel/security && echo integrity >/sys/kernel/security/lockdown && umount /sys/kernel/security",
 			"kernel kernel", []string{"kexec-refused: ", "lockdown", "not signed"},
 		},
-		{"too large under lockdown", "", "kernel kernel\ninitrd 5G", []string{"too-large: ", "5.00 GiB", "4.00 GiB", "lockdown", "two stages"}},
+		{"refused before its initrd", "", "kernel kernel\ninitrd 5G", []string{"kexec-refused: ", "5G: not fetched", "not signed"}},
+		{"too large under lockdown", "", "initrd 5G\nkernel kernel", []string{"too-large: ", "5.00 GiB", "4.00 GiB", "lockdown", "two stages"}},
 		{"kexec off", "sysctl -w kernel.kexec_load_disabled=1", "kernel kernel", []string{"kexec-refused: ", "kexec_load_disabled"}},
 	} {
 		t.Run(c.name, func(t *testing.T) {

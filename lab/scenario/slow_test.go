@@ -79,8 +79,9 @@ func TestSecureBoot(t *testing.T) {
 	contains(t, guest.Fault("kexec-refused"), "the new kernel is not signed")
 
 	// The node has a tenth of this, so a download would have failed in another way.
+	// The initrd comes first, or the kernel's refusal would spare it.
 	head.Run("truncate -s 5G /srv/5G")
-	head.Publish(vm.Files{"boot.ipxe": "#!ipxe\nkernel kernel\ninitrd 5G\nboot\n"})
+	head.Publish(vm.Files{"boot.ipxe": "#!ipxe\ninitrd 5G\nkernel kernel\nboot\n"})
 	contains(t, guest.Fault("too-large"), "5.00 GiB, over the 4.00 GiB", "Secure Boot forbids kexec=direct", "two stages")
 
 	// Without shim, the running kernel trusts only the firmware's keys.
