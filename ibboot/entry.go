@@ -62,6 +62,8 @@ func (b boot) tryKernel(ctx context.Context, entry payload.Entry) (err error) {
 	if !b.cfg.kexec.ChecksSignatures() {
 		return nil
 	}
+	b.status.Enter(report.Kexec)
+	defer b.status.Enter(report.Script)
 	if sniff.Identify(entry.Kernel, entry.Kernel.Size()) == sniff.UnifiedKernel {
 		image, err := unified.Open(payload.Entry{Kernel: entry.Kernel, Cmdline: entry.Cmdline}, b.cfg.kexec.SecureBoot())
 		if err != nil {

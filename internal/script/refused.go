@@ -113,13 +113,13 @@ func (h *host) refuseSkipped(ctx context.Context, entry payload.Entry) error {
 	if !h.guessing && !entry.HasSkipped() {
 		return nil
 	}
-	refusal := h.try(ctx, entry)
-	if refusal == nil {
-		return env.Abort(payload.ErrSkipped)
-	}
 	h.guessing = false
 	if err := h.CheckSnapshot(ctx); err != nil { // a kernel that is being replaced can look unsigned
 		return env.Abort(err)
+	}
+	refusal := h.try(ctx, entry)
+	if refusal == nil {
+		return env.Abort(payload.ErrSkipped)
 	}
 	return withURL(entry.Kernel, h.remember(entry, refusal))
 }
