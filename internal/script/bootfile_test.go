@@ -31,6 +31,7 @@ func (l *lease) Describe() env.Link {
 }
 
 func (*lease) SetAddress(env.Address) error { return nil }
+func (*lease) RemoveVLANs() error           { return nil }
 
 func (l *lease) BootFile() (string, error) {
 	if l.files[l.platform] == "" {

@@ -54,6 +54,7 @@ func TestSecureBootWithFactoryKeys(t *testing.T) {
 	head.Publish(vm.Files{"boot.ipxe": "#!ipxe\nchain other.efi\n"})
 	node.Wait(`the kernel inside the unified kernel image is refused: .*"Other Linux"`)
 	node.Wait(`other.efi: not fetched again`)
+	contains(t, node.Fault("kexec-refused"), "other.efi: the kernel inside", `"Other Linux"`)
 
 	head.Publish(vm.Files{"boot.ipxe": "#!ipxe\nkernel other\ninitrd other-initrd\nboot || goto fallback\n" +
 		":fallback\nimgfree\nkernel debian " + vm.FastBoot + "\ninitrd initrd\nboot\n"})
