@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/lease/dhcp"
 	"github.com/ibboot/ibboot/internal/linux/netif"
 	"github.com/ibboot/ibboot/internal/report"
@@ -44,11 +45,15 @@ func (h *Held) TakeOffer(ctx context.Context) error {
 	defer cancel()
 	request.Prefer, request.AnyOffer = offer.Leased(), true
 	taken, err := h.system.take(ctx, request)
-	if err == nil && taken.Addr != offer.Addr {
+	next := "check that no other DHCP client holds the port"
+	switch {
+	case err == nil && taken.Addr == offer.Addr:
+		return nil
+	case err == nil:
 		err = fmt.Errorf("the server now gives %v", taken.Addr)
+		next = "give this node a reservation, or see that only one server answers it; then try again"
+	case errs.Has[*dhcp.NoLeaseError](err):
+		next = "look in the DHCP server's log for why it has not acknowledged its own offer, as when its pool is full"
 	}
-	if err != nil {
-		return report.NewFault(report.NoDHCP, fmt.Sprintf("taking the lease that was offered: %v", err), "try again")
-	}
-	return nil
+	return report.NewFault(report.NoDHCP, fmt.Sprintf("taking the lease of %v that was offered: %v", offer.Addr, err), next, "or reboot through the firmware")
 }
