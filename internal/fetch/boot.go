@@ -139,7 +139,7 @@ func (d *Downloader) Get(ctx context.Context, u *url.URL, r Request) (file *payl
 		}
 		// Servers that disagree would seem to change a file each time, so it stops only once.
 		dl.noCopies, dl.stopOnChange = d.restarts.noCopies, d.snapshot.hasFiles && !changed
-		dl.keeper, dl.keeps = d.cfg.Keeper, d.cfg.CheckOnly
+		dl.restage, dl.keeper, dl.keeps = d.cfg.Restage, d.cfg.Keeper, d.cfg.CheckOnly
 		file, err = dl.get(ctx)
 		return err
 	})

@@ -35,6 +35,7 @@ type download struct {
 	noCopies     bool          // leave the mirrors and the swarm out
 	stopOnChange bool          // end with a *RestartError if the file changes
 	oneTry       bool
+	restage      bool   // as in mode.Mode
 	keeper       Keeper // nil unless files are kept from run to run
 	keeps        bool   // this run adds to them
 

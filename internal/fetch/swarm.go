@@ -78,7 +78,7 @@ type sharing struct {
 
 func (s *sharing) source(boot context.Context) (Source, *location) {
 	c, link := s.client, s.client.Interface.String()
-	if s.keeper != nil { // the running system has its routes, and before Linux 5.7 only root may bind
+	if s.restage { // the running system has its routes, and before Linux 5.7 only root may bind
 		link = ""
 	}
 	return &swarm.Source{
