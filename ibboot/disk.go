@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ibboot/ibboot/internal/handoff"
+	"github.com/ibboot/ibboot/internal/linux/efi"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/payload/unified"
@@ -192,26 +193,27 @@ func describeStart(choice diskChoice) string {
 func (b diskBoot) finish(ctx context.Context, entry payload.Entry) (*Result, error) {
 	common := boot{cfg: b.cfg, status: b.status, load: b.load}
 	return common.takeSteps(ctx, entry, []step{
-		b.checkUnified, common.openUnified, b.checkEntry, common.checkInitrds, ifNetworked(b.handOver), bootconfigLast,
+		b.openUnified, b.checkEntry, common.checkInitrds, ifNetworked(b.handOver), bootconfigLast,
 	})
 }
 
-// checkUnified refuses an image that loses something if its stub does not run.
-func (b diskBoot) checkUnified(_ context.Context, entry payload.Entry) (payload.Entry, error) {
-	if sniff.Identify(entry.Kernel, entry.Kernel.Size()) != sniff.UnifiedKernel {
+// openUnified refuses an image that loses something if its stub does not run.
+func (b diskBoot) openUnified(_ context.Context, entry payload.Entry) (payload.Entry, error) {
+	if !isUnified(entry.Kernel) {
 		return entry, nil
 	}
 	if b.cfg.kexec.SecureBoot() {
 		return entry, errors.New("only the firmware checks a unified kernel image's signature, which Secure Boot needs")
 	}
 	image, err := unified.Open(entry, false)
-	if err == nil {
-		err = image.Entry.CloseExcept(entry)
+	if err != nil {
+		return entry, err
 	}
-	if err == nil && image.PCRPolicy && b.cfg.disks.hasTPM() {
-		err = errors.New("the unified kernel image has a policy for the TPM, and kexec measures nothing")
+	if image.PCRPolicy && b.cfg.disks.hasTPM() {
+		return image.Entry, errors.New("the unified kernel image has a policy for the TPM, and kexec measures nothing")
 	}
-	return entry, err
+	b.cfg.sayWhatDiffers(image, b.status)
+	return image.Entry, nil
 }
 
 func (b diskBoot) checkEntry(ctx context.Context, entry payload.Entry) (payload.Entry, error) {
@@ -223,8 +225,7 @@ func (b diskBoot) checkEntry(ctx context.Context, entry payload.Entry) (payload.
 		return entry, errors.New("the kernel has no signature, which Secure Boot needs")
 	}
 	if b.cfg.disks.uefi && b.cfg.kexec.SecureBoot() {
-		const shim = "605dab50-e046-4300-abb6-3dd810dd8b23"
-		if _, err := b.cfg.disks.variable("MokListRT", shim); err != nil {
+		if _, err := b.cfg.disks.variable("MokListRT", efi.ShimVendor); err != nil {
 			return entry, errors.New("shim did not start ibboot, so under Secure Boot the system would lack the keys of its own modules")
 		}
 	}

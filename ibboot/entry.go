@@ -8,7 +8,6 @@ import (
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/linux/cmdline"
 	"github.com/ibboot/ibboot/internal/payload"
-	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/payload/unified"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/script/env"
@@ -64,7 +63,7 @@ func (b boot) tryKernel(ctx context.Context, entry payload.Entry) (err error) {
 	}
 	b.status.Enter(report.Kexec)
 	defer b.status.Enter(report.Script)
-	if sniff.Identify(entry.Kernel, entry.Kernel.Size()) == sniff.UnifiedKernel {
+	if isUnified(entry.Kernel) {
 		image, err := unified.Open(payload.Entry{Kernel: entry.Kernel, Cmdline: entry.Cmdline}, b.cfg.kexec.SecureBoot())
 		if err != nil {
 			return err

@@ -10,35 +10,42 @@ import (
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/payload/unified"
+	"github.com/ibboot/ibboot/internal/report"
 )
 
-// openUnified puts the parts of a unified kernel image in its place, and says
-// what differs from a start by the firmware.
+func isUnified(f *payload.File) bool { return sniff.Identify(f, f.Size()) == sniff.UnifiedKernel }
+
+// openUnified puts the parts of a unified kernel image in its place.
 func (b boot) openUnified(_ context.Context, entry payload.Entry) (payload.Entry, error) {
-	if sniff.Identify(entry.Kernel, entry.Kernel.Size()) != sniff.UnifiedKernel {
+	if !isUnified(entry.Kernel) {
 		return entry, nil
 	}
-	secureBoot := b.cfg.kexec.SecureBoot()
-	image, err := unified.Open(entry, secureBoot)
+	image, err := unified.Open(entry, b.cfg.kexec.SecureBoot())
 	if err != nil {
 		return entry, fmt.Errorf("%s: %w", fetch.Redact(entry.Kernel.URL), err)
 	}
+	b.cfg.sayWhatDiffers(image, b.status)
+	return image.Entry, nil
+}
+
+// sayWhatDiffers compares the start of an image with one by the firmware.
+func (s *settings) sayWhatDiffers(image *unified.Image, status *report.Status) {
+	secureBoot := s.kexec.SecureBoot()
 	say := func(when bool, message string) {
 		if when {
-			b.status.Printf("unified kernel image: %s", message)
+			status.Printf("unified kernel image: %s", message)
 		}
 	}
 	say(true, fmt.Sprintf("taking the kernel from profile @%d; the image's stub does not run", image.Profile))
 	say(image.BothCmdlines && secureBoot, "Secure Boot is on, so the image's own command line stands, and the config's arguments are dropped")
 	say(image.BothCmdlines && !secureBoot, "the config's arguments replace the image's own command line; under Secure Boot they would be dropped")
 	say(secureBoot, "Secure Boot does not check the image's signature, only that of the kernel inside; "+
-		"it covers neither the initrd nor the command line (docs/security.md)")
+		"it covers neither the initrd nor the command line (docs/secure-boot.md)")
 	inner := sniff.Inspect(image.Entry.Kernel, image.Entry.Kernel.Size())
-	say(b.cfg.mode.CheckOnly && !inner.Signed && inner.Packing.Method == "",
+	say(s.mode.CheckOnly && !inner.Signed && inner.Packing.Method == "",
 		"the kernel inside has no signature of its own, so a node under Secure Boot would refuse it")
 	say(image.PCRPolicy, "nothing is measured into the TPM, so secrets that are sealed to the image stay locked")
 	say(image.DeviceTree, "the image's device tree is not used; the kernel gets this machine's")
-	return image.Entry, nil
 }
 
 // blameInnerKernel points out that a refusal is not of the file that the config

@@ -52,7 +52,7 @@ func newStore(name string) (*store, error) {
 }
 
 func reopen(f *os.File, mode int) (*os.File, error) {
-	fd, err := unix.Open(fmt.Sprint("/proc/self/fd/", f.Fd()), mode|unix.O_CLOEXEC, 0)
+	fd, err := unix.Open(rawfd.Path(f.Fd()), mode|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, fmt.Errorf("opening the memory file for %s through /proc: %w", f.Name(), err)
 	}

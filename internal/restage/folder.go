@@ -3,7 +3,6 @@ package restage
 import (
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ibboot/ibboot/internal/linux/rawfd"
 	"github.com/ibboot/ibboot/internal/report"
 )
 
@@ -98,7 +98,7 @@ func (f folder) create() (*os.File, error) {
 // link gives an open file a new name.
 func (f folder) link(file *os.File) (name string, _ error) {
 	name = filePrefix + rand.Text()
-	if err := unix.Linkat(unix.AT_FDCWD, fmt.Sprint("/proc/self/fd/", file.Fd()), int(f.Fd()), name, unix.AT_SYMLINK_FOLLOW); err != nil {
+	if err := unix.Linkat(unix.AT_FDCWD, rawfd.Path(file.Fd()), int(f.Fd()), name, unix.AT_SYMLINK_FOLLOW); err != nil {
 		return "", &os.PathError{Op: "keeping a file in", Path: f.Name(), Err: err}
 	}
 	return name, nil

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ibboot/ibboot/internal/fetch"
+	"github.com/ibboot/ibboot/internal/linux/rawfd"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/retry"
@@ -162,7 +163,7 @@ func (s *Stage) folderIn(dir string) (string, error) {
 func (s *Stage) Find(matches func(fetch.Kept) bool) (fetch.Kept, *payload.File, error) {
 	for _, f := range slices.Backward(s.fresh) {
 		if matches(f.Kept) {
-			return f.open(fmt.Sprint("/proc/self/fd/", f.file.Fd()), false)
+			return f.open(rawfd.Path(f.file.Fd()), false)
 		}
 	}
 	at := slices.IndexFunc(s.list.Files, func(f listed) bool { return matches(f.Kept) })

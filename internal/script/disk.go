@@ -162,24 +162,19 @@ func (h *diskHost) checkWithoutSystemd(ctx context.Context, entry payload.Entry)
 			return errors.New("SMBIOS adds to the command line")
 		}
 	}
-	lines := []string{entry.Cmdline}
+	line := entry.Cmdline
 	if file := entry.Kernel; sniff.Identify(file, file.Size()) == sniff.UnifiedKernel {
 		if err := h.checkNoAddOns(ctx, file.URL); err != nil {
 			return err
 		}
-		lines = nil
-		for _, secureBoot := range []bool{false, true} {
-			image, err := unified.Open(entry, secureBoot)
-			if err != nil {
-				return fmt.Errorf("%s: %w", file.URL, err)
-			}
-			lines = append(lines, image.Entry.Cmdline)
+		var err error
+		// Under Secure Boot, Load leaves any such image to the firmware.
+		if line, err = unified.Cmdline(entry); err != nil {
+			return fmt.Errorf("%s: %w", file.URL, err)
 		}
 	}
-	for _, line := range lines {
-		if !slices.ContainsFunc(cmdline.Split(line), namesRoot) {
-			return errors.New("the command line has no root=, so the system would look for it on the disk that only its loader can name")
-		}
+	if !slices.ContainsFunc(cmdline.Split(line), namesRoot) {
+		return errors.New("the command line has no root=, so the system would look for it on the disk that only its loader can name")
 	}
 	return nil
 }

@@ -11,16 +11,14 @@ import (
 	"unicode"
 
 	"github.com/ibboot/ibboot/internal/fetch"
+	"github.com/ibboot/ibboot/internal/linux/efi"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/script/systemdboot"
 )
 
-const (
-	removableFolder = "/EFI/BOOT/"
-	shimGUID        = "605dab50-e046-4300-abb6-3dd810dd8b23"
-)
+const removableFolder = "/EFI/BOOT/"
 
 func withSlashes(name string) string { return path.Clean("/" + strings.ReplaceAll(name, `\`, "/")) }
 
@@ -70,7 +68,7 @@ func (h *diskHost) runProgram(ctx context.Context, name, options string, shims i
 // afterShim returns the program that a shim starts, and its options.
 func (h *diskHost) afterShim(ctx context.Context, shim, options string) (next, rest string, err error) {
 	for _, request := range strings.Fields("MokNew MokDel MokSB MokPW MokAuth MokDB MokXNew MokXDel MokXAuth MokListTrustedNew") {
-		if _, err := h.variable(request, shimGUID); err == nil {
+		if _, err := h.variable(request, efi.ShimVendor); err == nil {
 			return "", "", fmt.Errorf("shim would start its key manager, for the request %s", request)
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			return "", "", err

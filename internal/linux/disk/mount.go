@@ -29,7 +29,7 @@ func (m *Machine) Open(ctx context.Context, d *Disk, v *Volume) (fs.FS, error) {
 		return nil, err
 	}
 	m.held = append(m.held, os.NewFile(uintptr(mount), v.Name))
-	root, err := os.OpenRoot(fmt.Sprint("/proc/self/fd/", mount))
+	root, err := os.OpenRoot(rawfd.Path(mount))
 	if err != nil {
 		return nil, err
 	}

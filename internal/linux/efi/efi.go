@@ -16,9 +16,14 @@ import (
 	"github.com/ibboot/ibboot/internal/linux/sysfs"
 )
 
+// The vendors of variables: the UEFI specification, and shim.
+const (
+	GlobalVendor = "8be4df61-93ca-11d2-aa0d-00e098032b8c"
+	ShimVendor   = "605dab50-e046-4300-abb6-3dd810dd8b23"
+)
+
 const (
 	variablesDir = "/sys/firmware/efi/efivars"
-	globalVendor = "8be4df61-93ca-11d2-aa0d-00e098032b8c"
 
 	// A variable's file starts with its attributes.
 	attributesSize = 4
@@ -75,15 +80,15 @@ func reading[V any](read func(variables) (V, error)) (value V, err error) {
 	if err != nil {
 		return value, fmt.Errorf("mounting efivarfs: %w", err)
 	}
-	value, err = read(variables(fmt.Sprint("/proc/self/fd/", mount)))
+	value, err = read(variables(rawfd.Path(mount)))
 	return value, errors.Join(err, unix.Close(mount))
 }
 
 func (v variables) file(name string) string {
-	return filepath.Join(string(v), name+"-"+globalVendor)
+	return filepath.Join(string(v), name+"-"+GlobalVendor)
 }
 
-func (v variables) read(name string) ([]byte, error) { return v.readOf(name, globalVendor) }
+func (v variables) read(name string) ([]byte, error) { return v.readOf(name, GlobalVendor) }
 
 func (v variables) readOf(name, vendor string) ([]byte, error) {
 	data, err := os.ReadFile(filepath.Join(string(v), name+"-"+vendor))

@@ -47,15 +47,13 @@ func stubFinding(sys sysfs.Dir) byte {
 
 func readSecureBoot() (bool, error) { return reading(variables.secureBoot) }
 
-var errNoVariables = errors.New("the firmware shows no variables")
-
 func (v variables) secureBoot() (bool, error) {
 	value, err := v.read("SecureBoot")
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		// Only beside other variables does that mean a firmware without the feature.
 		if others, err := sysfs.Dir(v).List(); err != nil || len(others) == 0 {
-			return false, errors.Join(errNoVariables, err)
+			return false, errors.Join(errors.New("the firmware shows no variables"), err)
 		}
 		return false, nil
 	case err != nil:

@@ -146,7 +146,7 @@ func lockdownModes() string {
 		return modes
 	}
 	if mount, err := securityfs(); err == nil {
-		return sysfs.Dir(fmt.Sprint("/proc/self/fd/", mount)).Text("lockdown")
+		return sysfs.Dir(rawfd.Path(mount)).Text("lockdown")
 	}
 	return ""
 }

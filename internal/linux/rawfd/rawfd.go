@@ -2,7 +2,13 @@
 // calls that Go does not wrap. Unlike File.Fd, it holds off a concurrent Close.
 package rawfd
 
-import "syscall"
+import (
+	"fmt"
+	"syscall"
+)
+
+// Path returns a name that leads to an open descriptor's file, even if that has no other.
+func Path[FD int | uintptr](fd FD) string { return fmt.Sprint("/proc/self/fd/", fd) }
 
 // Use calls use with conn's descriptor, and returns its error.
 func Use(conn syscall.Conn, use func(fd int) error) error {

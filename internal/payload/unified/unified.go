@@ -43,38 +43,34 @@ var extras = []struct{ section, file string }{
 // Open opens the image in given.Kernel, with the arguments and initrds that a
 // config gave it. The image stays whole, and may be opened again.
 func Open(given payload.Entry, secureBoot bool) (*Image, error) {
-	table, err := sectionTable(given.Kernel.Reader())
+	r, args, err := newReader(given)
 	if err != nil {
 		return nil, err
 	}
-	args := parseArgs(given.Cmdline)
-	sections, profiles := sectionsOf(table, args.profile)
-	if args.profile >= profiles {
-		return nil, report.NewFault(report.NotAKernel, fmt.Sprintf("the unified kernel image has no profile @%d; its last is @%d", args.profile, profiles-1),
-			"name one of its profiles in the first argument, or none")
+	image := &Image{
+		Profile: args.profile, BothCmdlines: args.chosen && r.has(".cmdline"),
+		PCRPolicy: r.has(".pcrsig"), DeviceTree: r.has(".dtb") || r.has(".dtbauto"),
 	}
-	r := reader{given.Kernel, sections}
-	image := &Image{Profile: args.profile, PCRPolicy: r.has(".pcrsig"), DeviceTree: r.has(".dtb") || r.has(".dtbauto")}
 	if image.Entry.Kernel, err = r.kernel(); err != nil {
 		return nil, err
 	}
 	if image.Entry.Initrds, err = r.initrds(given.Initrds); err != nil {
 		return nil, err
 	}
-	builtIn, err := r.cmdline()
-	if err != nil {
+	if image.Entry.Cmdline, err = r.settleCmdline(args, secureBoot); err != nil {
 		return nil, err
 	}
-	image.BothCmdlines = args.chosen && r.has(".cmdline")
-	switch {
-	case secureBoot && r.has(".cmdline"):
-		image.Entry.Cmdline = builtIn
-	case args.chosen:
-		image.Entry.Cmdline = args.line
-	default:
-		image.Entry.Cmdline = cmdline.Append(builtIn, args.line)
-	}
 	return image, nil
+}
+
+// Cmdline returns the command line that Open would give without Secure Boot. It takes
+// no part out of the image.
+func Cmdline(given payload.Entry) (string, error) {
+	r, args, err := newReader(given)
+	if err != nil {
+		return "", err
+	}
+	return r.settleCmdline(args, false)
 }
 
 // arguments are what a config gave to an image.
@@ -108,6 +104,21 @@ func parseArgs(line string) arguments {
 type reader struct {
 	file     *payload.File
 	sections map[string]section
+}
+
+// newReader returns a reader of the profile that the given arguments choose.
+func newReader(given payload.Entry) (reader, arguments, error) {
+	args := parseArgs(given.Cmdline)
+	table, err := sectionTable(given.Kernel.Reader())
+	if err != nil {
+		return reader{}, args, err
+	}
+	sections, profiles := sectionsOf(table, args.profile)
+	if args.profile >= profiles {
+		err = report.NewFault(report.NotAKernel, fmt.Sprintf("the unified kernel image has no profile @%d; its last is @%d", args.profile, profiles-1),
+			"name one of its profiles in the first argument, or none")
+	}
+	return reader{given.Kernel, sections}, args, err
 }
 
 // has is false for an empty section too, with which a profile drops the base's.
@@ -157,6 +168,18 @@ func (r reader) initrds(given []payload.Initrd) (parts []payload.Initrd, err err
 		}
 	}
 	return parts, err
+}
+
+// settleCmdline chooses between the image's own command line and the given one.
+func (r reader) settleCmdline(args arguments, secureBoot bool) (string, error) {
+	switch builtIn, err := r.cmdline(); {
+	case err != nil, secureBoot && r.has(".cmdline"):
+		return builtIn, err
+	case args.chosen:
+		return args.line, nil
+	default:
+		return cmdline.Append(builtIn, args.line), nil
+	}
 }
 
 func (r reader) cmdline() (string, error) {

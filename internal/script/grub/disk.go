@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/ibboot/ibboot/internal/fetch"
+	"github.com/ibboot/ibboot/internal/linux/efi"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/text"
@@ -226,7 +227,7 @@ func (m *machine) hasSetup(c call) error {
 		return onlyGRUB(m, c)
 	}
 	const bootToSetup = 1
-	supported, err := m.Variable("OsIndicationsSupported", "8be4df61-93ca-11d2-aa0d-00e098032b8c")
+	supported, err := m.Variable("OsIndicationsSupported", efi.GlobalVendor)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return env.Abort(err)
 	}

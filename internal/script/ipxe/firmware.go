@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ibboot/ibboot/internal/linux/efi"
 	"github.com/ibboot/ibboot/internal/script/env"
 )
 
@@ -123,7 +124,7 @@ func acpiSetting(sys fs.FS, key setting) (value, bool) {
 
 // efiSetting reads the EFI variable of that name, preferring the global one.
 func efiSetting(sys fs.FS, key setting) (value, bool) {
-	const dir, global, attributes = "firmware/efi/efivars", "-8be4df61-93ca-11d2-aa0d-00e098032b8c", 4
+	const dir, global, attributes = "firmware/efi/efivars", "-" + efi.GlobalVendor, 4
 	for _, name := range slices.Concat([]string{key.name + global}, listSys(sys, dir)) {
 		if strings.HasPrefix(name, key.name+"-") && len(name) == len(key.name+global) && !strings.Contains(name, "/") {
 			if data := readSys(sys, dir+"/"+name); len(data) > attributes {

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/ibboot/ibboot/internal/linux/rawfd"
 )
 
 // ErrPrivate means that some user may not read a file, or reach it.
@@ -139,7 +141,7 @@ func (w *walk) require(rights uint32) error {
 }
 
 // handle is a path that leads to the descriptor's file, for calls that refuse O_PATH.
-func (w *walk) handle() string { return fmt.Sprint("/proc/self/fd/", w.fd) }
+func (w *walk) handle() string { return rawfd.Path(w.fd) }
 
 func (w *walk) close() error {
 	if w.fd == unix.AT_FDCWD {
