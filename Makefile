@@ -1,5 +1,6 @@
 # make              the programs, Debian's kernel and an image for it, in build/
 # make ARCH=arm64   the same for another architecture, in build/arm64/
+# make KERNEL=PKG   the same with another of Debian's kernel packages
 # make uki, iso     the image as one UEFI executable; a bootable ISO of that
 # make firmware     a small kernel and that executable for flash, in build/firmware/
 # make install      the programs, the rescue shell and the manual
@@ -51,18 +52,25 @@ $(OUT)/ibboot-rescue: initramfs/rescue.txt go.mod
 		-go-enable-inlining -go-extra-args=-a=false -go-build-tags goshliner \
 		$$(sed 's,^,github.com/u-root/u-root/cmds/core/,' $<)) || { echo "$$log"; exit 1; }
 
-# Remove this folder to move on to Debian's latest kernel.
-$(OUT)/kernel:
-	cmd/packaging/debian-unpack $(ARCH) linux-image-$(ARCH) $@
+# Linux 6.12 is Debian 13's own kernel, and a package of its own in Debian 12.
+KERNEL = linux-image-$(if $(filter 12%,$(shell cat /etc/debian_version 2>/dev/null)),6.12-)$(ARCH)
 
-$(OUT)/modules: | $(OUT)/kernel
-	cd $(@D) && ln -sfn "$$(find kernel/ -name modules.order -printf %h)" modules
+$(OUT)/kernel-package: FORCE
+	@mkdir -p $(@D)
+	@echo $(KERNEL) | cmp -s - $@ || echo $(KERNEL) >$@
+
+# Remove this folder to move on to Debian's latest release of that kernel.
+$(OUT)/kernel: $(OUT)/kernel-package
+	cmd/packaging/debian-unpack $(ARCH) $@ $(KERNEL)
+
+$(OUT)/modules: $(OUT)/kernel
+	cd $(@D) && ln -sfn "$$(find kernel/ -name modules.order -printf %h)" modules && touch modules/
 
 $(OUT)/vmlinuz: $(OUT)/kernel | $(OUT)/modules
 	cp $</boot/vmlinuz-* $@
 
 $(OUT)/stub:
-	cmd/packaging/debian-unpack $(ARCH) systemd-boot-efi $@
+	cmd/packaging/debian-unpack $(ARCH) $@ systemd-boot-efi
 
 # IMAGEFLAGS passes options on, as in: make iso IMAGEFLAGS='-set pkey=0x8010'
 MKIBBOOT = build/mkibboot -ibboot $(OUT)/ibboot -modules $(OUT)/modules $(IMAGEFLAGS)
@@ -78,7 +86,7 @@ $(OUT)/initramfs.img: $(IMAGEPARTS)
 	$(MKIBBOOT) -o $@
 
 $(OUT)/ibboot.efi $(OUT)/ibboot.iso: $(IMAGEPARTS) $(OUT)/stub
-	$(MKIBBOOT) -stub $(OUT)/stub/usr/lib/systemd/boot/efi/linux*.efi.stub -o $@
+	$(MKIBBOOT) -o $@
 
 clean:
 	rm -rf build

@@ -25,7 +25,7 @@ FUZZTIME ?= 10s
 # A guest often waits for a timer, so one more scenario than cores keeps them busy.
 PARALLEL ?= $(shell expr $$(nproc) + 1)
 
-INSTALL_PACKAGES = lab/setup/install-packages $$(sed 's/\#.*//' lab/setup/packages.txt)
+INSTALL = lab/setup/install-packages $$(sed 's/\#.*//' $(patsubst %,lab/setup/%-packages.txt,$1))
 GOTEST = $(GO) test -trimpath
 # Scenarios depend on programs and guests that Go's test cache cannot see.
 LABTEST = $(GOTEST) -count=1 -timeout=60m -parallel=$(PARALLEL)
@@ -35,25 +35,44 @@ LABS = $(filter-out %/connectx %/ibswitch,$(shell $(GO) list -f '{{if or .TestGo
 CONCURRENT = ./cmd/ibboot ./cmd/ibboot-swarm ./cmd/internal/tty ./ibboot ./ipoib ./smc/... ./internal/fetch/... ./internal/lease/... \
 	./internal/linux/kmod ./internal/payload ./internal/port ./internal/report/...
 
-.PHONY: demo test unit race fuzz bench soak soak-reboot lab-headers lab-packages lab-ready
+.PHONY: demo test unit race fuzz bench soak soak-reboot demo-ready unit-ready lab-ready
 
 KERNEL_RELEASE = $$(basename "$$(readlink build/modules)")
 
-lab-headers: kernel
-	@$(INSTALL_PACKAGES) linux-headers-$(KERNEL_RELEASE) || \
-	{ echo "If Debian has withdrawn Linux $(KERNEL_RELEASE), run 'make clean' to move on to its latest." >&2; exit 1; }
+# Installed, the headers would bring their kernel with them. Their Makefile names /usr/src.
+build/headers: build/modules
+	@release=$(KERNEL_RELEASE); cmd/packaging/debian-unpack amd64 $@ \
+		linux-headers-$$release linux-headers-$${release%-amd64}-common linux-kbuild-$${release%-amd64} || \
+	{ echo "If Debian has withdrawn Linux $$release, run 'make clean' to move on to its latest." >&2; exit 1; }
 
-# The source is for the small second kernel, which the demo does without.
-lab-packages: lab-headers
-	@lab/setup/install-packages linux-source-$$(echo $(KERNEL_RELEASE) | cut -d. -f1,2)
+# QEMU 10.0 crashes with the emulated ConnectX.
+build/tools/qemu: lab/setup/unpack-tools
+	@$< $@ usr/bin/qemu-system-x86_64 qemu-system-x86
 
-lab-ready: lab-packages all
+build/tools/loaders: lab/setup/unpack-tools
+	@$< $@ 'usr/bin/grub-mkimage usr/bin/grub-mkstandalone usr/lib/NetworkManager/nm-initrd-generator' \
+		grub-common grub-pc-bin ipxe pxelinux syslinux-common systemd-boot-efi ovmf network-manager
+
+build/tools/arm64: lab/setup/unpack-tools
+	@$< $@ usr/bin/qemu-system-aarch64 qemu-system-arm qemu-efi-aarch64
+
+# The lab's copy of mkibboot looks beside its ibboot too.
+build/lab/amd64/stub: | build/stub
+	@mkdir -p $(@D) && ln -sfn ../../stub $@
+
+demo-ready: build/headers build/tools/qemu
+	@$(call INSTALL,demo)
+
+unit-ready: build/headers build/stub
+	@$(call INSTALL,demo tests)
+
+lab-ready: unit-ready demo-ready build/tools/loaders build/lab/amd64/stub all
 	$(GO) run -trimpath ./lab/cmd/prepare
 
-demo: lab-headers all
+demo: demo-ready all
 	@$(GO) run -trimpath ./lab/cmd/demo
 
-unit: lab-headers
+unit: unit-ready
 	$(GOTEST) $(UNITS)
 
 test: lab-ready
@@ -61,11 +80,11 @@ test: lab-ready
 	$(LABTEST) -p=1 $(LABS)
 	@echo 'All tests passed.'
 
-race: lab-headers
+race: unit-ready
 	CGO_ENABLED=1 $(GOTEST) -race -tags=nosqlite,disable_libutp $(CONCURRENT)
 
 # Go fuzzes one target of one package at a time.
-fuzz: lab-headers
+fuzz: unit-ready
 	@set -e; for package in $(UNITS); do \
 		targets=$$($(GOTEST) -list='^Fuzz' $$package); \
 		for target in $$(echo "$$targets" | grep '^Fuzz'); do \
@@ -90,36 +109,34 @@ test-restage: lab-ready
 
 .PHONY: test-all test-firmware test-arm64 test-secure-boot test-panic test-menus test-grub lab-arm64
 
-# Remove this directory to move on to Debian's latest 6.12.
-build/kernel-6.12:
-	cmd/packaging/debian-unpack amd64 linux-image-6.12-amd64 $@
+build/kernel-6.1:
+	cmd/packaging/debian-unpack -s bookworm amd64 $@ linux-image-amd64
 
 build/netboot:
-	cmd/packaging/debian-unpack amd64 debian-installer-12-netboot-amd64 $@
+	cmd/packaging/debian-unpack -s bookworm amd64 $@ debian-installer-12-netboot-amd64
 
 build/shim:
-	cmd/packaging/debian-unpack amd64 shim-signed $@
+	cmd/packaging/debian-unpack -s bookworm amd64 $@ shim-signed
 
 build/grub-signed:
-	cmd/packaging/debian-unpack amd64 grub-efi-amd64-signed $@
+	cmd/packaging/debian-unpack -s bookworm amd64 $@ grub-efi-amd64-signed
 
 build/grub-signed-13:
-	cmd/packaging/debian-unpack amd64 grub-efi-amd64-signed $@ trixie
+	cmd/packaging/debian-unpack -s trixie amd64 $@ grub-efi-amd64-signed
 
 build/arm64/grub-signed:
-	cmd/packaging/debian-unpack arm64 grub-efi-arm64-signed $@
+	cmd/packaging/debian-unpack -s bookworm arm64 $@ grub-efi-arm64-signed
 
 .PHONY: test-shim
 test-all test-shim: build/shim build/grub-signed
 test-shim: lab-ready
 	$(LABTEST) -tags=slow ./lab/scenario -run='^TestSignedShim'
 
-lab-arm64: lab-ready build/arm64/grub-signed
-	lab/setup/install-packages qemu-system-arm qemu-efi-aarch64
+lab-arm64: lab-ready build/arm64/grub-signed build/tools/arm64
 	$(MAKE) ARCH=arm64 programs kernel build/arm64/stub
 
 # On a slow host, the scenarios alone take about an hour.
-test-all: lab-ready firmware lab-arm64 build/kernel-6.12 build/netboot
+test-all: lab-ready firmware lab-arm64 build/kernel-6.1 build/netboot
 	$(GOTEST) $(UNITS)
 	$(LABTEST) -timeout=3h -tags=slow -p=1 $(LABS)
 	@echo 'All tests passed.'
@@ -136,11 +153,11 @@ test-firmware: lab-ready firmware
 test-panic: lab-ready
 	$(LABTEST) -tags=slow ./lab/scenario -run='^TestUEFIConsolesAndPanic'
 
-test-menus: lab-headers build/netboot
+test-menus: demo-ready build/tools/loaders build/netboot
 	$(LABTEST) -tags=slow -v ./lab/scenario/menus -skip=GRUB -menus=$(MENUS) -seed=$(or $(SEED),$(shell date +%s))
 
 test-all test-grub: build/grub-signed-13
-test-grub: lab-headers
+test-grub: unit-ready demo-ready build/tools/loaders
 	$(LABTEST) -tags=slow -v ./lab/scenario/menus -run=GRUB -grub=$(MENUS) -seed=$(or $(SEED),$(shell date +%s))
 
 include lab/disks.mk

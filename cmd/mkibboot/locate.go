@@ -84,7 +84,8 @@ func (j *job) locateBootParts(image *initramfs.Report) error {
 		return fmt.Errorf("the kernel is neither boot/vmlinuz-%s nor vmlinuz beside its modules; name it with -kernel", image.Release)
 	}
 	stub := filepath.Join("/", stubPath, stubNames[image.Arch])
-	if j.stub = cmp.Or(j.stub, first(stub)); j.stub == "" {
+	unpacked := filepath.Join(filepath.Dir(j.spec.Program), "stub", stub) // by make, which installs nothing
+	if j.stub = cmp.Or(j.stub, first(unpacked, stub)); j.stub == "" {
 		return fmt.Errorf("there is no %s; install systemd's EFI stub (Debian and Ubuntu: systemd-boot-efi; Rocky: systemd-boot-unsigned) or name it with -stub", stub)
 	}
 	return nil

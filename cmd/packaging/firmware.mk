@@ -5,8 +5,8 @@ FIRMWARE = build/firmware
 FIRMWARE_CONFIG = cmd/packaging/linuxboot.config
 FIRMWARE_CACHE = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ibboot/firmware
 FIRMWARE_LIMIT = 8388608
-FIRMWARE_SOURCE = /usr/src/linux-source-6.1.tar.xz
-FIRMWARE_PACKAGES = linux-source-6.1 bc bison flex gcc libc6-dev libelf-dev libssl-dev lz4 xz-utils zstd
+FIRMWARE_SOURCE = /usr/src/linux-source-6.12.tar.xz
+FIRMWARE_PACKAGES = linux-source-6.12 bc bison flex gcc libc6-dev libelf-dev libssl-dev lz4 xz-utils zstd
 
 .PHONY: firmware firmware-packages
 
@@ -37,6 +37,6 @@ $(FIRMWARE)/initramfs.img: $(FIRMWARE_PARTS)
 	$(MKFIRMWARE) -o $@
 
 $(FIRMWARE)/ibboot.efi: $(FIRMWARE_PARTS) build/stub
-	$(MKFIRMWARE) -kernel $(FIRMWARE)/vmlinuz -stub build/stub/usr/lib/systemd/boot/efi/linuxx64.efi.stub -o $@
+	$(MKFIRMWARE) -kernel $(FIRMWARE)/vmlinuz -o $@
 	@size=$$(wc -c <$@); test $$size -le $(FIRMWARE_LIMIT) || { \
 		echo "$@ would be $$size bytes, and the limit is $(FIRMWARE_LIMIT). Add -compress xz to IMAGEFLAGS, or raise FIRMWARE_LIMIT." >&2; exit 1; }

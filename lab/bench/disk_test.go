@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/ibboot/ibboot/lab/fixture"
 	"github.com/ibboot/ibboot/lab/vm"
 )
 
@@ -19,7 +20,7 @@ func BenchmarkDiskBoot(b *testing.B) {
 		return vm.Image(b, vm.Machine{ConnectX: &vm.ConnectX{}, NIC: vm.Virtio, Image: flags})
 	}
 	names := []string{"ibboot", "ibboot with disk=firmware", "iPXE"}
-	loaders := []string{ibboot(""), ibboot("ibboot.disk=firmware"), "/boot/ipxe.efi"}
+	loaders := []string{ibboot(""), ibboot("ibboot.disk=firmware"), fixture.Tool(b, "/boot/ipxe.efi")}
 
 	times, rounds := benchTimes{}, cmp.Or(*powerOnRounds, 3)
 	for range rounds {

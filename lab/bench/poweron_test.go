@@ -62,7 +62,7 @@ func (c powerOn) loaders(b *testing.B) []vm.Machine {
 	return []vm.Machine{
 		loader("fastest", "-kernel", vm.Firmware(b, "vmlinuz"), "-initrd", vm.Firmware(b, "initramfs.img"), "-append", args+" ibboot.kexec=direct"),
 		// iPXE is at its quickest: no banner to sit through, and no wait for IPv6.
-		loader("iPXE", "-kernel", "/boot/ipxe.lkrn", "-append", "ifconf -c dhcp && chain ${filename}"),
+		loader("iPXE", "-kernel", fixture.Tool(b, "/boot/ipxe.lkrn"), "-append", "ifconf -c dhcp && chain ${filename}"),
 		loader("default", "-kernel", vm.Debian(b).Image, "-initrd", shipped, "-append", args),
 	}
 }

@@ -24,8 +24,8 @@ func BenchmarkRestage(b *testing.B) {
 	node := f.Node(vm.Machine{
 		ConnectX: &vm.ConnectX{}, Memory: 6144, Reboots: true, Kernel: vm.Debian(b).Image,
 		QEMU: []string{
-			"-drive", "if=pflash,format=raw,readonly=on,file=/usr/share/OVMF/OVMF_CODE_4M.fd",
-			"-drive", "if=pflash,format=raw,snapshot=on,file=/usr/share/OVMF/OVMF_VARS_4M.fd", "-mem-prealloc",
+			"-drive", "if=pflash,format=raw,readonly=on,file=" + fixture.Tool(b, "/usr/share/OVMF/OVMF_CODE_4M.fd"),
+			"-drive", "if=pflash,format=raw,snapshot=on,file=" + fixture.Tool(b, "/usr/share/OVMF/OVMF_VARS_4M.fd"), "-mem-prealloc",
 		},
 	})
 	node.Timeout *= 3

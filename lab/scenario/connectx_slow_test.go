@@ -3,32 +3,23 @@
 package scenario
 
 import (
-	"path/filepath"
 	"testing"
 
-	"github.com/ibboot/ibboot/lab/fixture"
 	"github.com/ibboot/ibboot/lab/vm"
 )
 
-// underLinux612 returns a machine whose loader's kernel is Linux 6.12.
-func underLinux612(t *testing.T) vm.Machine {
-	only := func(pattern string) string {
-		found, err := filepath.Glob(fixture.Root(t, "build/kernel-6.12/"+pattern))
-		check(t, err)
-		if len(found) != 1 {
-			t.Fatalf("build/kernel-6.12 holds %d of %s, not one: run make build/kernel-6.12", len(found), pattern)
-		}
-		return found[0]
-	}
-	return vm.Machine{Kernel: only("boot/vmlinuz-6.12.*"), Image: []string{"-modules", only("lib/modules/6.12.*")}}
+// underLinux61 returns a machine whose loader's kernel is Linux 6.1.
+func underLinux61(t *testing.T) vm.Machine {
+	old := vm.OldDebian(t)
+	return vm.Machine{Kernel: old.Image, Image: []string{"-modules", old.Modules}}
 }
 
-// Linux 6.12 hands the card on to Debian's usual kernel.
-func TestConnectXUnderLinux612(t *testing.T) {
+// Linux 6.1 hands the card on to Debian's usual kernel.
+func TestConnectXUnderLinux61(t *testing.T) {
 	t.Parallel()
 	f := vm.New(t)
 	networkHead(t, f)
-	machine := underLinux612(t)
+	machine := underLinux61(t)
 	machine.ConnectX, machine.Args = &vm.ConnectX{}, largeMTUArgs
 	node := f.Node(machine)
 	node.Wait(`mlx5_0/1: active: .*\(source smp\)`)
@@ -68,7 +59,7 @@ func TestConnectXUnderUEFI(t *testing.T) {
 func TestMissedActivationUnderOtherKernels(t *testing.T) {
 	t.Parallel()
 	firmware := vm.Machine{Kernel: vm.Firmware(t, "vmlinuz"), Initrd: vm.Firmware(t, "initramfs.img")}
-	for name, machine := range map[string]vm.Machine{"Linux 6.12": underLinux612(t), "built-in drivers": firmware} {
+	for name, machine := range map[string]vm.Machine{"Linux 6.1": underLinux61(t), "built-in drivers": firmware} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := vm.New(t)

@@ -124,7 +124,7 @@ func TestChainFromEthernetPXE(t *testing.T) {
 	}
 
 	t.Run("UEFI", func(t *testing.T) {
-		machine := uefiMachine(t, []string{"-kernel", "/boot/ipxe.efi"})
+		machine := uefiMachine(t, []string{"-kernel", fixture.Tool(t, "/boot/ipxe.efi")})
 		machine.NIC, machine.Ports = vm.E1000, 1
 		node := f.For(t).Start(machine)
 		node.Wait(`Features: .*EFI`)

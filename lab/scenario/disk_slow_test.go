@@ -60,7 +60,7 @@ func TestDiskBootsAsByItsOwnLoader(t *testing.T) {
 		onESP(t, disk, "mmd", "::loader", "::loader/entries")
 		entry := "title Debian\nversion %d\nlinux /linux\ninitrd /initrd\noptions " + vm.FastBoot + " nokaslr root=/dev/sda2 entry=%[1]d\n"
 		for name, content := range (vm.Files{
-			"EFI/BOOT/BOOTX64.EFI": fixture.ReadFile(t, "/usr/lib/systemd/boot/efi/systemd-bootx64.efi"),
+			"EFI/BOOT/BOOTX64.EFI": fixture.ReadTool(t, "/usr/lib/systemd/boot/efi/systemd-bootx64.efi"),
 			"linux":                fixture.ReadFile(t, vm.Debian(t).Image), "initrd": vm.Initrd(t, vm.Files{"marks/initrd": "new"}),
 			"loader/entries/debian-9.conf": fmt.Sprintf(entry, 9), "loader/entries/debian-10.conf": fmt.Sprintf(entry, 10),
 		}) {
@@ -176,7 +176,7 @@ func TestDiskUnderSecureBoot(t *testing.T) {
 	onESP(t, disk, "mcopy", vm.Debian(t).Image, "::vmlinuz")
 	onESP(t, disk, "mcopy", "-o", fixture.TempFile(t, "linux /vmlinuz root=/dev/sda2\nboot\n"), "::EFI/debian/grub.cfg")
 	unchanged(t, disk)
-	const key = "/usr/share/ovmf/PkKek-1-snakeoil"
+	key := vm.SnakeOil(t)
 	dir := filepath.Dir(buildImage(t, "ibboot.efi", vm.Machine{NIC: vm.Virtio, Image: withDiskDrivers}, "-cmdline", vm.FastBoot+" "+server.BootArgs("exit")))
 	runIn(t, dir, "openssl", "pkey", "-in", key+".key", "-passin", "pass:snakeoil", "-out", "db.key")
 	runIn(t, dir, "sbsign", "--key", "db.key", "--cert", key+".pem", "--output", "signed.efi", "ibboot.efi")

@@ -34,7 +34,7 @@ func TestAnUnknownNodeGoesOnToItsDisk(t *testing.T) {
 		"root/grub/grub.cfg": "set timeout=0\nmenuentry installed {\n linux /vmlinuz console=ttyS0 root=/dev/nvme0n1p1\n initrd /initrd\n}\n",
 	}.Write(t, dir)
 	runIn(t, dir, "grub-mkimage", "-O", "i386-pc", "-p", "(,msdos1)/grub", "-o", "core.img", "biosdisk", "part_msdos", "ext2")
-	start := []byte(fixture.ReadFile(t, "/usr/lib/grub/i386-pc/boot.img") + fixture.ReadFile(t, filepath.Join(dir, "core.img")))
+	start := []byte(fixture.ReadTool(t, "/usr/lib/grub/i386-pc/boot.img") + fixture.ReadFile(t, filepath.Join(dir, "core.img")))
 	const table = "\x80\x00\x00\x00\x83\x00\x00\x00\x00\x08\x00\x00\x00\x40\x00\x00" // 8 MiB, from 1 MiB on
 	copy(start[446:], append([]byte(table), make([]byte, 48)...))
 	disk := filepath.Join(dir, "disk")

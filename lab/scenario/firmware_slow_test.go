@@ -79,7 +79,7 @@ func TestMakeFirmwareHasEnhancedIPoIB(t *testing.T) {
 // The server has two NUMA nodes, an IOMMU, a screen, a USB keyboard and Secure
 // Boot. It uses Ethernet, since the emulated ConnectX cannot sit behind an IOMMU.
 func TestMakeFirmwareOnSecureServer(t *testing.T) {
-	const key = "/usr/share/ovmf/PkKek-1-snakeoil"
+	key := vm.SnakeOil(t)
 	dir := t.TempDir()
 	runIn(t, dir, fixture.Program(t, "./cmd/mkibboot"), "-ibboot", fixture.Program(t, "./cmd/ibboot"), "-shell=false", "-set", "port=eth0",
 		"-modules", vm.Firmware(t, "modules"), "-kernel", vm.Firmware(t, "vmlinuz"), "-o", "ibboot.efi",

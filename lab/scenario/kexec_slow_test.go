@@ -5,7 +5,6 @@ package scenario
 import (
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -61,24 +60,20 @@ var twoNUMANodes = []string{
 	"-object", "memory-backend-ram,id=m1,size=3G", "-numa", "node,memdev=m1,cpus=1",
 }
 
-// Debian's 6.1 is started by each path. After the direct one, it starts 6.12.
+// Debian's 6.12 is started by each path. After the direct one, it starts 6.1.
 func TestBothPathsPassTheSameState(t *testing.T) {
-	newer, err := filepath.Glob(fixture.Root(t, "build/kernel-6.12/boot/vmlinuz-*"))
-	if err != nil || len(newer) != 1 {
-		t.Fatalf("found %q, %v; run make build/kernel-6.12", newer, err)
-	}
 	server := vm.NewHostServer(t, vm.Files{
-		"6.1": fixture.ReadFile(t, vm.Debian(t).Image), "6.12": fixture.ReadFile(t, newer[0]), "initrd": vm.Initrd(t, nil),
+		"6.12": fixture.ReadFile(t, vm.Debian(t).Image), "6.1": fixture.ReadFile(t, vm.OldDebian(t).Image), "initrd": vm.Initrd(t, nil),
 		"ibboot": fixture.ReadFile(t, vm.Image(t, vm.Machine{NIC: vm.Virtio})),
 		"inspect": fixture.Archive(t, vm.Files{
 			"inspect": firmwareInit, "bin/busybox": fixture.ReadFile(t, "/bin/busybox"),
-			"efivarfs.ko": fixture.ReadFile(t, filepath.Join(vm.Debian(t).Modules, "kernel/fs/efivarfs/efivarfs.ko")),
+			"efivarfs.ko": vm.Debian(t).Module(t, "efivarfs"),
 		}),
-		"third.ipxe": bootScript("6.12", vm.FastBoot+" lab=third", "initrd"),
+		"third.ipxe": bootScript("6.1", vm.FastBoot+" lab=third", "initrd"),
 	})
 	// The second kernel cannot use RDRAND, so only a seed makes it ready so early.
 	second := vm.FastBoot + " random.trust_cpu=off rdinit=/inspect ibboot.kexec=direct " + server.BootArgs("third.ipxe")
-	server.Publish(vm.Files{"second.ipxe": bootScript("6.1", second, "ibboot", "inspect")})
+	server.Publish(vm.Files{"second.ipxe": bootScript("6.12", second, "ibboot", "inspect")})
 
 	for firmware, wanted := range map[string][]string{
 		"SeaBIOS": {"screen Console: colour VGA+"},

@@ -11,7 +11,7 @@ import (
 	"github.com/ibboot/ibboot/lab/vm"
 )
 
-// nodeImage starts a script that lays out Debian's kernel as another distribution
+// nodeImage starts a script that lays out Linux 6.1 as another distribution
 // would. The in-box mlx5 is damaged, so that only the vendor's copy can boot.
 const nodeImage = `
 	modules=$1 kernel=$2 release=$3 dir=usr/lib/modules/$3
@@ -54,7 +54,7 @@ func TestImageFromNodeImage(t *testing.T) {
 		{"Ubuntu", ubuntuLayout, "updates"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			root, image, debian := t.TempDir(), filepath.Join(t.TempDir(), "image"), vm.Debian(t)
+			root, image, debian := t.TempDir(), filepath.Join(t.TempDir(), "image"), vm.OldDebian(t)
 			runIn(t, root, "sh", "-ec", nodeImage+c.layout, "sh", debian.Modules, debian.Image, debian.Release)
 			report := runIn(t, "/", fixture.Program(t, "./cmd/mkibboot"), "-ibboot", fixture.Program(t, "./cmd/ibboot"),
 				"-root", root, "-shell=false", "-set", "ib_ipoib.recv_queue_size=1024", "-o", image)

@@ -25,7 +25,7 @@ LABEL compute
 		Without: []vm.Service{vm.Nginx},
 		DNSMasq: vm.Pool + "dhcp-boot=bios/loader\n",
 		Publish: vm.Files{
-			"bios/loader":                            fixture.ReadFile(t, "/usr/lib/PXELINUX/pxelinux.0"),
+			"bios/loader":                            fixture.ReadTool(t, "/usr/lib/PXELINUX/pxelinux.0"),
 			"bios/pxelinux.cfg/20-00-02-c9-ac-00-11": config,
 			"bios/pxelinux.cfg/default":              "DEFAULT local\nINCLUDE labels\n",
 			"bios/labels":                            labels,

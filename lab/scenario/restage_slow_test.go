@@ -138,7 +138,7 @@ func TestRestageKeepsItsKeysUnderLockdown(t *testing.T) {
 	site := fixture.NewSite(t)
 	files := runningFiles(t, vm.RunningNode{Name: "one"}, "lockdown=integrity")
 	// With no shim, a kernel trusts only the firmware's keys.
-	const key = "/usr/share/ovmf/PkKek-1-snakeoil"
+	key := vm.SnakeOil(t)
 	dir, untrusted := t.TempDir(), files["vmlinuz"]
 	runIn(t, dir, "sh", "-ec", `openssl pkey -in $0.key -passin pass:snakeoil -out db.key
 		cp $1 debian; sbattach --remove debian; sbsign --key db.key --cert $0.pem --output resigned debian`, key, vm.Debian(t).Image)
@@ -150,8 +150,8 @@ func TestRestageKeepsItsKeysUnderLockdown(t *testing.T) {
 	f := vm.New(t)
 	head := f.Head(vm.Servers{Machine: vm.Machine{Memory: 1024}, DNSMasq: reservedByMAC + vm.BootScript, Publish: files})
 	node := debianNode(f, vm.Machine{Memory: 1536, Image: []string{"-key", site.Key}, Kernel: vm.Debian(t).Image, QEMU: []string{
-		"-drive", "if=pflash,format=raw,readonly=on,file=/usr/share/OVMF/OVMF_CODE_4M.fd",
-		"-drive", "if=pflash,format=raw,snapshot=on,file=/usr/share/OVMF/OVMF_VARS_4M.snakeoil.fd",
+		"-drive", "if=pflash,format=raw,readonly=on,file=" + fixture.Tool(t, "/usr/share/OVMF/OVMF_CODE_4M.fd"),
+		"-drive", "if=pflash,format=raw,snapshot=on,file=" + fixture.Tool(t, "/usr/share/OVMF/OVMF_VARS_4M.snakeoil.fd"),
 	}})
 	run := comesUp(t, node, "one")
 	refused := func(commands []string, why ...string) {

@@ -21,7 +21,7 @@ func TestARunningSystemIsRefused(t *testing.T) {
 		// An init would load this module, whatever the hardware.
 		Files: vm.Files{"/etc/modules-load.d/lab.conf": "dummy\n", "/etc/resolv.conf": "nameserver 203.0.113.53\n"},
 	})
-	shell.Write(vm.Files{"/lib/modules/" + vm.Debian(t).Release + "/dummy.ko": fixture.ReadFile(t, vm.Debian(t).Modules+"/kernel/drivers/net/dummy.ko")})
+	shell.Write(vm.Files{"/lib/modules/" + vm.Debian(t).Release + "/dummy.ko": vm.Debian(t).Module(t, "dummy")})
 	joinOnce(shell, "ib0")
 
 	const state = snapshot + "; cut -d' ' -f1 /proc/modules; cat /proc/mounts /proc/sys/kernel/random/boot_id; ls -li /etc/resolv.conf"

@@ -51,7 +51,7 @@ func TestScriptsBootAsUnderIPXE(t *testing.T) {
 	ran := t.Run("iPXE", func(t *testing.T) {
 		m := machine
 		// Naming the configurator spares a wait for IPv6.
-		m.QEMU = append(slices.Clone(m.QEMU), "-kernel", "/boot/ipxe.lkrn", "-append", "ifconf -c dhcp && chain ${filename}")
+		m.QEMU = append(slices.Clone(m.QEMU), "-kernel", fixture.Tool(t, "/boot/ipxe.lkrn"), "-append", "ifconf -c dhcp && chain ${filename}")
 		head.For(t).WaitCarrier("eth0")
 		want = f.For(t).Start(m).Report()
 	}) && t.Run("ibboot", func(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 
 // The firmware trusts OVMF's published test key, and both images are signed by it.
 func TestUnifiedKernelImageUnderSecureBoot(t *testing.T) {
-	const key = "/usr/share/ovmf/PkKek-1-snakeoil"
+	key := vm.SnakeOil(t)
 	dir := t.TempDir()
 	runIn(t, dir, "openssl", "pkey", "-in", key+".key", "-passin", "pass:snakeoil", "-out", "db.key")
 	sign := func(path string) string {

@@ -22,7 +22,7 @@ func objcopyUnified(t *testing.T, sections ...string) string {
 		address += (len(content) + 0xfff) &^ 0xfff
 	}
 	output := filepath.Join(t.TempDir(), "image.efi")
-	runIn(t, "", append(command, "/usr/lib/systemd/boot/efi/linuxx64.efi.stub", output)...)
+	runIn(t, "", append(command, fixture.Tool(t, "/usr/lib/systemd/boot/efi/linuxx64.efi.stub"), output)...)
 	return output
 }
 

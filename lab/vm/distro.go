@@ -2,6 +2,7 @@ package vm
 
 import (
 	"path/filepath"
+	"strings"
 	"sync"
 
 	"github.com/ibboot/ibboot/lab/fixture"
@@ -31,12 +32,17 @@ func DistroInitrd(t T, builder string) string {
 }
 
 // NMInitrdGenerator returns the path of the program with which NetworkManager
-// turns a kernel command line into profiles. It runs on the host's libraries,
-// all of which QEMU needs too.
+// turns a kernel command line into profiles.
 func NMInitrdGenerator(t T) string {
 	t.Helper()
-	return filepath.Join(fixture.Must(t, distroInitrds), "nm-initrd-generator")
+	path, err := fixture.LookPath("nm-initrd-generator")
+	fixture.Check(t, err)
+	return path
 }
+
+// distroModules are those that the lab's machines need in a distribution's system.
+var distroModules = strings.Fields(`virtio_pci ib_ipoib ib_umad rdma_ucm mlx5_ib e1000 8021q
+	overlay squashfs autofs4 loop dm_mod nvme nvme_tcp crc32c_generic crct10dif_generic crc64_rocksoft_generic`)
 
 var distroInitrds = sync.OnceValues(func() (string, error) {
 	k, err := debian()
@@ -51,9 +57,13 @@ var distroInitrds = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
+	modules, err := k.withDependencies(distroModules...)
+	if err != nil {
+		return "", err
+	}
 	script := filepath.Join(dir, "lab/setup/distro-initrds")
-	return cachedFrom("initrds", []string{script, filepath.Join(dir, "lab/setup/unpack-root"), module, k.Image}, func(output string) error {
-		_, err := fixture.Exec("", script, k.Modules, module, output)
+	return cachedFrom("initrds", append(modules, script, module), func(output string) error {
+		_, err := fixture.Exec("", script, append([]string{k.Modules, k.Config, module, output}, modules...)...)
 		return err
 	})
 })

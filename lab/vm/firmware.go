@@ -2,6 +2,7 @@ package vm
 
 import (
 	"path/filepath"
+	"strings"
 	"sync"
 
 	"github.com/ibboot/ibboot/lab/fixture"
@@ -33,11 +34,17 @@ func OVMF(t T) []string {
 	return Flash(t, "/usr/share/OVMF/OVMF_CODE_4M.fd", "/usr/share/OVMF/OVMF_VARS_4M.fd")
 }
 
-// Flash is OVMF for other firmware.
+// SnakeOil returns the path, less .key or .pem, of the key that OVMF's test variables trust.
+func SnakeOil(t T) string {
+	t.Helper()
+	return strings.TrimSuffix(fixture.Tool(t, "/usr/share/ovmf/PkKek-1-snakeoil.key"), ".key")
+}
+
+// Flash is OVMF for other firmware, whose files are named as for [fixture.Tool].
 func Flash(t T, code, variables string) []string {
 	t.Helper()
 	return []string{
-		"-drive", "if=pflash,format=raw,readonly=on,file=" + code,
-		"-drive", "if=pflash,format=raw,file=" + fixture.TempFile(t, fixture.ReadFile(t, variables)),
+		"-drive", "if=pflash,format=raw,readonly=on,file=" + fixture.Tool(t, code),
+		"-drive", "if=pflash,format=raw,file=" + fixture.TempFile(t, fixture.ReadTool(t, variables)),
 	}
 }

@@ -1,6 +1,10 @@
 package vm
 
-import "cmp"
+import (
+	"cmp"
+
+	"github.com/ibboot/ibboot/lab/fixture"
+)
 
 // IPXE powers on a machine with a ConnectX that starts in Debian's iPXE, which
 // has a driver of its own for the card and stands in for the card's boot ROM.
@@ -11,6 +15,6 @@ func (f *Fabric) IPXE(m Machine) *Guest {
 	f.t.Helper()
 	m.ConnectX = cmp.Or(m.ConnectX, &ConnectX{})
 	// Without graphics, the BIOS copies iPXE's screen to the serial console.
-	m.QEMU = append([]string{"-machine", "graphics=off", "-kernel", "/usr/lib/ipxe/ipxe.lkrn", "-append", m.Args}, m.QEMU...)
+	m.QEMU = append([]string{"-machine", "graphics=off", "-kernel", fixture.Tool(f.t, "/boot/ipxe.lkrn"), "-append", m.Args}, m.QEMU...)
 	return f.Start(f.complete(m, "ipxe"))
 }

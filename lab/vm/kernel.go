@@ -2,18 +2,15 @@ package vm
 
 import (
 	"bytes"
-	"debug/elf"
 	"encoding/binary"
-	"errors"
 	"fmt"
+	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
-	"slices"
 	"strings"
 	"sync"
 
+	"github.com/ibboot/ibboot/internal/unpack"
 	"github.com/ibboot/ibboot/lab/fabric/connectx"
 	"github.com/ibboot/ibboot/lab/fixture"
 )
@@ -29,6 +26,7 @@ const FastBoot = "console=ttyS0 quiet panic=-1 no_timer_check mitigations=off cr
 type Kernel struct {
 	Release string
 	Image   string // the path of its bzImage
+	Config  string // the path of its configuration
 	Modules string // the path of lib/modules/RELEASE
 }
 
@@ -38,25 +36,46 @@ func Debian(t T) Kernel {
 	return fixture.Must(t, debian)
 }
 
-var debian = sync.OnceValues(func() (Kernel, error) {
+// OldDebian returns Debian 12's Linux 6.1, which make test-all unpacks.
+func OldDebian(t T) Kernel {
+	t.Helper()
+	return fixture.Must(t, func() (Kernel, error) { return unpackedKernel("build/kernel-6.1") })
+}
+
+var debian = sync.OnceValues(func() (Kernel, error) { return unpackedKernel("build/kernel") })
+
+func unpackedKernel(target string) (k Kernel, err error) {
+	if k.Image, err = made(target, "boot/vmlinuz-*"); err != nil {
+		return k, err
+	}
+	k.Release = strings.TrimPrefix(filepath.Base(k.Image), "vmlinuz-")
+	k.Config = filepath.Join(filepath.Dir(k.Image), "config-"+k.Release)
+	k.Modules, err = made(target, "lib/modules/*", "usr/lib/modules/*")
+	return k, err
+}
+
+// made returns the one file in a target of make that any of the patterns matches.
+func made(target string, patterns ...string) (string, error) {
 	dir, err := fixture.Checkout()
 	if err != nil {
-		return Kernel{}, err
+		return "", err
 	}
-	dir = filepath.Join(dir, "build/kernel")
-	images, err := filepath.Glob(dir + "/boot/vmlinuz-*")
-	if err != nil {
-		return Kernel{}, err
+	var found []string
+	for _, pattern := range patterns {
+		matches, err := filepath.Glob(filepath.Join(dir, target, pattern))
+		if err != nil {
+			return "", err
+		}
+		found = append(found, matches...)
 	}
-	if len(images) != 1 {
-		return Kernel{}, fmt.Errorf("%s holds %d kernels, not one: run make lab-ready", dir, len(images))
+	if len(found) != 1 {
+		return "", fmt.Errorf("%s holds %d of %s, not one: run make %[1]s", target, len(found), patterns[0])
 	}
-	release := strings.TrimPrefix(filepath.Base(images[0]), "vmlinuz-")
-	return Kernel{release, images[0], filepath.Join(dir, "lib/modules", release)}, nil
-})
+	return found[0], nil
+}
 
 // vmlinux is Debian's kernel unpacked, which QEMU enters by PVH. That saves
-// every guest the seconds of an emulated xz.
+// every guest an emulated decompression.
 var vmlinux = sync.OnceValues(func() (string, error) {
 	k, err := debian()
 	if err != nil {
@@ -68,12 +87,11 @@ var vmlinux = sync.OnceValues(func() (string, error) {
 			return err
 		}
 		const setupSectors, payloadOffset = 0x1f1, 0x248
-		start := (int(image[setupSectors])+1)*512 + int(binary.LittleEndian.Uint32(image[payloadOffset:]))
-		xz := exec.Command("xz", "--decompress", "--single-stream")
-		xz.Stdin = bytes.NewReader(image[start:])
-		unpacked, err := xz.Output()
+		payload := image[(int(image[setupSectors])+1)*512+int(binary.LittleEndian.Uint32(image[payloadOffset:])):]
+		format, _ := unpack.ByMagic(payload)
+		unpacked, err := io.ReadAll(format.Reader(bytes.NewReader(payload)))
 		if err != nil {
-			return fmt.Errorf("unpacking %s with xz: %w", k.Image, err)
+			return fmt.Errorf("unpacking %s: %w", k.Image, err)
 		}
 		return os.WriteFile(output, unpacked, 0o644)
 	})
@@ -82,16 +100,11 @@ var vmlinux = sync.OnceValues(func() (string, error) {
 // mlx5Layouts are those of Debian's kernel. They serve for any other kernel
 // too, since they describe the firmware.
 var mlx5Layouts = sync.OnceValues(func() (*connectx.Layouts, error) {
-	k, err := debian()
+	dir, err := made("build/headers", "usr/src/*-common/include/linux/mlx5")
 	if err != nil {
 		return nil, err
 	}
-	common := k.Release[:strings.LastIndex(k.Release, "-")] + "-common"
-	layouts, err := connectx.ReadLayouts(filepath.Join("/usr/src", "linux-headers-"+common, "include/linux/mlx5"))
-	if err != nil {
-		return nil, fmt.Errorf("%w: run make lab-ready", err)
-	}
-	return layouts, nil
+	return connectx.ReadLayouts(dir)
 })
 
 // Adapter returns the path of ibsoft.ko, built for Debian's kernel.
@@ -109,6 +122,10 @@ var adapter = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
+	common, err := made("build/headers", "usr/src/*-common")
+	if err != nil {
+		return "", err
+	}
 	dir = filepath.Join(dir, "lab/fabric/adapter")
 	sources, err := filepath.Glob(dir + "/*.[ch]")
 	if err != nil {
@@ -120,7 +137,9 @@ var adapter = sync.OnceValues(func() (string, error) {
 		if _, err := fixture.Exec("", "cp", append(sources, scratch)...); err != nil {
 			return err
 		}
-		if _, err := fixture.Exec("", "make", "-j2", "-C", "/usr/src/linux-headers-"+k.Release, "M="+scratch, "modules"); err != nil {
+		// The headers' own Makefile looks for the common one in /usr/src. BTF would need pahole.
+		if _, err := fixture.Exec(strings.TrimSuffix(common, "-common")+"-amd64", "make", "-j2", "-f", common+"/Makefile",
+			"M="+scratch, "CONFIG_DEBUG_INFO_BTF_MODULES=", "modules"); err != nil {
 			return err
 		}
 		if err := os.Mkdir(output, 0o755); err != nil {
@@ -131,56 +150,3 @@ var adapter = sync.OnceValues(func() (string, error) {
 	})
 	return filepath.Join(built, "ibsoft.ko"), err
 })
-
-// withDependencies returns the files of the named modules and of all that they
-// need, in an order in which they can be loaded.
-func (k Kernel) withDependencies(names ...string) ([]string, error) {
-	order, err := os.ReadFile(k.Modules + "/modules.order")
-	if err != nil {
-		return nil, err
-	}
-	canonical := strings.NewReplacer("-", "_", ".ko", "").Replace
-	index := map[string]string{}
-	for _, path := range strings.Fields(string(order)) {
-		index[canonical(filepath.Base(path))] = filepath.Join(k.Modules, path)
-	}
-	var files []string
-	var add func(name string) error
-	add = func(name string) error {
-		file, ok := index[canonical(name)]
-		if !ok {
-			return fmt.Errorf("kernel %s has no module %s", k.Release, name)
-		}
-		if slices.Contains(files, file) {
-			return nil
-		}
-		needs, err := dependencies(file)
-		for _, need := range needs {
-			err = errors.Join(err, add(need))
-		}
-		files = append(files, file)
-		return err
-	}
-	for _, name := range names {
-		if err := add(name); err != nil {
-			return nil, err
-		}
-	}
-	return files, nil
-}
-
-var dependsField = regexp.MustCompile(`depends=([\w,-]*)\x00`)
-
-// dependencies returns the names of the modules that a module needs.
-func dependencies(file string) ([]string, error) {
-	module, err := elf.Open(file)
-	if err != nil {
-		return nil, err
-	}
-	info, err := module.Section(".modinfo").Data()
-	var names []string
-	if match := dependsField.FindSubmatch(info); match != nil {
-		names = strings.Fields(strings.ReplaceAll(string(match[1]), ",", " "))
-	}
-	return names, errors.Join(err, module.Close())
-}

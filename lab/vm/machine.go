@@ -191,10 +191,14 @@ var kvmWorks = sync.OnceValues(func() (bool, error) {
 	if err != nil {
 		return false, err
 	}
+	qemu, err := fixture.LookPath("qemu-system-x86_64")
+	if err != nil {
+		return false, err
+	}
 	path, err := cachedFrom("kvm", []string{"/proc/version"}, func(output string) error {
 		ctx, cancel := context.WithTimeout(context.Background(), 4*time.Second)
 		defer cancel()
-		trial := exec.CommandContext(ctx, "qemu-system-x86_64", "-accel", "kvm", "-no-reboot", "-kernel", kernel, "-append", FastBoot)
+		trial := exec.CommandContext(ctx, qemu, "-accel", "kvm", "-no-reboot", "-kernel", kernel, "-append", FastBoot)
 		trial.Args = append(trial.Args, bare...)
 		trial.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 		out, err := trial.Output()

@@ -21,9 +21,9 @@ func must(t testing.TB, err error) {
 
 // stock has systemd's stub, which also stands in for the kernel.
 func stock(t testing.TB) Image {
-	stubs, err := filepath.Glob("/usr/lib/systemd/boot/efi/linux*64.efi.stub")
+	stubs, err := filepath.Glob("../../../build/stub/usr/lib/systemd/boot/efi/linux*64.efi.stub")
 	if err != nil || len(stubs) == 0 {
-		t.Fatal("systemd's EFI stub is not installed (Debian: systemd-boot-efi)")
+		t.Fatal("systemd's EFI stub is not unpacked: run make build/stub")
 	}
 	stub, err := os.ReadFile(stubs[0])
 	must(t, err)

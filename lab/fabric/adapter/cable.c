@@ -97,8 +97,7 @@ static void free_buffers(struct ibsoft_cable *cable)
 
 int ibsoft_cable_open(struct ibsoft *dev, struct virtio_device *vdev)
 {
-	static const char *const names[] = { "rx", "tx" };
-	vq_callback_t *callbacks[] = { interrupt, interrupt };
+	struct virtqueue_info wanted[] = { { "rx", interrupt }, { "tx", interrupt } };
 	struct ibsoft_cable *cable = &dev->cable;
 	struct virtqueue *queues[2];
 	int i, err = -ENOMEM;
@@ -113,7 +112,7 @@ int ibsoft_cable_open(struct ibsoft *dev, struct virtio_device *vdev)
 			goto fail;
 	}
 	tasklet_setup(&dev->tasklet, run_round);
-	err = virtio_find_vqs(vdev, 2, queues, callbacks, names, NULL);
+	err = virtio_find_vqs(vdev, 2, queues, wanted, NULL);
 	if (err)
 		goto fail;
 	cable->rx = queues[0];

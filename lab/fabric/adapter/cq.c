@@ -66,7 +66,7 @@ void ibsoft_notify(struct ibsoft *dev)
 	spin_unlock_irqrestore(&dev->lock, flags);
 }
 
-static int create_cq(struct ib_cq *ib, const struct ib_cq_init_attr *attr, struct ib_udata *udata)
+static int create_cq(struct ib_cq *ib, const struct ib_cq_init_attr *attr, struct uverbs_attr_bundle *attrs)
 {
 	ib->cqe = attr->cqe;
 	INIT_LIST_HEAD(&to_cq(ib)->done);

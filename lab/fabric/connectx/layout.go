@@ -53,6 +53,7 @@ func newLayouts() *Layouts {
 var (
 	commentPattern = regexp.MustCompile(`(?s)/\*.*?\*/|//[^\n]*`)
 	opcodePattern  = regexp.MustCompile(`MLX5_CMD_OP_(\w+)\s*=\s*(0x\w+)`)
+	flexPattern    = regexp.MustCompile(`DECLARE_FLEX_ARRAY\(([^,]*),([^)]*)\)`)
 	tokenPattern   = regexp.MustCompile(`\w+|\[[^\]]*\]|[{};]`)
 )
 
@@ -64,6 +65,7 @@ const (
 // parse adds a header's opcodes and layouts, and passes over all else in it.
 func (l *Layouts) parse(header string) error {
 	header = commentPattern.ReplaceAllString(header, " ")
+	header = flexPattern.ReplaceAllString(header, "$1 $2[]")
 	for _, match := range opcodePattern.FindAllStringSubmatch(header, -1) {
 		opcode, err := strconv.ParseUint(match[2], 0, 16)
 		if err != nil {
@@ -132,6 +134,12 @@ func (p *parser) body(union bool, depth int) (*layout, error) {
 			return nil, errors.New("it is too large")
 		}
 		l.fields[name] = f
+		if name == "" && inner != nil { // as in C, an unnamed union's members are its parent's
+			for name, member := range inner.fields {
+				member.offset += f.offset
+				l.fields[name] = member
+			}
+		}
 	}
 	return l, nil
 }

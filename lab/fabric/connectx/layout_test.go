@@ -11,9 +11,9 @@ import (
 )
 
 var kernelLayouts = sync.OnceValues(func() (*Layouts, error) {
-	dirs, err := filepath.Glob("/usr/src/linux-headers-*-common/include/linux/mlx5")
+	dirs, err := filepath.Glob("../../../build/headers/usr/src/*-common/include/linux/mlx5")
 	if err != nil || len(dirs) == 0 {
-		return nil, errors.Join(err, errors.New("the kernel's headers are not installed: run make lab-headers"))
+		return nil, errors.Join(err, errors.New("the kernel's headers are not unpacked: run make build/headers"))
 	}
 	return ReadLayouts(dirs[0])
 })
@@ -37,7 +37,10 @@ struct mlx5_ifc_sample_bits {
 		struct mlx5_ifc_pair_bits pair;
 	} either;
 	u8 table[4][0x8];
-	u8 pas[][0x40];
+	union {
+		u8 pas[][0x40];
+		DECLARE_FLEX_ARRAY(struct mlx5_ifc_pair_bits, more);
+	};
 };`
 
 func sampleView(t *testing.T) view {

@@ -34,7 +34,7 @@ func TestNoWayRoundTheKeys(t *testing.T) {
 	script := func(text string) fixture.Files { return ours.Sign(fixture.Files{"boot.ipxe": "#!ipxe\n" + text}) }
 	unsigned := fixture.Files{"other": stock["boot.ipxe"], "extra": "data", "busy": "data", "other-kernel": stock["kernel"]}
 	// ipxe.lkrn has a kernel's header, so it would load if it were ever run.
-	unsigned["ipxe.lkrn"], unsigned["pxelinux.0"] = fixture.ReadFile(t, "/boot/ipxe.lkrn"), fixture.ReadFile(t, "/usr/lib/PXELINUX/pxelinux.0")
+	unsigned["ipxe.lkrn"], unsigned["pxelinux.0"] = fixture.ReadTool(t, "/boot/ipxe.lkrn"), fixture.ReadTool(t, "/usr/lib/PXELINUX/pxelinux.0")
 	unsigned["with-data"] = "#!ipxe\ninitrd data:,text /etc/text\nboot kernel"
 	menu := fixture.Files{"menu": "DEFAULT kernel initrd=initrd"}
 	const toMenu = "dhcp-option=209,menu"

@@ -88,7 +88,7 @@ func TestGrendelAnswersOnlyItsOwnLoader(t *testing.T) {
 		reply.BootFileName = token[:96]
 		return reply.ToBytes()
 	})
-	loader, files := fixture.ReadFile(t, ipxeBinary), "/boot/"+token+"/file/"
+	loader, files := fixture.ReadTool(t, ipxeBinary), "/boot/"+token+"/file/"
 	s.head.Dnsmasq(s.tftp(fixture.Files{token[:100]: loader, token[:96]: loader}))
 	s.http(80, fixture.Files{
 		"/boot/" + token + "/ipxe": "#!ipxe\nkernel --name kernel " + headURL + files + "kernel\n\ninitrd --name initrd0 " + headURL + files + "initrd-0\n" +

@@ -26,7 +26,7 @@ func TestASiteWithNoBIOSSetUp(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
 			s.dnsmasq(append(lines, tagUEFI, s.tftp(fixture.Files{
-				"undionly.kpxe": fixture.ReadFile(t, ipxeBinary),
+				"undionly.kpxe": fixture.ReadTool(t, ipxeBinary),
 			}))...)
 			s.http(80, platformFiles)
 			s.boots("as=efi")

@@ -71,7 +71,7 @@ func TestNoIdentityIsGuessedOverHTTP(t *testing.T) {
 	for name, files := range map[string]fixture.Files{
 		"unknown node": {},
 		"GRUB":         {"/ipxe/" + hyphenated: grub},
-		"pxelinux":     {"/ipxe/" + hyphenated: fixture.ReadFile(t, pxelinuxBinary)},
+		"pxelinux":     {"/ipxe/" + hyphenated: fixture.ReadTool(t, pxelinuxBinary)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
@@ -104,7 +104,7 @@ func xCAT(t *testing.T, files fixture.Files) *site {
 	s.dhcpd(`if option user-class = "xNBA" and option arch = 00:00 {
 		filename "` + headURL + `/tftpboot/xcat/xnba/nodes/n01";
 	} else if option arch = 00:00 { filename "xcat/xnba.kpxe"; }`)
-	s.head.Dnsmasq(s.tftp(fixture.Files{"xcat/xnba.kpxe": fixture.ReadFile(t, ipxeBinary)}))
+	s.head.Dnsmasq(s.tftp(fixture.Files{"xcat/xnba.kpxe": fixture.ReadTool(t, ipxeBinary)}))
 	files["/tftpboot/os/kernel"], files["/tftpboot/os/initrd"] = kernel, "initrd"
 	s.http(80, files)
 	return s
@@ -131,7 +131,7 @@ func TestXCATThroughPxelinux(t *testing.T) {
  imgload loader
  imgexec loader
 `,
-		"/tftpboot/xcat/pxelinux.0": fixture.ReadFile(t, pxelinuxBinary),
+		"/tftpboot/xcat/pxelinux.0": fixture.ReadTool(t, pxelinuxBinary),
 		"/tftpboot/n01.pxelinux":    "DEFAULT os\nLABEL os\n KERNEL os/kernel\n APPEND initrd=os/initrd quiet\nIPAPPEND 2\n",
 	})
 	s.boots("initrd=os/initrd quiet BOOTIF=01-"+hyphenated, "initrd")
@@ -203,7 +203,7 @@ func TestForemanReachesIPXEFromPxelinux(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
 			s.dnsmasq("dhcp-boot=pxelinux.0", s.tftp(fixture.Files{
-				"pxelinux.0": fixture.ReadFile(t, pxelinuxBinary), "ipxe.lkrn": fixture.ReadFile(t, "/boot/ipxe.lkrn"),
+				"pxelinux.0": fixture.ReadTool(t, pxelinuxBinary), "ipxe.lkrn": fixture.ReadTool(t, "/boot/ipxe.lkrn"),
 				"pxelinux.cfg/default": "DEFAULT ipxe\nLABEL ipxe\nKERNEL ipxe.lkrn\n" + given + "\nIPAPPEND 2\n",
 			}))
 			s.http(80, fixture.Files{"/unattended/iPXE": "#!ipxe\nchain /vmlinuz quiet\n", "/vmlinuz": kernel})
@@ -228,7 +228,7 @@ func TestForemanAndCobblerWithoutIPXE(t *testing.T) {
 			s := newSite(t)
 			s.dhcpd(`if substring(option vendor-class-identifier, 0, 9) = "PXEClient" and option arch = 00:00 { filename "` + loader + `"; }`)
 			s.head.Dnsmasq(s.tftp(fixture.Files{
-				"pxelinux.0": fixture.ReadFile(t, pxelinuxBinary), "grub/grub.0": grub, "os/vmlinuz": kernel, "os/initrd": "initrd",
+				"pxelinux.0": fixture.ReadTool(t, pxelinuxBinary), "grub/grub.0": grub, "os/vmlinuz": kernel, "os/initrd": "initrd",
 				"pxelinux.cfg/default": "DEFAULT disk\nLABEL disk\n LOCALBOOT -1\n",
 				"pxelinux.cfg/01-" + hyphenated: "DEFAULT menu\nTIMEOUT 10\nONTIMEOUT os\nLABEL disk\n LOCALBOOT -1\n" +
 					"LABEL os\n\tMENU LABEL Install\n\tkernel os/vmlinuz\n\tappend initrd=os/initrd text\n\tipappend 2\n",

@@ -65,9 +65,9 @@ func TestGeneratedMenus(t *testing.T) {
 // stock fills a folder with PXELINUX, and with the kernels and initrds that
 // generated configs name.
 func stock(t *testing.T, root, folder, stub string) {
-	write(t, root, folder+"pxelinux.0", fixture.ReadFile(t, loaderFile))
+	write(t, root, folder+"pxelinux.0", fixture.ReadTool(t, loaderFile))
 	for _, name := range modules {
-		write(t, root, folder+name+".c32", fixture.ReadFile(t, moduleFolder+name+".c32"))
+		write(t, root, folder+name+".c32", fixture.ReadTool(t, moduleFolder+name+".c32"))
 	}
 	for i := range images {
 		writeKernel(t, root, fmt.Sprint(folder, "kernel", i), stub)
@@ -153,4 +153,10 @@ func plan(t *testing.T, root string) (boot, log string) {
 		files += fixture.ReadFile(t, q.SaveDir+"/initrd")
 	}
 	return describe(files, result.Cmdline), log
+}
+
+func qemuPath(t *testing.T) string {
+	path, err := fixture.LookPath("qemu-system-x86_64")
+	fixture.Check(t, err)
+	return path
 }

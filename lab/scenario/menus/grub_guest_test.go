@@ -2,6 +2,7 @@ package menus
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -20,7 +21,7 @@ import (
 	"github.com/ibboot/ibboot/lab/fixture"
 )
 
-var moduleFlag = flag.String("grub-modules", "/usr/lib/grub/i386-pc", "the `FOLDER` of the GRUB for BIOS to judge by, with its kernel.img")
+var moduleFlag = flag.String("grub-modules", "", "the `FOLDER` of the GRUB for BIOS to judge by, with its kernel.img (default: Debian 12's)")
 
 const (
 	grubModules = "pxe tftp http biosdisk serial terminal read normal configfile boot linux chain minicmd reboot halt " +
@@ -75,12 +76,13 @@ func (s stream) until(t *testing.T, ends ...string) (end, all string) {
 // buildGRUB returns a GRUB for BIOS.
 func buildGRUB(t *testing.T, prefix, early string, options ...string) string {
 	path, modules := filepath.Join(t.TempDir(), "grub.0"), strings.Fields(grubModules)
+	folder := cmp.Or(*moduleFlag, fixture.Tool(t, "/usr/lib/grub/i386-pc"))
 	for _, name := range []string{"increment", "linux16"} { // which only some builds have
-		if _, err := os.Stat(filepath.Join(*moduleFlag, name+".mod")); err == nil {
+		if _, err := os.Stat(filepath.Join(folder, name+".mod")); err == nil {
 			modules = append(modules, name)
 		}
 	}
-	options = append(options, "-d", *moduleFlag, "-O", "i386-pc-pxe", "-p", prefix, "-c", fixture.TempFile(t, early), "-o", path)
+	options = append(options, "-d", folder, "-O", "i386-pc-pxe", "-p", prefix, "-c", fixture.TempFile(t, early), "-o", path)
 	_, err := fixture.Exec("", "grub-mkimage", append(options, modules...)...)
 	fixture.Check(t, err)
 	return fixture.ReadFile(t, path)
@@ -121,7 +123,7 @@ func startGRUB(t *testing.T, path, prefix, early string, options ...string) *gru
 // start runs QEMU until GRUB pauses, and takes the snapshot.
 func (g *grubGuest) start(t *testing.T, args []string) {
 	ctx, cancel := context.WithCancel(context.Background())
-	qemu := exec.CommandContext(ctx, "qemu-system-x86_64", append(args,
+	qemu := exec.CommandContext(ctx, qemuPath(t), append(args,
 		"-serial", "stdio", "-debugcon", "file:/dev/stdout", "-chardev", "socket,id=monitor,fd=3", "-mon", "monitor")...)
 	console, guestConsole, err := os.Pipe()
 	fixture.Check(t, err)

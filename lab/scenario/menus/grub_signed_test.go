@@ -35,8 +35,8 @@ func TestSignedGRUBOfDebian13(t *testing.T) {
 	write(t, g.root, path, binary)
 	g.start(t, []string{
 		"-nodefaults", "-accel", "tcg", "-m", "128", "-no-reboot", "-display", "none",
-		"-drive", "if=pflash,format=raw,readonly=on,file=/usr/share/OVMF/OVMF_CODE_4M.fd",
-		"-drive", "if=pflash,format=raw,snapshot=on,file=/usr/share/OVMF/OVMF_VARS_4M.fd",
+		"-drive", "if=pflash,format=raw,readonly=on,file=" + fixture.Tool(t, "/usr/share/OVMF/OVMF_CODE_4M.fd"),
+		"-drive", "if=pflash,format=raw,snapshot=on,file=" + fixture.Tool(t, "/usr/share/OVMF/OVMF_VARS_4M.fd"),
 		"-drive", "if=none,format=raw,snapshot=on,file=" + fixture.TempFile(t, strings.Repeat("\x00", 512)), // holds the snapshot
 		"-netdev", "user,id=net,ipv6=off,restrict=on,net=192.0.2.0/24,host=" + server + ",dhcpstart=" + address + ",tftp=" + g.root + ",bootfile=" + path,
 		"-device", "virtio-net-pci,netdev=net,romfile=,bootindex=0,mac=" + mac, "-device", "virtio-rng-pci",

@@ -30,7 +30,7 @@ func machine(t *testing.T, root, loader, stub, network string) []string {
 		" && set net0/filename " + loader + " && ifopen && chain tftp://" + server + "/" + loader + " ; sanboot --no-describe"
 	return []string{
 		"-nodefaults", "-accel", "tcg", "-m", "64", "-no-reboot", "-display", "none", "-vga", "std",
-		"-kernel", "/boot/ipxe.lkrn", "-append", firmware,
+		"-kernel", fixture.Tool(t, "/boot/ipxe.lkrn"), "-append", firmware,
 		"-drive", "format=raw,if=virtio,snapshot=on,file=" + disk,
 		"-netdev", "user,id=net,ipv6=off,net=192.0.2.0/24,host=" + server + ",tftp=" + root + "," + network,
 		"-device", "virtio-net-pci,netdev=net,romfile=,mac=" + mac,
@@ -63,7 +63,7 @@ func bootPXELINUX(t *testing.T, root, stub string, enters int, wantBoot bool) st
 
 	ctx, cancel := context.WithTimeout(t.Context(), 4*time.Minute)
 	defer cancel()
-	qemu := exec.CommandContext(ctx, "qemu-system-x86_64", append(machine(t, root, "pxelinux.0", stub, "restrict=on"),
+	qemu := exec.CommandContext(ctx, qemuPath(t), append(machine(t, root, "pxelinux.0", stub, "restrict=on"),
 		"-monitor", "stdio", "-debugcon", "file:"+console, "-device", "isa-debug-exit,iobase=0xf4",
 		"-object", "filter-dump,id=dump,netdev=net,maxlen=64,file="+g.packets)...)
 	var stderr strings.Builder
