@@ -14,13 +14,13 @@ type Stamp struct {
 }
 
 // Stamp returns the stamp of a file from Get. It returns nil if the file's server
-// would not show a change, or may not be asked again.
+// would not show a change or may not be asked again, or if the file may be a bad copy.
 func (d *Downloader) Stamp(u *url.URL) *Stamp {
 	if digest, err := digestIn(u.Fragment); err == nil && digest != nil {
 		return &Stamp{pinned: true}
 	}
 	at := slices.IndexFunc(d.snapshot.files, func(f fetched) bool { return f.isAt(u) })
-	if at < 0 {
+	if at < 0 || d.snapshot.hasCopies {
 		return nil
 	}
 	file := d.snapshot.files[at]

@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"path"
 	"strings"
 	"sync"
@@ -33,6 +34,7 @@ import (
 type strictNode struct {
 	url     string
 	refused *script.Refused
+	mirrors []*url.URL
 	tried   int
 
 	mutex sync.Mutex
@@ -97,7 +99,7 @@ func (n *strictNode) try(ctx context.Context, entry payload.Entry) error {
 // attempt returns the name of the loaded kernel and its initrds' content, or a fault's code.
 func (n *strictNode) attempt(t *testing.T) (outcome string) {
 	status := report.NewLog(func(report.Event) {}).Status("")
-	downloads := fetch.NewDownloader(fetch.Config{Mode: mode.DryRun(), Status: status, Route: func() fetch.Route { return fetch.Route{} }})
+	downloads := fetch.NewDownloader(fetch.Config{Mode: mode.DryRun(), Mirrors: n.mirrors, Status: status, Route: func() fetch.Route { return fetch.Route{} }})
 	err := script.Run(t.Context(), script.Config{
 		Options: script.Options{Mode: mode.DryRun(), Refused: n.refused}, Node: env.Node{Arch: "amd64"}, Downloads: downloads, Status: status,
 		Network: &lease{files: map[string]string{"": n.url}}, TryKernel: n.try,
@@ -193,5 +195,18 @@ func TestAnUncheckedKernelIsNotTried(t *testing.T) {
 		if n := newStrictNode(t, ipxeScript(lines)); n.attempt(t) != report.BadSignature || n.tried > 0 {
 			t.Errorf("%q: the kernel is tried %d times, or the fault is another", lines, n.tried)
 		}
+	}
+}
+
+func TestAMirrorsRefusedImageIsNotTakenForTheServers(t *testing.T) {
+	n, mirror := newStrictNode(t, ipxeScript("chain image")), newStrictNode(t, ipxeScript("chain image"))
+	good := string(sample.Unified(".linux", goodKernel, ".initrd", strings.Repeat("x", 1<<20)))
+	const signatureSize = sample.Size + 0xec // in the inner kernel's header
+	n.replace("image", good)
+	mirror.replace("image", good[:signatureSize]+"\x00"+good[signatureSize+1:])
+	u, err := url.Parse(strings.TrimSuffix(mirror.url, "boot"))
+	fixture.Check(t, err)
+	if n.mirrors = []*url.URL{u}; n.attempt(t) != "image" || mirror.sent["image"] == 0 {
+		t.Errorf("the server's image is not booted after the mirror's; the mirror has sent %v", mirror.sent)
 	}
 }
