@@ -66,6 +66,18 @@ func (f *Fabric) FreePort() *ibswitch.Port {
 	return nil
 }
 
+// Rack adds a switch behind the Switch, and returns that many of its ports, for a
+// Machine.At with more ports than the Switch has free. A fabric can have one.
+func (f *Fabric) Rack(ports int) (free []*ibswitch.Port) {
+	f.t.Helper()
+	rack := f.AddSwitch("rack", SwitchGUID+1, ports+1)
+	f.Connect(f.FreePort(), rack.Port(ports+1))
+	for i := range ports {
+		free = append(free, rack.Port(i+1))
+	}
+	return free
+}
+
 // complete fills in m's defaults.
 func (f *Fabric) complete(m Machine, kind string) Machine {
 	if m.Name != "" && m.GUID != 0 && m.MAC != "" && m.Ports != 0 {
@@ -94,13 +106,17 @@ func (f *Fabric) start(m Machine, cmd *exec.Cmd) *Guest {
 	}
 	if m.Ports > 0 {
 		g.Adapter = f.AddAdapter(m.Name)
+		cards := []*ibswitch.Node{g.Adapter}
 		for i := range m.Ports {
-			g.cables = append(g.cables, f.Connect(g.Adapter.Port(i+1), f.farEnd(m, i)))
+			if i/cardPorts == len(cards) {
+				cards = append(cards, f.AddAdapter(fmt.Sprintf("%s-card%d", m.Name, len(cards)+1)))
+			}
+			g.cables = append(g.cables, f.Connect(cards[i/cardPorts].Port(i%cardPorts+1), f.farEnd(m, i)))
 			f.t.Cleanup(g.cables[i].Remove)
 		}
 		switch {
 		case m.ConnectX != nil:
-			g.addConnectX(cmd)
+			g.addConnectX(cmd, cards)
 		case m.HotPlug:
 			g.Adapter.Attach(addCable(f.t, cmd, adapterCable))
 			g.monitor = addMonitor(f.t, cmd)

@@ -42,7 +42,8 @@ type Machine struct {
 	// in the fabric.
 	GUID uint64
 	// Ports counts the adapter's ports, or is NoAdapter. The default is 1, or
-	// no adapter if there is a NIC and no ConnectX.
+	// no adapter if there is a NIC and no ConnectX. A ConnectX may have up to
+	// 14, on cards of two ports each. Guest.Adapter is then the first card.
 	Ports int
 	// At names where the ports are cabled to, in place of the fabric's Switch.
 	At []*ibswitch.Port

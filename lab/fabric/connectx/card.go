@@ -25,8 +25,13 @@ type Options struct {
 	Speed ibswitch.Speed
 	// Training is how long a link takes to come up, each time.
 	Training time.Duration
+	// Startup is how long each function keeps the driver's probe waiting. The time
+	// counts from when the driver takes the function, and nothing shows it before.
+	Startup time.Duration
 	// Stuck is a port, counted from 1, whose firmware never finishes starting.
 	Stuck int
+	// Hangs is a port whose firmware seems ready, but whose Startup never ends.
+	Hangs int
 	// Refuse names a command that the firmware refuses, such as "INIT_HCA".
 	Refuse string
 	// ActiveDuring names a command. The first link trains when the driver gives
@@ -79,8 +84,9 @@ type function struct {
 	firmware
 	port port
 
-	held     []int // the command slots that wait for Options.ActiveDuring
-	released bool  // they wait no longer
+	taken    time.Time // when a driver turned bus mastering on; zero while that is off
+	held     []int     // the command slots that wait for Options.ActiveDuring
+	released bool      // they wait no longer
 }
 
 // New returns a card that has just been powered on.
@@ -143,8 +149,10 @@ func (c *Card) Crash() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, f := range c.functions {
-		f.logf("the firmware crashes")
-		f.crashed = true
+		if f.enabled { // no driver would reset another
+			f.logf("the firmware crashes")
+			f.crashed = true
+		}
 	}
 }
 

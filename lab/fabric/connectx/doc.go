@@ -38,6 +38,8 @@
 //
 // These behaviours are the model's own choice, and prove nothing about hardware:
 //
+//   - A slow function spends its time in the driver's first wait for the firmware,
+//     in which the driver sleeps. A real one spreads it over many commands.
 //   - A link starts to train at INIT_HCA, and reads as Polling until it is up.
 //   - A port without a LID shows 65535.
 //   - The M_Key is checked on the host's own SMPs when the driver asks for it.

@@ -1,6 +1,9 @@
 package connectx
 
-import "errors"
+import (
+	"errors"
+	"time"
+)
 
 const (
 	vendorMellanox = 0x15b3
@@ -47,7 +50,7 @@ func (f *function) Reset() {
 	if f.config.VF {
 		device = deviceVF
 	}
-	f.pci, f.gateway, f.registers = pci{}, map[gatewayWord]uint32{}, registers{}
+	f.pci, f.gateway, f.registers, f.taken = pci{}, map[gatewayWord]uint32{}, registers{}, time.Time{}
 	for offset, dword := range map[int]struct{ value, writable uint32 }{
 		configID:           {device<<16 | vendorMellanox, 0},
 		configCommand:      {hasCapabilities << 16, 0x0546},
@@ -92,6 +95,11 @@ func (f *function) WriteConfig(offset uint32, data []byte) {
 	for i := range min(len(data), len(config)) {
 		mask := f.pci.writable[int(offset)+i]
 		config[i] = config[i]&^mask | data[i]&mask
+	}
+	if !f.pci.busMaster() {
+		f.taken = time.Time{}
+	} else if f.taken.IsZero() {
+		f.taken = time.Now()
 	}
 	f.gatewayWritten(offset)
 	f.sendPendingInterrupts()

@@ -41,7 +41,11 @@ type registers struct {
 	cqIndex             uint32 // the first half of a doorbell that arms a CQ
 }
 
-func (f *function) stuck() bool { return f.config.Stuck == int(f.number) }
+// stuck reports whether the firmware is still starting.
+func (f *function) stuck() bool {
+	slow := f.config.Hangs == int(f.number) || time.Since(f.taken) < f.config.Startup
+	return f.config.Stuck == int(f.number) || slow && !f.taken.IsZero()
+}
 
 func (f *function) readRegister(offset uint32) uint32 {
 	switch offset {
