@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ibboot/ibboot/internal/linux/kmod"
 	"github.com/ibboot/ibboot/internal/linux/sysfs"
 )
 
@@ -27,10 +28,9 @@ type device struct {
 // survey leaves out USB, Fibre Channel and the network's disks, since they are behind
 // no storage controller.
 func (m *Machine) survey() (s survey) {
-	const classStorage = 0x01
 	blocks := glob(m.sys, "block/*")
 	for _, controller := range glob(m.sys, "bus/pci/devices/*") {
-		if controller.Number("class")>>16 != classStorage {
+		if !kmod.IsStorageController(controller) {
 			continue
 		}
 		if !controller.Has("driver") {

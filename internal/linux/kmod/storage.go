@@ -77,17 +77,22 @@ func (l *Loader) LoadStorage(ctx context.Context) (err error) {
 	return errors.Join(err, l.collect())
 }
 
+// IsStorageController reports whether a PCI function is one, by its class.
+func IsStorageController(function sysfs.Dir) bool {
+	const classStorage = 0x01
+	return function.Number("class")>>16 == classStorage
+}
+
 // unboundStorage returns the aliases of a bus's devices that have no driver. Of PCI's
 // it takes only the storage controllers.
 func (l *Loader) unboundStorage(bus string) (aliases []string) {
-	const classStorage = 0x01
 	devices, err := filepath.Glob(l.path("sys/bus", bus, "devices/*"))
 	if err != nil {
 		return nil
 	}
 	for _, device := range devices {
 		dir := sysfs.Dir(device)
-		if alias := dir.Text("modalias"); alias != "" && !dir.Has("driver") && (bus != "pci" || dir.Number("class")>>16 == classStorage) {
+		if alias := dir.Text("modalias"); alias != "" && !dir.Has("driver") && (bus != "pci" || IsStorageController(dir)) {
 			aliases = append(aliases, alias)
 		}
 	}
