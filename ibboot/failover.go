@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ibboot/ibboot/internal/port"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/retry"
 	"github.com/ibboot/ibboot/internal/script/env"
@@ -18,7 +19,7 @@ const (
 	// A port with a lease waits for a better port, so that a node keeps one
 	// identity from boot to boot.
 	linkedGrace   = 2 * time.Second  // if the better port has a link
-	trainingGrace = 5 * time.Second  // if its link may still be training
+	trainingGrace = 5 * time.Second  // if its function is starting, or its link may still be training
 	chosenGrace   = 10 * time.Second // in either case, if the operator gave the order
 
 	// lastChance is how long the other ports have to get a lease, once one has
@@ -92,21 +93,33 @@ func (o outcome) summary() string {
 	return string(o.Action)
 }
 
+// A scanResult is what one look for ports has found.
+type scanResult struct {
+	ports   []bootPort // best first
+	pending port.Pending
+}
+
 // A failover chooses the port that boots. Every port is prepared at once, and
 // those that get a lease take turns.
 type failover struct {
-	find    func(context.Context) []bootPort // best first
-	retry   bool                             // give a port that fails another turn
-	ordered bool                             // the operator gave the order
-	giveUp  time.Time                        // unless a port has a lease by then; zero for never
+	// find also starts the adapters that are still wanted, if it may.
+	find    func(ctx context.Context, mayStart func() bool) scanResult
+	changed <-chan struct{} // a reason to call find at once
+	retry   bool            // give a port that fails another turn
+	ordered bool            // the operator gave the order
+	giveUp  time.Time       // unless a port has a lease by then; zero for never
 
 	candidates []*candidate // best first, and then those that have disappeared
 	current    *candidate   // whose turn it is
 	postponed  *Result      // a tentative outcome
+	pending    port.Pending
 	otherReady atomic.Bool
+	// promising is set during the first turn of all, until that goes badly. No more
+	// adapters are started meanwhile, since the jump would wait for them.
+	promising atomic.Bool
 
 	workers  sync.WaitGroup
-	found    chan []bootPort
+	found    chan scanResult
 	prepared chan preparation
 	finished chan turnEnd
 }
@@ -140,7 +153,7 @@ type turnEnd struct {
 // to it is returned still set up, unless the result was postponed. All other
 // ports are undone.
 func (f *failover) run(ctx context.Context) (*Result, *candidate) {
-	f.found, f.prepared, f.finished = make(chan []bootPort), make(chan preparation), make(chan turnEnd)
+	f.found, f.prepared, f.finished = make(chan scanResult), make(chan preparation), make(chan turnEnd)
 	ctx, cancel := context.WithCancel(ctx)
 	f.workers.Go(func() { f.scan(ctx) })
 	result, winner := f.loop(ctx)
@@ -165,6 +178,7 @@ func (f *failover) loop(ctx context.Context) (*Result, *candidate) {
 			case ctx.Err() != nil, next == nil && f.exhausted():
 				return f.postponed, nil
 			case next == nil:
+			case f.pending.Probing.Before(len(f.betterThan(next))): // the jump would wait for that probe anyway
 			case f.mustWait(next):
 				graceOver = time.After(time.Until(next.graceEnd))
 			default:
@@ -178,8 +192,8 @@ func (f *failover) loop(ctx context.Context) (*Result, *candidate) {
 			done = nil // the attempt ends by itself, and may have loaded a kernel
 		}
 		select {
-		case ports := <-f.found:
-			f.update(ports)
+		case found := <-f.found:
+			f.update(found)
 			f.startDue(ctx)
 		case p := <-f.prepared:
 			f.endPrepare(ctx, p)
@@ -197,22 +211,36 @@ func (f *failover) loop(ctx context.Context) (*Result, *candidate) {
 func (f *failover) scan(ctx context.Context) {
 	for backoff := retry.New(0, 50*time.Millisecond, 2*time.Second); ; {
 		select {
-		case f.found <- f.find(ctx):
+		case f.found <- f.find(ctx, func() bool { return !f.promising.Load() }):
 		case <-ctx.Done():
 		}
-		if backoff.Wait(ctx) != nil {
+		select {
+		case <-time.After(backoff.Next()):
+		case <-f.changed:
+		case <-ctx.Done():
+		}
+		if ctx.Err() != nil {
 			return
 		}
 	}
 }
 
 // update brings the candidates into line with the ports that are there.
-func (f *failover) update(ports []bootPort) {
-	for _, p := range ports {
-		if !slices.ContainsFunc(f.candidates, func(c *candidate) bool { return c.bootPort == p }) {
-			f.candidates = append(f.candidates, &candidate{bootPort: p, backoff: retry.New(p.Seed(), 2*time.Second, 30*time.Second)})
+func (f *failover) update(found scanResult) {
+	ports := found.ports
+	for i, p := range ports {
+		if slices.ContainsFunc(f.candidates, func(c *candidate) bool { return c.bootPort == p }) {
+			continue
 		}
+		// A better port that was waited for has yet to train its link.
+		for _, c := range f.candidates {
+			if c.leased != nil && f.behindPending(c) && slices.Contains(ports[i:], c.bootPort) {
+				c.graceEnd = time.Now().Add(f.grace(c))
+			}
+		}
+		f.candidates = append(f.candidates, &candidate{bootPort: p, backoff: retry.New(p.Seed(), 2*time.Second, 30*time.Second)})
 	}
+	f.pending = found.pending
 	for _, c := range f.candidates {
 		c.present = slices.Contains(ports, c.bootPort)
 	}
@@ -251,13 +279,23 @@ func (f *failover) endPrepare(ctx context.Context, p preparation) {
 		f.fail(ctx, c)
 		return
 	}
-	grace := linkedGrace
-	if f.ordered {
-		grace = chosenGrace
-	} else if slices.ContainsFunc(f.betterThan(c), func(b *candidate) bool { return b.linkState() == linkTraining }) {
-		grace = trainingGrace
+	c.leased, c.failed, c.graceEnd = p.leased, false, time.Now().Add(f.grace(c))
+}
+
+// grace returns how long a port with a lease waits for a better one.
+func (f *failover) grace(c *candidate) time.Duration {
+	switch {
+	case f.ordered:
+		return chosenGrace
+	case f.behindPending(c), slices.ContainsFunc(f.betterThan(c), func(b *candidate) bool { return b.linkState() == linkTraining }):
+		return trainingGrace
 	}
-	c.leased, c.failed, c.graceEnd = p.leased, false, time.Now().Add(grace)
+	return linkedGrace
+}
+
+// behindPending reports whether a better port than c has yet to appear.
+func (f *failover) behindPending(c *candidate) bool {
+	return f.pending.All.Before(len(f.betterThan(c)))
 }
 
 // eligible reports whether a port may have another turn.
@@ -294,7 +332,7 @@ func (f *failover) publishReady() { f.otherReady.Store(f.next() != nil) }
 // first, or the one after both have yielded.
 func (f *failover) mustWait(c *candidate) bool {
 	due := func(b *candidate) bool { return b.turns <= c.turns && !b.settled && !b.failed && b.mayLease() }
-	return time.Now().Before(c.graceEnd) && slices.ContainsFunc(f.betterThan(c), due)
+	return time.Now().Before(c.graceEnd) && (f.behindPending(c) || slices.ContainsFunc(f.betterThan(c), due))
 }
 
 // exhausted reports whether it is time to stop waiting for a lease.
@@ -304,14 +342,21 @@ func (f *failover) exhausted() bool {
 	}
 	someAreOut := slices.ContainsFunc(f.candidates, func(c *candidate) bool { return !f.eligible(c) })
 	someMayBoot := slices.ContainsFunc(f.candidates, func(c *candidate) bool { return f.eligible(c) && c.mayLease() })
-	return someAreOut && !someMayBoot
+	return someAreOut && !someMayBoot && !f.pending.All.Any
 }
 
 func (f *failover) startTurn(ctx context.Context, c *candidate) {
 	timeout := loopTimeout << min(c.turns, 10)
 	t := turn{
-		otherReady:  f.otherReady.Load,
-		shouldYield: func(wasted time.Duration) bool { return wasted >= timeout && f.otherReady.Load() },
+		otherReady: f.otherReady.Load,
+		shouldYield: func(wasted time.Duration) bool {
+			if wasted < timeout {
+				return false
+			}
+			f.promising.Store(false)
+			return f.otherReady.Load()
+		},
+		firstOfSeveral: c.turns == 0 && f.pending.All.Any,
 	}
 	for _, other := range f.candidates {
 		if other != c && other.present {
@@ -320,6 +365,7 @@ func (f *failover) startTurn(ctx context.Context, c *candidate) {
 		}
 	}
 	f.current = c
+	f.promising.Store(!slices.ContainsFunc(f.candidates, func(c *candidate) bool { return c.turns > 0 }))
 	f.publishReady()
 	go func(leased leasedPort) {
 		o, err := leased.attempt(ctx, t)
@@ -335,6 +381,7 @@ func (f *failover) endTurn(ctx context.Context, end turnEnd) *candidate {
 	if end.err == nil && !end.tentative {
 		return c
 	}
+	f.promising.Store(false)
 	c.undo()
 	c.settled = !end.inconclusive && ctx.Err() == nil
 	switch {

@@ -1,6 +1,7 @@
 package ibboot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/ibboot/ibboot/internal/port"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/report/syslog"
 	"github.com/ibboot/ibboot/internal/retry"
@@ -24,6 +26,9 @@ const never = 1000 * time.Hour
 type fakePort struct {
 	name            string
 	appears, leaves time.Duration
+	// A port with a start is a PCI function, which appears that long after it is bound.
+	// It can be bound once its firmware is ready.
+	start, firmware time.Duration
 	linkAt          time.Duration // its link trains for 30 s, and is then down until this time
 	leaseTakes      time.Duration
 	prepareErr      error
@@ -36,6 +41,7 @@ type fakePort struct {
 	rig   *rig
 	log   *report.Status
 	turns int
+	bound time.Time
 }
 
 // A rig runs a failover and records what it did.
@@ -183,10 +189,31 @@ func (s scene) run(t *testing.T) *rig {
 	if s.giveUp != 0 {
 		r.giveUp = r.began.Add(s.giveUp)
 	}
-	r.find = func(context.Context) (found []bootPort) {
+	changed := make(chan struct{}, 2*len(ports))
+	r.changed = changed
+	signalAfter := func(d time.Duration) { time.AfterFunc(d, func() { changed <- struct{}{} }) }
+	for _, p := range ports {
+		if p.firmware != 0 {
+			signalAfter(p.firmware)
+		}
+	}
+	r.find = func(_ context.Context, mayStart func() bool) (found scanResult) {
 		for i := range ports {
-			if p := &ports[i]; r.now() >= p.appears && (p.leaves == 0 || r.now() < p.leaves) {
-				found = append(found, p)
+			p := &ports[i]
+			if p.start != 0 && p.bound.IsZero() && mayStart() && r.now() >= p.firmware {
+				p.bound = time.Now()
+				r.note(p, "bound", 0)
+				signalAfter(p.start)
+			}
+			switch rank := (port.Rank{Any: r.now() < 30*time.Second, After: len(found.ports)}); {
+			case p.start == 0 || !p.bound.IsZero() && time.Since(p.bound) >= p.start:
+				if r.now() >= p.appears && (p.leaves == 0 || r.now() < p.leaves) {
+					found.ports = append(found.ports, p)
+				}
+			case p.bound.IsZero():
+				found.pending.All = cmp.Or(found.pending.All, rank)
+			default:
+				found.pending.All, found.pending.Probing = cmp.Or(found.pending.All, rank), cmp.Or(found.pending.Probing, rank)
 			}
 		}
 		return found
@@ -233,6 +260,9 @@ func TestFailover(t *testing.T) {
 	boots, fails, exits, reboots := fakePort{script: "boot"}, fakePort{script: "fail"}, fakePort{script: "exit"}, fakePort{script: "reboot"}
 	silent, unplugged := fakePort{leaseTakes: never}, fakePort{linkAt: never}
 	late := func(d time.Duration, script string) fakePort { return fakePort{leaseTakes: d, script: script} }
+	function := func(firmware, start time.Duration) fakePort {
+		return fakePort{firmware: firmware, start: start, leaseTakes: s, script: "boot"}
+	}
 	broken := fakePort{leaseTakes: s, prepareErr: &report.Fault{Code: report.NoAdapter, Cause: "gone"}}
 
 	for name, scene := range map[string]scene{
@@ -252,6 +282,17 @@ func TestFailover(t *testing.T) {
 		"one that has failed":            {ports: ports{broken, late(2*s, "boot")}, retry: true, result: "boot b of 2", after: 2 * s, upTo: 2 * s},
 		"the operator's order":           {ports: ports{late(9*s, "boot"), boots}, ordered: true, result: "boot a of 2", after: 9 * s, upTo: 9 * s},
 		"which is not waited for ever":   {ports: ports{unplugged, boots}, ordered: true, result: "boot b of 2", after: 10 * s, upTo: 10 * s},
+
+		"a better function that ends last":   {ports: ports{function(0, 12*s), function(0, s)}, result: "boot a of 2", after: 13 * s, upTo: 13 * s},
+		"a worse one is not waited for":      {ports: ports{function(0, s), function(0, 12*s)}, result: "boot a of 1", after: 2 * s, upTo: 2 * s},
+		"better firmware that is late":       {ports: ports{function(4*s, 3*s), boots}, result: "boot a of 2", after: 8 * s, upTo: 8 * s},
+		"its link has time to train":         {ports: ports{{start: 6 * s, linkAt: 10 * s, script: "boot"}, boots}, result: "boot a of 2", after: 10 * s, upTo: 10 * s},
+		"better firmware that is stuck":      {ports: ports{function(never, s), boots}, turns: "b boot", result: "boot b of 1", after: 5 * s, upTo: 5 * s},
+		"a better probe that hangs":          {ports: ports{function(0, never), boots}, result: "boot b of 1", after: 30 * s, upTo: 32 * s},
+		"none is bound during a boot":        {ports: ports{{script: "slow"}, function(s, s)}, turns: "a slow", result: "boot a of 1", after: 100 * s, upTo: 100 * s},
+		"but once that has failed":           {ports: ports{fails, function(s, s)}, turns: "a fail, b bound, b boot", result: "boot b of 2", after: 5 * s, upTo: 7 * s},
+		"or has looped in vain":              {ports: ports{{script: "loop"}, function(s, s)}, turns: "a loop, b bound, b boot", result: "boot b of 2", after: 12 * s, upTo: 15 * s},
+		"a reboot waits for a late function": {ports: ports{reboots, function(9*s, s)}, turns: "a reboot, b bound, b boot", result: "boot b of 2", after: 11 * s, upTo: 11 * s},
 
 		"a failure ends it":     {ports: ports{fails}, turns: "a fail", result: "a fetch-failed", after: 3 * s, upTo: 3 * s, omits: "trying again"},
 		"so does one in set-up": {ports: ports{broken}, turns: "a broke", result: "a no-adapter", after: s, upTo: s},
@@ -360,7 +401,7 @@ func TestALeaseThatComesTooLateIsReleased(t *testing.T) {
 		log := newLog(nil, syslog.New())
 		winner := &fakePort{name: "a", script: "boot", rig: r, log: log.Status("a")}
 		straggler := uninterruptible{&fakePort{name: "b", leaseTakes: time.Second, rig: r, log: log.Status("b")}}
-		r.find = func(context.Context) []bootPort { return []bootPort{winner, straggler} }
+		r.find = func(context.Context, func() bool) scanResult { return scanResult{ports: []bootPort{winner, straggler}} }
 		r.run(t.Context())
 		if got := strings.Join(r.trace, ", "); got != "a leased, a boot, b leased, b released" {
 			t.Error(got)

@@ -24,6 +24,8 @@ const (
 	// adapterDelay is how long an adapter has to appear before its absence is
 	// reported.
 	adapterDelay = 2 * time.Second
+	// startDelay takes its place while an adapter is being started.
+	startDelay = 15 * time.Second
 )
 
 // A Loader boots the machine that it runs on, which takes root. It remembers
@@ -117,10 +119,13 @@ var errRebootAsked = errors.New("the config asks for a reboot")
 func (l *Loader) tryPorts(ctx context.Context) (*Result, []*report.Fault, error) {
 	began := time.Now()
 	var absence *report.Fault // why there is no port
-	f := &failover{retry: l.cfg.Retry, ordered: len(l.cfg.Ports) > 1, find: func(ctx context.Context) (ports []bootPort) {
-		ports, absence = l.findPorts(ctx, began)
-		return ports
-	}}
+	f := &failover{retry: l.cfg.Retry, ordered: len(l.cfg.Ports) > 1, changed: l.finder.Changed()}
+	f.find = func(ctx context.Context, mayStart func() bool) (found scanResult) {
+		if found, absence = l.findPorts(ctx, began); mayStart() {
+			l.finder.Start(ctx)
+		}
+		return found
+	}
 	if _, bounded := ctx.Deadline(); l.cfg.mode.Impatient && !bounded {
 		f.giveUp = began.Add(dryRunTimeout)
 	}
@@ -150,21 +155,35 @@ func (l *Loader) tryPorts(ctx context.Context) (*Result, []*report.Fault, error)
 	return result, f.faults(), nil
 }
 
-func (l *Loader) findPorts(ctx context.Context, began time.Time) (ports []bootPort, absence *report.Fault) {
-	found, absence := l.finder.Find(ctx)
+func (l *Loader) findPorts(ctx context.Context, began time.Time) (found scanResult, absence *report.Fault) {
+	ports, absence := l.finder.Find(ctx)
+	delay := adapterDelay
+	if found.pending = l.finder.Pending(); found.pending.All.Any {
+		delay = startDelay
+	}
 	if l.cfg.modules != nil {
 		// The rescue shell needs its keyboard even after the boot has timed out.
 		l.conveniences.Do(func() { go l.loadConveniences(context.WithoutCancel(ctx)) })
 	}
 	if absence == nil {
 		l.finder.Status.ClearWait(report.Adapter)
-	} else if time.Since(began) >= adapterDelay {
+	} else if time.Since(began) >= delay {
 		l.finder.Status.Wait(report.Adapter, absence)
 	}
-	for _, p := range found {
-		ports = append(ports, machinePort{p, l.cfg, began})
+	for _, p := range ports {
+		found.ports = append(found.ports, machinePort{p, l.cfg, began})
 	}
-	return ports, absence
+	return found, absence
+}
+
+// StartAdapters starts the adapters that Load has not needed, so that a rescue
+// shell sees every port. It may be called during Load, as from a Terminal's shell.
+// It waits for up to 15 seconds, and does nothing unless LoadModules is set.
+func (l *Loader) StartAdapters(ctx context.Context) error {
+	if l.cfg.modules == nil {
+		return nil
+	}
+	return l.cfg.modules.StartAll(ctx)
 }
 
 // explain returns the error of a Load that has no result.

@@ -21,7 +21,7 @@ func (l *Loader) loadVariables(ctx context.Context) {
 }
 
 // loadConveniences loads what only makes a boot quicker, or lets an operator type.
-// It runs once the adapters have started, while their links train.
+// It runs while the adapters start and their links train.
 func (l *Loader) loadConveniences(ctx context.Context) {
 	load := func(names []string, loss string) {
 		if err := l.cfg.modules.LoadOptional(ctx, names); err != nil {

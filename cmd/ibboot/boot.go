@@ -77,6 +77,7 @@ func newBooter(opts options.Options, t *terminal) (*booter, error) {
 	if err != nil {
 		return nil, err
 	}
+	t.startAdapters = loader.StartAdapters
 	return &booter{opts, loader, t.console, t}, nil
 }
 

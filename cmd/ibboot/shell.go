@@ -26,6 +26,11 @@ func (t *terminal) runShell(ctx context.Context) (err error) {
 	case t.keyboard == nil:
 		return errors.New("there is no console to run the rescue shell on")
 	}
+	if t.startAdapters != nil {
+		if err := t.startAdapters(ctx); err != nil {
+			t.console.printf("warning: some ports may be missing: %v", err)
+		}
+	}
 	// Ctrl-C goes to the shell as a key, and does not interrupt the boot.
 	if err := errors.Join(t.keyboard.Restore(), t.keyboard.Raw(false)); err != nil {
 		return err

@@ -19,6 +19,8 @@ type terminal struct {
 	console  *console
 	keyboard *tty.Keyboard // nil if there is none
 	noShell  error         // why there is no shell, if so
+	// startAdapters, unless it is nil, lets the shell see the ports that the boot has not needed.
+	startAdapters func(context.Context) error
 }
 
 func (t *terminal) Echo(s string) { t.console.write(s) }

@@ -27,17 +27,25 @@ type Finder struct {
 	known   map[identity]*Port
 	named   map[string]netif.Interface // the interfaces in cfg.Names, once seen
 	dropRXE netif.Undo
+
+	starter starter  // nil if modules is
+	wanted  []string // the PCI functions to start, best first
+	pending Pending
 }
 
 // NewFinder returns a Finder that has changed nothing yet.
 func NewFinder(cfg Config, log *report.Log) *Finder {
 	f := &Finder{Status: log.Status(""), cfg: cfg, machine: linux, log: log, modules: cfg.Modules, known: map[identity]*Port{}, named: map[string]netif.Interface{}}
+	if f.modules != nil {
+		f.starter, f.machine = f.modules, linux.onlyUsable(f.modules)
+	}
 	f.Descriptions = nodedesc.NewPublisher(f.Status)
 	return f
 }
 
 // Find returns the ports that are there now, best first, or else why there is
 // none. Adapters may appear at any time, so call it again and again.
+// Some appear only after Start.
 func (f *Finder) Find(ctx context.Context) ([]*Port, *report.Fault) {
 	if f.modules != nil {
 		if err := f.modules.Load(ctx); ctx.Err() == nil {
@@ -45,12 +53,17 @@ func (f *Finder) Find(ctx context.Context) ([]*Port, *report.Fault) {
 		}
 	}
 	rxeErr := f.addSoftRoCE(ctx)
+	// A function that is done by now is sure to be among the ports.
+	var functions []kmod.Function
+	if f.starter != nil {
+		functions = f.starter.Functions()
+	}
 	present, err := f.machine.ports()
 	errs := []error{rxeErr, err}
 
 	var found []*Port
 	var watched []nodedesc.Port
-	for _, c := range f.machine.choose(f.cfg, f.currentNames(), present) {
+	for _, c := range f.wantFor(functions, present) {
 		p, err := f.open(c)
 		if errs = append(errs, err); err == nil {
 			found = append(found, p)
@@ -62,6 +75,9 @@ func (f *Finder) Find(ctx context.Context) ([]*Port, *report.Fault) {
 	}
 	if len(found) > 0 {
 		return found, nil
+	}
+	if f.pending.All.Any {
+		present = nil // the ports that there are do not show that the option is wrong
 	}
 	absence := NoAdapter(f.cfg.Names, present, f.obstacles(errs))
 	if f.cfg.Restage {

@@ -39,7 +39,7 @@ func TestConnectXWithPlainIPoIB(t *testing.T) {
 func TestConnectXBootsBesideStuckFirmware(t *testing.T) {
 	t.Parallel()
 	f := vm.New(t)
-	node := f.Node(vm.Machine{ConnectX: &vm.ConnectX{Stuck: 1}, Ports: 2})
+	node := f.Node(vm.Machine{ConnectX: &vm.ConnectX{Hangs: 1}, Ports: 2})
 	f.Head(vm.Servers{})
 	node.Wait(`starting the kernel`)
 	node.Boots(vm.Cmdline)

@@ -147,17 +147,18 @@ func TestHealthyLinksGetNoAdviceAboutCables(t *testing.T) {
 	node.Never(`check the cable|warning|the port supports`)
 }
 
+// The kernel reports the end of its wait for firmware, even when it is quiet.
+const driverGaveUp = `Firmware over \d+ MS`
+
 // The driver gives firmware two minutes to start, in a call that nothing interrupts.
 func TestFirmwareThatDoesNotStart(t *testing.T) {
 	t.Parallel()
 	f := vm.New(t)
 	f.Head(vm.Servers{})
-	// The kernel reports the end of the wait, even when it is quiet.
-	const driverGaveUp = `Firmware over \d+ MS`
 
 	t.Run("timeout", func(t *testing.T) {
 		t.Parallel()
-		node := f.For(t).Node(vm.Machine{ConnectX: &vm.ConnectX{Stuck: 1}, Args: "ibboot.timeout=20"})
+		node := f.For(t).Node(vm.Machine{ConnectX: &vm.ConnectX{Hangs: 1}, Args: "ibboot.timeout=20"})
 		node.Wait(`still starting PCI adapter 0000:00:10\.0 with mlx5_core`)
 		node.Wait(`the kernel is still starting PCI adapter`)
 		contains(t, node.Fault("no-adapter"), "15b3:1017", "mlx5_core is still starting it", "power-cycle")
@@ -166,9 +167,8 @@ func TestFirmwareThatDoesNotStart(t *testing.T) {
 	t.Run("beside a ready adapter", func(t *testing.T) {
 		t.Parallel()
 		node := f.For(t).Node(vm.Machine{ConnectX: &vm.ConnectX{Stuck: 1}, Ports: 2})
-		node.Wait(`going on with any other adapter`)
-		node.Wait(`active: GUID ` + portGUID(node, 2))
-		node.Wait(`starting the kernel`)
+		node.Wait(`mlx5_1/1: active: GUID ` + portGUID(node, 2))
+		node.Boots(vm.Cmdline)
 		node.Never(driverGaveUp)
 	})
 	t.Run("failed probe", func(t *testing.T) {

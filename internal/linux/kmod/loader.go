@@ -28,17 +28,24 @@ type Loader struct {
 	log     Logger
 	insert  func(module []byte, parameters string) error
 	bind    func(driver, address string) error
+	setName func(from, to string) error
+	// initializing reports whether a function's firmware is still starting.
+	initializing func(function sysfs.Dir) (bool, error)
 
-	mu        sync.Mutex
-	walker    Walker
-	unusable  error // why the image's modules cannot be used at all
-	started   bool  // the always-loaded modules are in the queue
-	queue     []string
-	seen      map[string]bool
-	devices   []pciDevice
-	failed    map[string]error
-	probes    map[string]*call // by PCI address
-	abandoned []*call
+	changed chan struct{}
+	blind   sync.Once // tells that initializing has failed
+
+	mu         sync.Mutex
+	walker     Walker
+	unusable   error // why the image's modules cannot be used at all
+	started    bool  // the always-loaded modules are in the queue
+	queue      []string
+	seen       map[string]bool
+	devices    []pciDevice
+	failed     map[string]error
+	probes     map[string]*call // by PCI address
+	functions  []*function      // the adapters that are left for Start
+	unfinished []*call          // the calls into the kernel that nobody waits for
 }
 
 // A Logger is told of steps and warnings.
@@ -65,6 +72,7 @@ func newLoader(root, release string, args []string, log Logger) *Loader {
 	l := &Loader{
 		root: root, release: release, args: append(builtIn, args...), log: log, insert: unix.InitModule,
 		seen: map[string]bool{}, failed: map[string]error{}, probes: map[string]*call{},
+		setName: setNameInKernel, initializing: firmwareInitializing, changed: make(chan struct{}, 1),
 	}
 	l.bind = l.bindInSysfs
 	l.walker = Walker{Warn: func(err error) {
@@ -104,6 +112,7 @@ func (l *Loader) open() (*Index, error) {
 // that are present. Call it again for devices that appear late: that is cheap
 // when there are none. Each failure is returned once, and stops nothing else.
 // Load does not wait long for a driver that is stuck, nor once ctx has ended.
+// It starts every adapter but the Functions.
 func (l *Loader) Load(ctx context.Context) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -127,7 +136,10 @@ func (l *Loader) Load(ctx context.Context) error {
 		}
 		errs = append(errs, l.load(ctx, l.queue[0]))
 	}
-	return errors.Join(append(errs, l.loadCommon(ctx), l.bindAll(ctx))...)
+	errs = append(errs, l.loadCommon(ctx))
+	l.adopt()
+	l.rename()
+	return errors.Join(append(errs, l.bindInTurn(ctx))...)
 }
 
 // LoadSoftRoCE loads what is needed to make a soft-RoCE device.

@@ -17,13 +17,15 @@ import (
 
 // Devices as sysfs describes them.
 const (
-	connectX6 = "pci:v000015B3d0000101Bsv000015B3sd00000007bc02sc07i00\n"
-	connectX9 = "pci:v000015B3d00001025sv000015B3sd00000007bc02sc07i00\n"
-	connectX3 = "pci:v000015B3d00001003sv000015B3sd00000050bc02sc80i00\n"
-	omniPath  = "pci:v00008086d000024F0sv00008086sd00002628bc02sc08i00\n"
-	otherHCA  = "pci:v00001234d00005678sv00000000sd00000000bc02sc07i00\n"
-	ethernet  = "pci:v00008086d0000100Esv00001AF4sd00001100bc02sc00i00\n"
-	bridge    = "pci:v000015B3d00001976sv00000000sd00000000bc06sc04i00\n"
+	connectX6         = "pci:v000015B3d0000101Bsv000015B3sd00000007bc02sc07i00\n"
+	connectX9         = "pci:v000015B3d00001025sv000015B3sd00000007bc02sc07i00\n"
+	connectIB         = "pci:v000015B3d00001011sv000015B3sd00000007bc02sc07i00\n"
+	connectX6Ethernet = "pci:v000015B3d0000101Bsv000015B3sd00000007bc02sc00i00\n"
+	connectX3         = "pci:v000015B3d00001003sv000015B3sd00000050bc02sc80i00\n"
+	omniPath          = "pci:v00008086d000024F0sv00008086sd00002628bc02sc08i00\n"
+	otherHCA          = "pci:v00001234d00005678sv00000000sd00000000bc02sc07i00\n"
+	ethernet          = "pci:v00008086d0000100Esv00001AF4sd00001100bc02sc00i00\n"
+	bridge            = "pci:v000015B3d00001976sv00000000sd00000000bc06sc04i00\n"
 )
 
 // node is a root file system and a kernel that notes what is loaded into it.

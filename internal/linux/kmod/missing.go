@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/ibboot/ibboot/internal/text"
 )
 
 // Missing is a PCI adapter that has not become an RDMA device.
@@ -18,15 +20,13 @@ func (m Missing) String() string {
 	return fmt.Sprintf("PCI adapter %s (%s): %s", m.Address, m.ID, m.Cause)
 }
 
-// Missing returns the adapters that Load saw and that offer no RDMA device.
+// Missing returns the adapters that Load saw and that offer no RDMA device, but
+// for the Functions that nobody has asked for.
 func (l *Loader) Missing() []Missing {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var missing []Missing
 	for _, d := range l.devices {
-		if d.dir.Has("infiniband") {
-			continue
-		}
 		if cause, next := l.whyMissing(d); cause != "" {
 			missing = append(missing, Missing{d.address(), fmt.Sprintf("%04x:%04x", d.vendor, d.device), cause, next})
 		}
@@ -35,6 +35,13 @@ func (l *Loader) Missing() []Missing {
 }
 
 func (l *Loader) whyMissing(d pciDevice) (cause, next string) {
+	f := l.function(d.address())
+	switch {
+	case f != nil && f.renameErr != nil:
+		return "it cannot be given its name: " + text.OneLine(f.renameErr), "wait if another adapter is starting; otherwise leave out of the image the driver whose device has that name"
+	case d.dir.Has("infiniband"), f != nil && f.asked.IsZero() && !l.probed(f):
+		return "", ""
+	}
 	at := slices.IndexFunc(Families, func(f Family) bool { return f.Name == d.family() })
 	if at < 0 {
 		if slices.Contains([]uint16{classInfiniBand, classFabric, classOldInfiniBand}, d.class) {
@@ -80,7 +87,9 @@ func (l *Loader) whyNoDriver(family Family, d pciDevice) (cause, next string) {
 func (l *Loader) whyNotStarted(family Family, d pciDevice) (cause, next string) {
 	const powerCycle = "power-cycle the node, and check the adapter's firmware and its slot"
 	driver, probe := family.Modules[0], l.probes[d.address()]
-	switch {
+	switch f := l.function(d.address()); {
+	case f != nil && probe == nil && !l.probed(f):
+		cause, next = "its firmware is still starting", "wait: a BlueField's waits for the card's own system; otherwise "+powerCycle
 	case probe != nil && probe.running():
 		cause, next = driver+" is still starting it", "wait: a driver may give the firmware two minutes; then "+powerCycle
 	case probe != nil && probe.err != nil:

@@ -18,8 +18,7 @@ import (
 const (
 	// announceAfter is how long a system call may block before it is logged.
 	announceAfter = 5 * time.Second
-	// abandonAfter is when the loader goes on without the call's result. Until
-	// then adapters start in turn, which keeps their names the same at each boot.
+	// abandonAfter is when the loader goes on without the call's result.
 	abandonAfter = 15 * time.Second
 )
 
@@ -39,34 +38,40 @@ func (c *call) running() bool {
 	}
 }
 
+// begin makes a call in the background, and signals Changed at its end.
+func (l *Loader) begin(what string, do func() error) *call {
+	c := &call{what: what, done: make(chan struct{})}
+	announce := time.AfterFunc(announceAfter, func() { l.log.Printf("still %s", what) })
+	go func() {
+		c.err = do()
+		announce.Stop()
+		close(c.done)
+		select {
+		case l.changed <- struct{}{}:
+		default:
+		}
+	}()
+	return c
+}
+
 // run makes a call and waits for it, until ctx ends or abandonAfter has passed.
 // It returns nil for a call that is still running; a later Load has its error.
 func (l *Loader) run(ctx context.Context, what string, do func() error) (*call, error) {
-	c := &call{what: what, done: make(chan struct{})}
-	go func() {
-		defer close(c.done)
-		c.err = do()
-	}()
-	announce, abandon := time.After(announceAfter), time.After(abandonAfter)
-	for {
-		select {
-		case <-c.done:
-			return c, c.err
-		case <-announce:
-			l.log.Printf("still %s", what)
-			continue
-		case <-abandon:
-			l.log.Printf("still %s after %v; going on with any other adapter", what, abandonAfter)
-		case <-ctx.Done():
-		}
-		l.abandoned = append(l.abandoned, c)
-		return c, nil
+	c := l.begin(what, do)
+	select {
+	case <-c.done:
+		return c, c.err
+	case <-time.After(abandonAfter):
+		l.log.Printf("still %s after %v; going on with any other adapter", what, abandonAfter)
+	case <-ctx.Done():
 	}
+	l.unfinished = append(l.unfinished, c)
+	return c, nil
 }
 
-// collect returns the errors of the abandoned calls that have since ended.
+// collect returns the errors of the unfinished calls that have since ended.
 func (l *Loader) collect() (err error) {
-	l.abandoned = slices.DeleteFunc(l.abandoned, func(c *call) bool {
+	l.unfinished = slices.DeleteFunc(l.unfinished, func(c *call) bool {
 		if c.running() {
 			return false
 		}
@@ -83,7 +88,7 @@ func (l *Loader) collect() (err error) {
 func (l *Loader) Busy() (doing []string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, c := range l.abandoned {
+	for _, c := range l.unfinished {
 		if c.running() {
 			doing = append(doing, c.what)
 		}
@@ -108,22 +113,36 @@ func (l *Loader) withoutProbing(load func() error) error {
 	return errors.Join(load(), os.WriteFile(path, was, 0))
 }
 
-// bindAll binds each adapter that is still unbound to its driver. Missing
-// reports a probe that fails.
-func (l *Loader) bindAll(ctx context.Context) (err error) {
+// driverFor returns the loaded driver that has a device or would take it, or "".
+func (l *Loader) driverFor(d pciDevice) string {
+	at := slices.IndexFunc(Families, func(f Family) bool { return l.drives(f, d) })
+	if at < 0 {
+		return ""
+	}
+	driver := Families[at].Modules[0]
+	if !exists(l.path("sys/bus/pci/drivers", driver)) || d.dir.Has("driver") && !d.boundTo(driver) {
+		return ""
+	}
+	return driver
+}
+
+func starting(address, driver string) string {
+	return fmt.Sprintf("starting PCI adapter %s with %s", address, driver)
+}
+
+// bindInTurn binds each unbound adapter that is not left for Start. They start in
+// PCI order, which keeps their names the same at each boot. Missing reports a probe
+// that fails.
+func (l *Loader) bindInTurn(ctx context.Context) (err error) {
 	for _, d := range l.devices {
 		if ctx.Err() != nil {
 			break
 		}
-		at := slices.IndexFunc(Families, func(f Family) bool { return l.drives(f, d) })
-		if at < 0 || l.probes[d.address()] != nil || d.dir.Has("driver") {
+		driver := l.driverFor(d)
+		if driver == "" || l.probes[d.address()] != nil || l.function(d.address()) != nil || d.dir.Has("driver") {
 			continue
 		}
-		driver := Families[at].Modules[0]
-		if !exists(l.path("sys/bus/pci/drivers", driver)) {
-			continue
-		}
-		what := fmt.Sprintf("starting PCI adapter %s with %s", d.address(), driver)
+		what := starting(d.address(), driver)
 		probe, probeErr := l.run(ctx, what, func() error { return l.bind(driver, d.address()) })
 		if l.probes[d.address()] = probe; probeErr != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", what, probeErr))

@@ -25,13 +25,14 @@ const (
 		"3,3,300,-;mlx5_core 0000:7f:00.0: another adapter's trouble\n"
 )
 
-// stuckNode has two adapters, of which the first has firmware that never starts.
+// stuckNode has two adapters, of which the first has firmware that never starts. The
+// second is a Connect-IB, so they start in turn.
 // It returns the order in which they were bound, and what was logged.
 func stuckNode(t *testing.T) (n *node, bound func() []string, logged *[]string) {
-	n, logged = newNode(t, kmodtest.Kernel()), new([]string)
+	n, logged = newNode(t, withConnectIB()), new([]string)
 	n.log = report.Lines(func(line string) { *logged = append(*logged, line) })
 	n.plug(1, connectX6)
-	n.plug(2, connectX6)
+	n.plug(2, connectIB)
 	n.write(autoprobe, "1\n")
 	n.write("dev/kmsg", stuckLog)
 	insert := n.insert
@@ -62,6 +63,12 @@ func stuckNode(t *testing.T) (n *node, bound func() []string, logged *[]string) 
 		defer mu.Unlock()
 		return slices.Clone(order)
 	}, logged
+}
+
+func withConnectIB() files {
+	modules := kmodtest.Kernel()
+	modules["kernel/net/mlx5_core.ko.xz"] = kmodtest.Module("alias="+kmodtest.ConnectX6, "alias=pci:v000015B3d00001011sv*")
+	return modules
 }
 
 func (n *node) misses(want ...string) {

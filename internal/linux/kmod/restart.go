@@ -46,5 +46,6 @@ func (l *Loader) Restart(ctx context.Context, address string) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", what, err)
 	}
+	l.rename()
 	return nil
 }
