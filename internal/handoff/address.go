@@ -18,7 +18,7 @@ func (e *editor) whyStatic(mode Mode, link Link) (why string) {
 		return "handoff is static"
 	case e.takesRootFromLease():
 		return ""
-	case link.Leased && e.system.Has(networkd) == Yes:
+	case link.Leased && link.GUID != 0 && e.system.Has(networkd) == Yes:
 		why = "systemd-networkd cannot send the client id that has the lease"
 	default:
 		why = e.system.WhyNoLease()

@@ -3,7 +3,7 @@
 // Boot scripts name the boot interface by a six-byte address, which no IPoIB
 // interface has. So the port is instead found by its GUID and given a known
 // name, in a few files added to the initrd, and the initramfs is told that
-// name. docs/handoff.md has the whole of it.
+// name. A VLAN on Ethernet is handed over in the same way. docs/handoff.md has the whole of it.
 package handoff
 
 import (
@@ -97,8 +97,10 @@ func Prepare(line string, mode Mode, link Link, system System) Result {
 	e.system = system
 	var r Result
 	switch {
-	case mode == Off, link.GUID == 0 && mode != Static:
+	case mode == Off, link.GUID == 0 && link.VLAN == 0 && mode != Static:
 		return Result{Cmdline: line}
+	case link.VLAN != 0:
+		r.Files = e.vlan(mode, link)
 	case link.GUID != 0:
 		r.Files = e.infiniBand(mode, link)
 	default:
@@ -183,6 +185,14 @@ func (e *editor) infiniBand(mode Mode, link Link) []File {
 
 const noSuchInterface = "no IPoIB interface would match"
 
+// whyRepaired is the reason to change a device field.
+func (p port) whyRepaired() string {
+	if p.VLAN != 0 {
+		return fmt.Sprint("the boot came over VLAN ", p.VLAN)
+	}
+	return noSuchInterface
+}
+
 // setIP repairs the port's ip= arguments, or adds one. With claim, an ip= that
 // has no device is the port's, unless another ip= already is. It reports whether
 // it has passed the address on.
@@ -192,8 +202,9 @@ func (e *editor) setIP(mode Mode, p port, claim bool) (passed bool) {
 	}
 	whyStatic := sync.OnceValue(func() string { return e.whyStatic(mode, p.Link) })
 	for _, a := range e.named("ip") {
-		ip, reason := parseIP(a.value), noSuchInterface
+		ip, reason := parseIP(a.value), p.whyRepaired()
 		switch {
+		case claim && ip.lacksDevice() && p.VLAN != 0:
 		case claim && ip.lacksDevice():
 			reason = "it would go to Ethernet ports"
 		case !p.isMeantBy(ip):
@@ -230,12 +241,12 @@ func (e *editor) setIP(mode Mode, p port, claim bool) (passed bool) {
 func (e *editor) repairOtherDevices(p port) {
 	for _, a := range e.named("bootdev") {
 		if p.isDevice(a.value) {
-			e.replace(a, p.device(), noSuchInterface)
+			e.replace(a, p.device(), p.whyRepaired())
 		}
 	}
 	for _, a := range e.named("rd.route") {
 		if f := joinAddress(cmdline.Fields(a.value), 2); len(f) == 3 && p.isDevice(f[2]) {
-			e.replace(a, f[0]+":"+f[1]+":"+p.device(), noSuchInterface)
+			e.replace(a, f[0]+":"+f[1]+":"+p.device(), p.whyRepaired())
 		}
 	}
 }

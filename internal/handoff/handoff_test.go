@@ -174,7 +174,7 @@ func TestChanges(t *testing.T) {
 }
 
 var (
-	ownArgument = regexp.MustCompile(`^(BOOTIF|ip|bootdev|network-config|nameserver|ib\.pkey|rd\.(bootif|driver\.pre))=[]\w.,:[-]+$`)
+	ownArgument = regexp.MustCompile(`^(BOOTIF|ip|bootdev|network-config|nameserver|vlan|ifname|ib\.pkey|rd\.(bootif|driver\.pre))=[]\w.,:[-]+$`)
 	repairable  = []string{"BOOTIF", "ip", "ifname", "bootdev", "rd.route"}
 )
 
@@ -183,6 +183,14 @@ func checkPlan(t *testing.T, cmdline, outside string, mode Mode) {
 	t.Helper()
 	link := testLink()
 	link.HostName, link.Driver, link.Parent, link.Child = outside, outside, outside, uint16(len(outside))
+	checkPlanFor(t, cmdline, mode, link)
+	link.Child = 0
+	inVLAN(&link)
+	checkPlanFor(t, cmdline, mode, link)
+}
+
+func checkPlanFor(t *testing.T, cmdline string, mode Mode, link Link) {
+	t.Helper()
 	got := Prepare(cmdline, mode, link, anySystem)
 	before, after := split(cmdline), split(got.Cmdline)
 	if len(after) > 0 && after[0].name == "ib.pkey" && (len(before) == 0 || before[0].value != after[0].value) {
@@ -232,6 +240,7 @@ func TestPlanProperties(t *testing.T) {
 		stock, "BOOTIF=", "ip=dhcp", "ip=off", "ip=ib0:dhcp", "ip=:::::eth0", "bootdev=eth0", "root=nfs:x", "--", `"`, "\t", "ro",
 		"ifname=ibx:7c:fe:90:29:26:52", "ifname=@$(x):7c:fe:90:29:26:52", "ifname=net0:" + guid, "ifname=ib0:52:54:00:00:00:01",
 		"ip=net0:dhcp", "ip=" + mac + ":on", own + ":none", fixed + "eth0", `ip="::::a b:"`, "bootdev=" + dashed, "wwid=" + mac, "root=live:http://h",
+		"vlan=a.100:a", "vlan=@.100", "ip=@$(x).100:dhcp", "ip=eno1.100:dhcp",
 	}
 	outside := []string{"", "ib3", "a b", "x\n@", "a:b", `"@`, "x\xa0@"}
 	r := rand.New(rand.NewPCG(1, 2))

@@ -40,25 +40,12 @@ func (e *editor) findPort(link Link) port {
 	p := port{Link: link, bootif: link.isNamedBy(bootif), wwid: link.isNamedBy(wwid), transports: Transports(e.line)}
 
 	var candidates, taken []string
-	for _, value := range e.values("ifname") {
-		if name, address, _ := strings.Cut(value, ":"); link.isNamedBy(address) {
-			p.aliases = append(p.aliases, name)
-			candidates = append(candidates, strings.TrimSuffix(name, link.suffix()))
-		} else {
-			taken = append(taken, name)
-		}
-	}
-	candidates = append(candidates, link.Parent)
-	for n := range len(taken) + 1 {
-		candidates = append(candidates, fmt.Sprint("ib", n))
-	}
+	p.aliases, candidates, taken = e.givenNames(link)
 	valid := interfaceName
 	if link.Child != 0 {
 		valid = parentName
 	}
-	p.Parent = candidates[slices.IndexFunc(candidates, func(name string) bool {
-		return valid.MatchString(name) && !slices.Contains(taken, name)
-	})]
+	p.Parent = freeName(append(candidates, link.Parent), taken, "ib", valid)
 	if len(p.aliases) > 0 && p.Parent != candidates[0] {
 		e.note("cannot name the port %.40q, and so named it %s", p.aliases[0], p.Parent)
 	}
@@ -66,10 +53,36 @@ func (e *editor) findPort(link Link) port {
 	// NetworkManager takes a device for Ethernet unless its name starts with "ib",
 	// ib.pkey= names it, or it is given as a 20-byte address. No other tool reads that.
 	p.byAddress = link.Child == 0 && !impliesInfiniBand(p.Parent) && e.system.Has(networkManager) != No
-	p.parentIsSeparate = link.Child != 0 && slices.ContainsFunc(e.values("ip"), func(value string) bool {
-		return parseIP(value).device == p.name()
-	})
+	p.parentIsSeparate = link.Child != 0 && e.configures(p.name())
 	return p
+}
+
+// givenNames returns the names that ifname= gives the link, the same without a child's
+// suffix, and the names of other interfaces.
+func (e *editor) givenNames(link Link) (aliases, parents, taken []string) {
+	for _, value := range e.values("ifname") {
+		if name, address, _ := strings.Cut(value, ":"); link.isNamedBy(address) {
+			aliases, parents = append(aliases, name), append(parents, strings.TrimSuffix(name, link.suffix()))
+		} else {
+			taken = append(taken, name)
+		}
+	}
+	return aliases, parents, taken
+}
+
+// freeName returns the first candidate that is valid and not taken, or else stem with a number.
+func freeName(candidates, taken []string, stem string, valid *regexp.Regexp) string {
+	for n := range len(taken) + 1 {
+		candidates = append(candidates, fmt.Sprint(stem, n))
+	}
+	return candidates[slices.IndexFunc(candidates, func(name string) bool {
+		return valid.MatchString(name) && !slices.Contains(taken, name)
+	})]
+}
+
+// configures reports whether an ip= has that device.
+func (e *editor) configures(device string) bool {
+	return slices.ContainsFunc(e.values("ip"), func(value string) bool { return parseIP(value).device == device })
 }
 
 // isDevice reports whether a device field means the interface that the boot
@@ -121,10 +134,19 @@ func (p port) device() string {
 
 func impliesInfiniBand(name string) bool { return strings.HasPrefix(name, "ib") }
 
-// name is the interface that carries the partition, as the kernel names it.
-func (l Link) name() string { return l.Parent + l.suffix() }
+// name is the interface that carries the partition or the VLAN. dracut reads a VLAN's
+// tag from either of its spellings.
+func (l Link) name() string {
+	if l.VLAN != 0 && !interfaceName.MatchString(l.Parent+l.suffix()) {
+		return fmt.Sprint("vlan", l.VLAN)
+	}
+	return l.Parent + l.suffix()
+}
 
 func (l Link) suffix() string {
+	if l.VLAN != 0 {
+		return fmt.Sprint(".", l.VLAN)
+	}
 	if l.Child == 0 {
 		return ""
 	}
@@ -148,9 +170,10 @@ func ipoibAddress(guid []byte) []byte {
 // it, is the port's MAC or ends in its GUID.
 func (l Link) isNamedBy(address string) bool {
 	address = strings.ToLower(strings.ReplaceAll(strings.Trim(address, "[]"), ":", "-"))
-	mac := hexWith(l.MAC, "-")
-	return mac != "" && (address == mac || address == "01-"+mac || address == "20-"+mac) ||
-		strings.HasSuffix(address, hexWith(l.guid(), "-"))
+	is := func(mac string) bool {
+		return mac != "" && (address == mac || address == "01-"+mac || address == "20-"+mac)
+	}
+	return is(hexWith(l.MAC, "-")) || is(hexWith(l.PortMAC, "-")) || l.GUID != 0 && strings.HasSuffix(address, hexWith(l.guid(), "-"))
 }
 
 // modules lists what gives the port an IPoIB interface, and the root its transport.

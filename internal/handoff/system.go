@@ -17,7 +17,7 @@ type System interface {
 	// Has says whether the initrd brings its network up with a tool.
 	Has(*Tool) Answer
 	// WhyNoLease says why a DHCP client that sends no MAC would miss the link's
-	// address. It is "" if that would get it.
+	// address, or on Ethernet any client. It is "" if that would get it.
 	WhyNoLease() string
 }
 

@@ -30,14 +30,20 @@ func (h *Held) Handoff() (handoff.Link, error) {
 const offerWait = 4 * time.Second
 
 // WhyNoLease asks DHCP as the booted system would: with the client id, but with
-// no MAC and no sign of a boot loader. It says why that system would miss this
+// no sign of a boot loader, and on InfiniBand no MAC. It says why that system would miss this
 // address, or returns "" if it would get it. It takes no lease.
 func (h *Held) WhyNoLease(ctx context.Context) (string, error) {
 	request, lease := h.request, h.Lease()
 	if lease.Addr.Addr().Is6() { // DHCPv6 knows no MAC
 		return "", nil
 	}
-	request.Identity.Scheme, request.Plain, request.IPv6 = dhcp.RFC4390, true, false
+	request.Plain, request.IPv6 = true, false
+	silence := "DHCP does not answer"
+	if h.link.Describe().GUID != 0 {
+		request.Identity.Scheme, silence = dhcp.RFC4390, silence+" a request with no MAC"
+	} else if lease.Server.IsValid() { // on Ethernet that system sends the MAC, as ibboot did
+		return "", nil
+	}
 	asking, cancel := context.WithTimeout(ctx, offerWait)
 	defer cancel()
 	switch offer, err := h.system.firstOffer(asking, request); {
@@ -47,7 +53,7 @@ func (h *Held) WhyNoLease(ctx context.Context) (string, error) {
 		return "", fmt.Errorf("asking DHCP as the booted system: %w; that system will ask for itself, so if it gets another address than %s, or none, set ibboot.handoff=static",
 			err, lease.Addr.Addr())
 	case !offer.IsValid():
-		return "DHCP does not answer a request with no MAC", nil
+		return silence, nil
 	case offer != lease.Addr.Addr() && lease.Server.IsValid(): // an operator's address is only for ibboot
 		return fmt.Sprintf("DHCP offers %s to a request with no MAC", offer), nil
 	}

@@ -29,7 +29,6 @@ func TestHandOverToNetworkManager(t *testing.T) {
 		owned  = "10.1.0.5/16,10.1.0.1 manual"
 		leased = "192.0.2.17/24,192.0.2.1 192.0.2.2; manual"
 	)
-	generator := vm.NMInitrdGenerator(t)
 	for _, c := range []struct {
 		cmdline string
 		mode    handoff.Mode
@@ -77,15 +76,49 @@ func TestHandOverToNetworkManager(t *testing.T) {
 			Address: netip.MustParsePrefix("192.0.2.17/24"), Gateway: netip.MustParseAddr("192.0.2.1"),
 			DNS: []netip.Addr{netip.MustParseAddr("192.0.2.2")},
 		}, unseenSystem{})
-		empty := t.TempDir()
-		args := []string{"--stdout", "--sysfs-dir", empty, "--persistent-connections-dir", empty + "/absent", "--"}
-		cmd := exec.Command(generator, append(args, strings.Fields(plan.Cmdline)...)...)
-		var complaints strings.Builder
-		cmd.Stderr = &complaints
-		output, err := cmd.Output()
-		if got := profiles(string(output)); err != nil || complaints.Len() > 0 || got != c.want {
-			t.Errorf("%q became %q, which gives\n%s\nwant\n%s\n%v %s", c.cmdline, plan.Cmdline, got, c.want, err, &complaints)
-		}
+		expectProfiles(t, c.cmdline, plan.Cmdline, c.want)
+	}
+}
+
+// The parent must get a profile that asks for no address.
+func TestHandOverOfAVLANToNetworkManager(t *testing.T) {
+	t.Parallel()
+	const (
+		mac    = "7c:fe:90:29:26:52"
+		bootif = "BOOTIF=01-7c-fe-90-29-26-52"
+		boot0  = "ethernet boot0 disabled\nvlan boot0.100 boot0 "
+	)
+	for _, c := range []struct {
+		cmdline string
+		mode    handoff.Mode
+		want    string
+	}{
+		{cmdline: bootif, want: boot0 + "auto"},
+		{cmdline: bootif + " ip=dhcp", want: boot0 + "auto"},
+		{cmdline: "root=live:http://192.0.2.1/image", want: boot0 + "auto"},
+		{cmdline: "ip=" + mac + ":dhcp:9000", want: boot0 + "9000 auto"},
+		{cmdline: bootif + " ip=10.1.0.5::10.1.0.1:255.255.0.0:n5::none", want: boot0 + "10.1.0.5/16,10.1.0.1 manual"},
+		{cmdline: bootif + " ip=dhcp", mode: handoff.Static, want: boot0 + "192.0.2.17/24 manual"},
+		{cmdline: "ifname=net0:" + mac + " ip=net0:dhcp", want: "ethernet net0 disabled\nvlan net0.100 net0 auto"},
+		{cmdline: "ifname=enp59s0f0np0:" + mac + " rd.neednet=1", want: "ethernet enp59s0f0np0 disabled\nvlan vlan100 enp59s0f0np0 auto"},
+		{cmdline: "vlan=eno1.100:eno1 ip=eno1.100:dhcp", want: "ethernet eno1 disabled\nvlan eno1.100 eno1 auto"},
+	} {
+		address := net.HardwareAddr{0x7c, 0xfe, 0x90, 0x29, 0x26, 0x52}
+		link := handoff.Link{MAC: address, PortMAC: address, Parent: "eth0", VLAN: 100, Address: netip.MustParsePrefix("192.0.2.17/24")}
+		expectProfiles(t, c.cmdline, handoff.Prepare(c.cmdline, c.mode, link, unseenSystem{}).Cmdline, c.want)
+	}
+}
+
+func expectProfiles(t *testing.T, before, after, want string) {
+	t.Helper()
+	empty := t.TempDir()
+	args := []string{"--stdout", "--sysfs-dir", empty, "--persistent-connections-dir", empty + "/absent", "--"}
+	cmd := exec.Command(vm.NMInitrdGenerator(t), append(args, strings.Fields(after)...)...)
+	var complaints strings.Builder
+	cmd.Stderr = &complaints
+	output, err := cmd.Output()
+	if got := profiles(string(output)); err != nil || complaints.Len() > 0 || got != want {
+		t.Errorf("%q became %q, which gives\n%s\nwant\n%s\n%v %s", before, after, got, want, err, &complaints)
 	}
 }
 

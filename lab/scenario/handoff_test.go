@@ -18,7 +18,7 @@ const (
 	reportLink = `report() {
 	bytes=$(busybox wget -q -O - "http://${2%.*}.1/download" | busybox wc -c)
 	read -r mtu </sys/class/net/$1/mtu
-	read -r mode </sys/class/net/$1/mode
+	[ ! -e /sys/class/net/$1/mode ] || read -r mode </sys/class/net/$1/mode
 	echo "probe: $bytes bytes on $1 at $2, $mode, MTU $mtu" >/dev/console
 }
 `
@@ -72,15 +72,7 @@ func TestHandOver(t *testing.T) {
 // over. The leases offer an MTU of 2044, which must not displace a smaller one.
 func testHandOvers(t *testing.T, boots ...handOver) {
 	t.Parallel()
-	files := vm.Files{
-		"download": fixture.Noise(probeSize),
-		"vmlinuz":  fixture.ReadFile(t, vm.Debian(t).Image),
-		"busybox":  fixture.ReadFile(t, "/bin/busybox"),
-		"probe": fixture.Archive(t, vm.Files{
-			"scripts/probe": initramfsToolsProbe,
-			"usr/lib/dracut/hooks/initqueue/finished/0-probe.sh": dracutProbe,
-		}),
-	}
+	files := handOverFiles(t)
 	dnsmasq := "dhcp-range=192.0.2.0,static,255.255.255.0\ndhcp-range=198.51.100.0,static,255.255.255.0\n" +
 		"dhcp-option=tag:default,option:mtu,2044\n"
 	for i := range boots {
@@ -125,11 +117,24 @@ func testHandOvers(t *testing.T, boots ...handOver) {
 	}
 }
 
+// handOverFiles returns what a handOver's script and probe ask for, but for the initrd.
+func handOverFiles(t *testing.T) vm.Files {
+	return vm.Files{
+		"download": fixture.Noise(probeSize),
+		"vmlinuz":  fixture.ReadFile(t, vm.Debian(t).Image),
+		"busybox":  fixture.ReadFile(t, "/bin/busybox"),
+		"probe": fixture.Archive(t, vm.Files{
+			"scripts/probe": initramfsToolsProbe,
+			"usr/lib/dracut/hooks/initqueue/finished/0-probe.sh": dracutProbe,
+		}),
+	}
+}
+
 // script boots Debian's kernel. A software adapter has to be told what a real
 // one would know, its GUID.
 func (b handOver) script() string {
 	args := vm.FastBoot + " nokaslr " + b.args
-	if b.node.ConnectX == nil {
+	if b.node.ConnectX == nil && b.node.GUID != 0 {
 		args += fmt.Sprintf(" ibsoft.guid=%#x", b.node.GUID)
 	}
 	return fmt.Sprintf("#!ipxe\nkernel vmlinuz %s\ninitrd %s\ninitrd busybox /usr/bin/busybox mode=755\ninitrd probe\nboot\n", args, b.initrd)
