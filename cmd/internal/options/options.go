@@ -52,9 +52,6 @@ func (o *Options) limits() *smc.Limits {
 	return &o.SMC.Limits
 }
 
-// Duration reads a time as the options do: in seconds, or with a unit.
-func Duration(value string) (time.Duration, error) { return duration(value) }
-
 // Names returns the name of every option.
 func Names() []string {
 	names := make([]string, len(table))

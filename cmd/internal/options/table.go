@@ -103,7 +103,7 @@ var table = []option{
 		}},
 	{name: "reboot-delay", help: "`TIME` to go on asking the server while its script only asks for a reboot; 0 obeys at once (default 10m)",
 		set: func(o *Options, v string) error {
-			delay, err := duration(cmp.Or(v, defaultRebootDelay.String()))
+			delay, err := Duration(cmp.Or(v, defaultRebootDelay.String()))
 			o.rebootDelay = &delay
 			return err
 		}},
@@ -121,7 +121,7 @@ var table = []option{
 	{name: "mad-window", help: "`NUMBER` of MADs on the wire (default 4)",
 		set: func(o *Options, v string) (err error) { o.limits().Window, err = between(1, 1024)(v); return err }},
 	{name: "mad-interval", help: "`TIME` between MADs beyond the window; 0 sends none (default 1ms)",
-		set: func(o *Options, v string) (err error) { o.limits().Interval, err = duration(v); return err }},
+		set: func(o *Options, v string) (err error) { o.limits().Interval, err = Duration(v); return err }},
 	{name: "mad-cap", help: "`NUMBER` of MADs outstanding beyond the window (default 1000)",
 		set: func(o *Options, v string) (err error) { o.limits().Cap, err = between(0, 65536)(v); return err }},
 	{name: "mad-timeout", help: "`TIME` to wait for each answer (default 200ms)",

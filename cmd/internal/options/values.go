@@ -55,8 +55,8 @@ func between(low, high int) func(string) (int, error) {
 	}
 }
 
-// duration takes a bare number as seconds.
-func duration(v string) (time.Duration, error) {
+// Duration reads a time as the options do: in seconds, or with a unit.
+func Duration(v string) (time.Duration, error) {
 	spelt := strings.ToLower(strings.ReplaceAll(v, " ", ""))
 	if spelt != "" && strings.Trim(spelt, "0123456789.") == "" {
 		spelt += "s"
@@ -69,7 +69,7 @@ func duration(v string) (time.Duration, error) {
 }
 
 func positiveDuration(v string) (time.Duration, error) {
-	d, err := duration(v)
+	d, err := Duration(v)
 	if err == nil && d == 0 {
 		return 0, errors.New("the time must be above zero")
 	}
@@ -80,7 +80,7 @@ func timeout(v string) (time.Duration, error) {
 	if slices.Contains([]string{"", "none", "never"}, strings.ToLower(v)) {
 		return 0, nil
 	}
-	return duration(v)
+	return Duration(v)
 }
 
 func address(v string) (string, error) {
