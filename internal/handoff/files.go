@@ -11,14 +11,7 @@ import (
 )
 
 // A File is a file to add to the initrd.
-type File struct {
-	Path string
-	Mode uint32
-	// Mkdir is as in payload.Initrd. A file with none lands only in an
-	// initramfs that has its folder.
-	Mkdir int
-	Text  string
-}
+type File = payload.TextFile
 
 const (
 	// ipconfigPath is where the booted initramfs finds the program given to
@@ -209,15 +202,8 @@ carrier-wait-timeout=120000
 // the program at the given path, unless that is empty or r has no use for it.
 // The caller closes each part's File, even after an error.
 func (r Result) Initrds(ctx context.Context, program string) (parts []payload.Initrd, err error) {
-	for _, f := range r.Files {
-		file, err := payload.FromBytes(f.Path, []byte(f.Text))
-		if err != nil {
-			return parts, err
-		}
-		parts = append(parts, payload.Initrd{File: file, Path: f.Path, Mode: f.Mode, Mkdir: f.Mkdir})
-	}
-	if r.ProgramPath == "" || program == "" {
-		return parts, nil
+	if parts, err = payload.TextInitrds(r.Files); err != nil || r.ProgramPath == "" || program == "" {
+		return parts, err
 	}
 	source, err := os.Open(program)
 	if err != nil {

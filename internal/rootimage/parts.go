@@ -44,21 +44,8 @@ func (d delivery) parts(file *payload.File, largestFile, partSize int64) (parts 
 		parts = append(parts, payload.Initrd{File: file, Path: d.file, Mode: 0o600, Mkdir: -1})
 	}
 	// The scripts come last, so that an image which Linux could not unpack has none.
-	for _, s := range d.files {
-		content, err := payload.FromBytes(s.path, []byte(s.text))
-		if err != nil {
-			return parts, err
-		}
-		parts = append(parts, payload.Initrd{File: content, Path: s.path, Mode: s.mode, Mkdir: s.mkdir})
-	}
-	return parts, nil
-}
-
-// A script is a small file that goes with an image. Its fields are as in payload.Initrd.
-type script struct {
-	path, text string
-	mode       uint32
-	mkdir      int
+	scripts, err := payload.TextInitrds(d.files)
+	return append(parts, scripts...), err
 }
 
 const header = "#!/bin/sh\n# From ibboot, which has put the root image into this initrd.\n"
@@ -66,9 +53,9 @@ const header = "#!/bin/sh\n# From ibboot, which has put the root image into this
 // hook returns a dracut hook that runs ahead of the initrd's own. dracut has moved
 // its hooks, and left a link behind for a while. So the hook goes to both places,
 // and makes no folder, which would replace that link.
-func hook(phase, text string) (scripts []script) {
+func hook(phase, text string) (scripts []payload.TextFile) {
 	for _, hooks := range []string{"/lib/dracut/hooks/", "/var/lib/dracut/hooks/"} {
-		scripts = append(scripts, script{path: hooks + phase + "/10-" + mark + ".sh", text: header + text, mode: 0o755})
+		scripts = append(scripts, payload.TextFile{Path: hooks + phase + "/10-" + mark + ".sh", Text: header + text, Mode: 0o755})
 	}
 	return scripts
 }
@@ -96,8 +83,8 @@ fi
 // curl returns a stand-in for curl. It tests each argument with isImage, and
 // prints the image for one that calls give. It does so once, and frees the memory
 // as it goes. Everything else is the real curl's.
-func curl(isImage string) script {
-	return script{path: folder + "/bin/curl", mode: 0o755, mkdir: -1, text: header + `PATH=${PATH#*` + folder + `/bin:}
+func curl(isImage string) payload.TextFile {
+	return payload.TextFile{Path: folder + "/bin/curl", Mode: 0o755, Mkdir: -1, Text: header + `PATH=${PATH#*` + folder + `/bin:}
 give() {
 	for part in ` + folder + `/part.*; do
 		cat $part && rm $part || exit

@@ -104,7 +104,7 @@ type delivery struct {
 	// file is where the initrd wants the image whole. Without it, the image stays
 	// in parts, which the stand-in for curl prints.
 	file  string
-	files []script
+	files []payload.TextFile
 }
 
 // Linux reads a live root's kind from its name.
@@ -139,8 +139,8 @@ func toWarewulf(*url.URL) delivery {
 // Through curl, the image meets that check.
 func toCoreOS(*url.URL) delivery {
 	const isImage = `case $arg in --head) exit 0 ;; *://*) give ;; esac`
-	return delivery{files: []script{curl(isImage), {
-		path: "/etc/systemd/system/coreos-livepxe-rootfs.service.d/" + mark + ".conf", mkdir: 1,
-		text: "[Service]\nEnvironment=PATH=" + folder + "/bin:/usr/sbin:/usr/bin\n",
+	return delivery{files: []payload.TextFile{curl(isImage), {
+		Path: "/etc/systemd/system/coreos-livepxe-rootfs.service.d/" + mark + ".conf", Mkdir: 1,
+		Text: "[Service]\nEnvironment=PATH=" + folder + "/bin:/usr/sbin:/usr/bin\n",
 	}}}
 }
