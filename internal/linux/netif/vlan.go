@@ -34,7 +34,7 @@ func AddVLAN(parent Link, tag int) (Undo, error) {
 // SetPriority sets the 802.1p priority, from 0 to 7, of what a VLAN's interface sends.
 func SetPriority(vlan Link, priority int) error {
 	attrs := netlink.NewLinkAttrs()
-	attrs.Index, attrs.Name = vlan.Index, vlan.Name
+	attrs.Name = vlan.Name // beside an index this would be a rename, which Linux 6.1 refuses while it is up
 	// A packet's own priority is 0, unless its socket has asked for another.
 	change := &netlink.Vlan{LinkAttrs: attrs, VlanId: vlan.VLAN, EgressQosMap: map[uint32]uint32{0: uint32(priority)}}
 	if err := netlink.LinkModify(change); err != nil {
