@@ -139,9 +139,13 @@ func TestVLANOnARunningNode(t *testing.T) {
 
 	node.Run("insmod /modules/8021q.ko*")
 	dryRun("-port "+name+".200 -timeout 12", 1, "no-dhcp", "(VLAN 200)")
-	dryRun("-port "+node.Machine.MAC+".100", 0, "if2.100 is up, as VLAN 100 on "+name, "vlan=boot0.100:boot0")
+	dryRun("-append ip=dhcp -port "+node.Machine.MAC+".100", 0, "if2.100 is up, as VLAN 100 on "+name, "vlan=boot0.100:boot0")
+
+	output, _ := node.Try("ibboot stage -port " + name + ".100 2>&1")
+	contains(t, output, "no address on the port in VLAN 100")
 
 	node.Run("ip link set " + name + " up && ip link add link " + name + " name boot type vlan id 100 && ip link set boot up && ip address add 198.51.100.7/24 dev boot")
 	node.Until("ip link show boot | grep 'state UP'")
 	dryRun("-port "+name+".100", 0, "boot already has 198.51.100.7/24")
+	contains(t, node.Run("ibboot stage -append ip=dhcp -port "+node.Machine.MAC+".100 2>&1"), "boot is up, as VLAN 100", "8021q")
 }
