@@ -147,5 +147,5 @@ func TestVLANOnARunningNode(t *testing.T) {
 	node.Run("ip link set " + name + " up && ip link add link " + name + " name boot type vlan id 100 && ip link set boot up && ip address add 198.51.100.7/24 dev boot")
 	node.Until("ip link show boot | grep 'state UP'")
 	dryRun("-port "+name+".100", 0, "boot already has 198.51.100.7/24")
-	contains(t, node.Run("ibboot stage -append ip=dhcp -port "+node.Machine.MAC+".100 2>&1"), "boot is up, as VLAN 100", "8021q")
+	contains(t, node.Run("ibboot stage -verbose -append ip=dhcp -port "+node.Machine.MAC+".100 2>&1"), "boot is up, as VLAN 100", "8021q")
 }
