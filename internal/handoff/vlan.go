@@ -121,33 +121,29 @@ func (e *editor) vlanFiles(p port) []File {
 	return []File{
 		{Path: rulesPath, Mkdir: -1, Text: fill(vlanRule)},
 		{Path: linkPath, Mode: 0o755, Mkdir: -1, Text: fill(vlanScript)},
-		{Path: "/etc/systemd/network/60-ibboot.netdev", Mkdir: -1, Text: fill(vlanNetdev)},
 	}
 }
 
-// The VLAN has its parent's address too, but no driver.
+// The VLAN has its parent's address too, but no driver. systemd reads ifname= as being for
+// both, fails to give the VLAN the parent's name, and then never configures it.
 const vlanRule = `# From ibboot: the port that this node booted from.
 SUBSYSTEM=="net", ACTION=="add", DRIVERS=="?*", ATTR{address}=="@mac", NAME:="@parent", RUN+="@link"
-`
+` + keepVLANName + "\n"
+
+const keepVLANName = `SUBSYSTEM=="net", ACTION=="add", KERNEL=="@name", NAME:="@name"`
 
 const vlanScript = `#!/bin/sh
 # From ibboot: udev runs this for the port that this node booted from.
 PATH=/usr/sbin:/usr/bin:/sbin:/bin
 [ @mtu = 0 ] || echo @mtu >/sys/class/net/@parent/mtu
 
+# Only /run outlives the initramfs, and the real root reads ifname= again.
+mkdir -p /run/udev/rules.d
+echo '` + keepVLANName + `' >/run/udev/rules.d/61-ibboot-keep.rules
+
 # dracut makes the VLAN, as vlan= tells it to. Debian's initramfs-tools does not.
 [ -e /conf/initramfs.conf ] || exit 0
 modprobe -q 8021q
 ip link set @parent up && ip link add link @parent name @name type vlan id @tag ||
 	echo "ibboot: this initramfs cannot create @name; it needs the module 8021q, and busybox's ip" >/dev/kmsg
-`
-
-// The generator of systemd 252 reads vlan=, but leaves the tag out.
-const vlanNetdev = `# From ibboot: the VLAN that this node booted from.
-[NetDev]
-Name=@name
-Kind=vlan
-
-[VLAN]
-Id=@tag
 `

@@ -70,7 +70,7 @@ func TestAVLANsParentIsFoundByItsOwnAddressAndGetsTheMTU(t *testing.T) {
 		for _, f := range r.Files {
 			all += f.Text
 		}
-		for _, want := range []string{"ifname=boot0:02:00:00:00:00:07", `ATTR{address}=="02:00:00:00:00:07"`, "echo " + mtu + " >/sys/class/net/boot0/mtu", "Id=100"} {
+		for _, want := range []string{"ifname=boot0:02:00:00:00:00:07", `ATTR{address}=="02:00:00:00:00:07"`, "echo " + mtu + " >/sys/class/net/boot0/mtu", "type vlan id 100"} {
 			if !strings.Contains(all, want) {
 				t.Errorf("%q: there is no %q in\n%s", line, want, all)
 			}

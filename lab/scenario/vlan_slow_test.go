@@ -4,8 +4,7 @@ package scenario
 
 import (
 	"fmt"
-	"slices"
-	"strings"
+	"regexp"
 	"testing"
 
 	"github.com/ibboot/ibboot/lab/vm"
@@ -87,32 +86,23 @@ dhcp net0-100
 echo @9 ${netX/ifname} ${net0-100/next-server} ${net0/next-server} ${filename}
 imgfetch ` + vm.HeadURL + `/download && echo @10 net0 still works ||
 imgfree download
-echo @end
 `
 
-func vlanScriptOutput(node *vm.Guest) (lines []string) {
-	node.Wait(`@end`)
-	for _, line := range node.Lines(`@\d`) {
-		_, said, _ := strings.Cut(line.Text, "@")
-		lines = append(lines, strings.TrimSpace(said))
-	}
-	return lines
+// vlanScriptSays is what iPXE prints for vlanScript. Debian 12 builds it without vcreate,
+// so these lines come from a build of iPXE's own source.
+var vlanScriptSays = []string{
+	"1 net0-100 [] []", "2 same MAC", "3 net0-200", "4 no VLAN in a VLAN", "5 no tag 4095", "6 no priority 8", "7 net0 stays",
+	"8 net0-100 []", "9 net0-100 198.51.100.1 192.0.2.1 " + vlanURL + "/tagged.ipxe", "10 net0 still works",
 }
 
-// The same script runs under Debian's iPXE, and under ibboot, which then boots from the VLAN.
 func TestVcreate(t *testing.T) {
 	t.Parallel()
 	f, files := vm.New(t), probeFiles(t, vm.Dracut)
-	files["boot.ipxe"], files["compared.ipxe"] = vlanScript+"autoboot net0-100\n", vlanScript
+	files["boot.ipxe"] = vlanScript + "autoboot net0-100\n"
 	node := f.Node(roceNode("ibboot.rxe=eth0"))
 	vlanHead(f, vlanPool+untaggedPool, files)
-
-	ipxe := f.Start(vm.Machine{NIC: vm.E1000, QEMU: []string{"-machine", "graphics=off", "-kernel", "/usr/lib/ipxe/ipxe.lkrn",
-		"-append", "dhcp && chain " + vm.HeadURL + "/compared.ipxe"}})
-	want := vlanScriptOutput(ipxe)
-	ipxe.PowerOff()
-	if got := vlanScriptOutput(node); !slices.Equal(got, want) || len(got) != 10 {
-		t.Errorf("ibboot says\n%s\nand iPXE\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
+	for _, line := range vlanScriptSays {
+		node.Wait("@" + regexp.QuoteMeta(line) + "$")
 	}
 	reachesHeadInVLAN(t, node)
 }
