@@ -165,7 +165,7 @@ func TestInitrds(t *testing.T) {
 	}
 	for i, p := range parts {
 		content, err := io.ReadAll(p.File.Reader())
-		if got := (File{p.Path, p.Mode, p.Mkdir, string(content)}); err != nil || got != want[i] {
+		if got := (File{Path: p.Path, Mode: p.Mode, Mkdir: p.Mkdir, Text: string(content)}); err != nil || got != want[i] {
 			t.Errorf("got %+v, %v; want %+v", got, err, want[i])
 		}
 		if err := p.File.Close(); err != nil {
