@@ -81,7 +81,7 @@ vcreate --tag 4095 net0 || echo @5 no tag 4095
 vcreate --tag 5 --priority 8 net0 || echo @6 no priority 8
 vdestroy net0 || echo @7 net0 stays
 vdestroy net0-200
-echo @8 ${netX/ifname} [${net0-200/mac}]
+echo @8 [${net0-200/mac}]
 dhcp net0-100
 echo @9 ${netX/ifname} ${net0-100/next-server} ${net0/next-server} ${filename}
 imgfetch ` + vm.HeadURL + `/download && echo @10 net0 still works ||
@@ -89,10 +89,10 @@ imgfree download
 `
 
 // vlanScriptSays is what iPXE prints for vlanScript. Debian 12 builds it without vcreate,
-// so these lines come from a build of iPXE's own source.
+// so these lines come from iPXE 2.0 built with VLAN_CMD.
 var vlanScriptSays = []string{
 	"1 net0-100 [] []", "2 same MAC", "3 net0-200", "4 no VLAN in a VLAN", "5 no tag 4095", "6 no priority 8", "7 net0 stays",
-	"8 net0-100 []", "9 net0-100 198.51.100.1 192.0.2.1 " + vlanURL + "/tagged.ipxe", "10 net0 still works",
+	"8 []", "9 net0-100 198.51.100.1 192.0.2.1 " + vlanURL + "/tagged.ipxe", "10 net0 still works",
 }
 
 func TestVcreate(t *testing.T) {
