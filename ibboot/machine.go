@@ -23,16 +23,16 @@ func (l *Loader) loadVariables(ctx context.Context) {
 // loadConveniences loads what only makes a boot quicker, or lets an operator type.
 // It runs while the adapters start and their links train.
 func (l *Loader) loadConveniences(ctx context.Context) {
-	load := func(names []string, loss string) {
-		if err := l.cfg.modules.LoadOptional(ctx, names); err != nil {
+	warn := func(loss string, err error) {
+		if err != nil {
 			l.finder.Status.Warn(fmt.Errorf("%s: %w", loss, err))
 		}
 	}
 	if l.cfg.kexec.Mode != kexec.Direct {
-		load(kmod.Hash, "loading the kernel will take longer")
+		warn("loading the kernel will take longer", l.cfg.modules.LoadOptional(ctx, kmod.Hash))
 	}
 	if l.cfg.Terminal != nil {
-		load(kmod.Keyboard, "a USB keyboard may not work")
+		warn("a USB keyboard may not work", l.cfg.modules.LoadKeyboard(ctx))
 	}
 }
 

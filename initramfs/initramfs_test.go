@@ -133,7 +133,7 @@ func TestKeyboardComesWithTheShell(t *testing.T) {
 	same(t, "without a shell", build(t, spec).below(moduleDir), "ib_cm ib_core ib_ipoib ib_umad modules.builtin")
 	spec.Shell = "rescue"
 	im := build(t, spec)
-	same(t, "with one", im.below(moduleDir), "hid hid_generic ib_cm ib_core ib_ipoib ib_umad modules.builtin usbcore usbhid xhci_pci")
+	same(t, "with one", im.below(moduleDir), "hid.ko.zst hid_generic.ko.zst ib_cm ib_core ib_ipoib ib_umad modules.builtin usbcore.ko.zst usbhid.ko.zst xhci_pci.ko.zst")
 	same(t, "loaded before the adapter", im.below(kmod.AlwaysDir), "")
 	same(t, "warnings", len(im.Warnings), 0)
 }
@@ -143,7 +143,7 @@ func TestDrivers(t *testing.T) {
 	for drivers, want := range map[string]string{
 		"none":     "ib_cm ib_core ib_ipoib ib_umad modules.builtin",
 		"MLX5":     "ib_cm ib_core ib_ipoib ib_umad mlx5_core mlx5_ib modules.builtin pci_hyperv_intf",
-		"rxe mlx4": "crc32_generic ib_cm ib_core ib_ipoib ib_umad mlx4_core mlx4_en mlx4_ib modules.builtin rdma_rxe",
+		"rxe mlx4": "crc32_generic.ko.zst ib_cm ib_core ib_ipoib ib_umad mlx4_core mlx4_en mlx4_ib modules.builtin rdma_rxe.ko.zst",
 	} {
 		spec.Drivers = strings.Fields(drivers)
 		same(t, drivers, build(t, spec).below(moduleDir), want)

@@ -27,7 +27,7 @@ func (b *builder) addModules() error {
 	if err != nil {
 		return err
 	}
-	names, err := b.driverModules(index)
+	usual, rare, err := b.driverModules(index)
 	if err != nil {
 		return err
 	}
@@ -46,7 +46,11 @@ func (b *builder) addModules() error {
 		}
 		return nil
 	}
-	if err := walk(append(names, always...)); err != nil {
+	if err := walk(append(usual, always...)); err != nil {
+		return err
+	}
+	unpacked := len(modules)
+	if err := walk(rare); err != nil {
 		return err
 	}
 	diskless := len(modules)
@@ -62,7 +66,9 @@ func (b *builder) addModules() error {
 		return err
 	}
 	b.begin("modules")
-	if err := errors.Join(b.copyModules(index, modules[:diskless], false), b.listModules(modules, always), b.addParameters(from, modules)); err != nil {
+	err = errors.Join(b.copyModules(index, modules[:unpacked], false), b.copyModules(index, modules[unpacked:diskless], true),
+		b.listModules(modules, always), b.addParameters(from, modules))
+	if err != nil {
 		return err
 	}
 	b.begin(kmod.Disk)
@@ -126,26 +132,31 @@ func (b *builder) wantedFamilies() ([]string, error) {
 }
 
 // driverModules returns the modules that are loaded when hardware calls for them.
-func (b *builder) driverModules(index *kmod.Index) ([]string, error) {
+// The usual ones are those of a boot through the image's first family of adapters.
+func (b *builder) driverModules(index *kmod.Index) (usual, rare []string, err error) {
 	wanted, err := b.wantedFamilies()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	for _, name := range kmod.Common {
 		if !index.Has(name) {
-			return nil, fmt.Errorf("%s has no %s, as a module or built in; ibboot needs a kernel with InfiniBand support, "+
+			return nil, nil, fmt.Errorf("%s has no %s, as a module or built in; ibboot needs a kernel with InfiniBand support, "+
 				"which may be in a package such as kernel-modules or linux-modules-extra", b.Modules, name)
 		}
 	}
-	names := slices.Clone(kmod.Common)
+	usual = slices.Clone(kmod.Common)
 	for _, family := range kmod.Families {
 		lacking := family.Lacking(index)
 		asked := slices.Contains(wanted, family.Name)
 		if asked && lacking != "" {
-			return nil, fmt.Errorf("%s has no %s, which the %s driver needs", b.Modules, lacking, family.Name)
+			return nil, nil, fmt.Errorf("%s has no %s, which the %s driver needs", b.Modules, lacking, family.Name)
 		}
 		if asked || wanted == nil && lacking == "" {
-			names = append(names, family.Members(index)...)
+			if b.report.Drivers == nil {
+				usual = append(usual, family.Members(index)...)
+			} else {
+				rare = append(rare, family.Members(index)...)
+			}
 			b.report.Drivers = append(b.report.Drivers, family.Name)
 		}
 	}
@@ -153,20 +164,15 @@ func (b *builder) driverModules(index *kmod.Index) ([]string, error) {
 		b.warn("%s has no driver for any adapter", b.Modules)
 	}
 	if asked := slices.Contains(wanted, kmod.Disk); asked && !index.Has(kmod.Loop) {
-		return nil, fmt.Errorf("%s has no %s, which the %s drivers need (docs/disks.md)", b.Modules, kmod.Loop, kmod.Disk)
+		return nil, nil, fmt.Errorf("%s has no %s, which the %s drivers need (docs/disks.md)", b.Modules, kmod.Loop, kmod.Disk)
 	} else if asked || wanted == nil && index.Has(kmod.Loop) {
 		b.report.Drivers = append(b.report.Drivers, kmod.Disk)
 	}
-	optional := slices.Concat(kmod.Variables, kmod.Hash, kmod.VLAN)
+	usual, rare = slices.Concat(usual, index.Only(kmod.Variables), index.Only(kmod.Hash)), append(rare, index.Only(kmod.VLAN)...)
 	if b.Shell != "" {
-		optional = append(optional, kmod.Keyboard...)
+		rare = append(rare, index.Only(kmod.KeyboardModules())...)
 	}
-	for _, name := range optional {
-		if index.Has(name) {
-			names = append(names, name)
-		}
-	}
-	return names, nil
+	return usual, rare, nil
 }
 
 // findRelease takes the release from an in-tree module, or else from the

@@ -11,7 +11,7 @@
 # make test-all          make test, with every slow boot
 # make test-arm64        an arm64 node, into a gzip and a zboot kernel, and from a GRUB config
 # make test-shim         a boot through Debian's signed shim and GRUB
-# make test-secure-boot  a signed UEFI executable, under Secure Boot
+# make test-secure-boot  Debian's shim with Microsoft's keys, and a signed UEFI executable, under Secure Boot
 # make test-firmware     what make firmware builds, and a second build of it
 # make test-panic        the UEFI executable's default consoles, and a kernel panic
 # make test-restage      ibboot stage and ibboot reboot on a Debian node, also through Slurm
@@ -128,7 +128,7 @@ build/arm64/grub-signed:
 	cmd/packaging/debian-unpack -s bookworm arm64 $@ grub-efi-arm64-signed
 
 .PHONY: test-shim
-test-all test-shim: build/shim build/grub-signed
+test-all test-shim test-secure-boot: build/shim build/grub-signed
 test-shim: lab-ready
 	$(LABTEST) -tags=slow ./lab/scenario -run='^TestSignedShim'
 

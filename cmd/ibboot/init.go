@@ -98,7 +98,7 @@ func newInitLoop(c *call, flagged []string) *initLoop {
 
 // loadKeyboard is for a rescue shell that has no booter to load the USB drivers.
 func (l *initLoop) loadKeyboard(ctx context.Context) {
-	if err := kmod.NewLoader(l.opts.KernelArgs, report.Lines(func(line string) { l.console.printf("%s", line) })).LoadOptional(ctx, kmod.Keyboard); err != nil {
+	if err := kmod.NewLoader(l.opts.KernelArgs, report.Lines(func(line string) { l.console.printf("%s", line) })).LoadKeyboard(ctx); err != nil {
 		l.console.printf("warning: a USB keyboard may not work: %s", text.OneLine(err))
 	}
 }

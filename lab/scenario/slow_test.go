@@ -60,7 +60,7 @@ func TestARM64(t *testing.T) {
 // The firmware trusts OVMF's published test key. The signed executable is on a
 // USB stick, which tries the ISO's partition table.
 func TestSecureBoot(t *testing.T) {
-	const key = "/usr/share/ovmf/PkKek-1-snakeoil"
+	key := vm.SnakeOil(t)
 	node := vm.Machine{NIC: vm.E1000, Memory: 512, Image: overSoftRoCE}
 	dir := filepath.Dir(buildImage(t, "ibboot.efi", node, "-cmdline", vm.FastBoot))
 	runIn(t, dir, "openssl", "pkey", "-in", key+".key", "-passin", "pass:snakeoil", "-out", "db.key")

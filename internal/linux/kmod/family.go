@@ -34,8 +34,7 @@ const AlwaysDir = "etc/modules-load.d"
 
 // Members returns the family's modules that are wanted from this kernel.
 func (f Family) Members(x *Index) []string {
-	absent := func(name string) bool { return !x.Has(name) }
-	return slices.Concat(f.Modules, slices.DeleteFunc(slices.Clone(f.Optional), absent))
+	return slices.Concat(f.Modules, x.Only(f.Optional))
 }
 
 // Lacking returns a module of the family that this kernel lacks, or "".

@@ -85,6 +85,11 @@ func (x *Index) Has(name string) bool {
 	return x.modules[canonical(name)] != nil || x.Copies(name) != nil
 }
 
+// Only returns those of the named modules that the kernel has.
+func (x *Index) Only(names []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !x.Has(name) })
+}
+
 // Add indexes a module from outside the directory, and replaces any of the same name.
 // Its Path is absolute.
 func (x *Index) Add(file string) (*Module, error) {

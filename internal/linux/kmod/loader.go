@@ -124,8 +124,8 @@ func (l *Loader) Load(ctx context.Context) error {
 	}
 	fresh, err := l.newDevices()
 	errs = append(errs, err)
-	for _, family := range Families {
-		if slices.ContainsFunc(fresh, func(d pciDevice) bool { return l.drives(family, d) }) {
+	for i, family := range Families {
+		if slices.ContainsFunc(fresh, func(d pciDevice) bool { return l.familyOf(d) == i }) {
 			l.queue = append(l.queue, l.available(family.Members(l.walker.Index))...)
 		}
 	}
@@ -185,9 +185,7 @@ func (l *Loader) loadCommon(ctx context.Context) error {
 
 // available leaves out the modules that the image lacks. They may be built in,
 // and otherwise Missing names them.
-func (l *Loader) available(names []string) []string {
-	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !l.walker.Index.Has(name) })
-}
+func (l *Loader) available(names []string) []string { return l.walker.Index.Only(names) }
 
 func (l *Loader) load(ctx context.Context, names ...string) error {
 	l.walker.Visit = func(m *Module) error { return l.visit(ctx, m) }
@@ -246,6 +244,12 @@ func (l *Loader) newDevices() ([]pciDevice, error) {
 		}
 	}
 	return l.devices[before:], err
+}
+
+// familyOf returns the place in Families of the first that drives a device, or -1.
+// The later ones' modules are then never unpacked.
+func (l *Loader) familyOf(d pciDevice) int {
+	return slices.IndexFunc(Families, func(f Family) bool { return l.drives(f, d) })
 }
 
 // drives reports whether a family is for a device. A built-in driver lists no

@@ -9,10 +9,6 @@ import (
 
 // A boot can do without these modules, and a kernel need not have them all.
 var (
-	// Keyboard are the drivers of a USB keyboard, which is what a BMC's remote
-	// console presents, in the order of loading. The faster controllers come first
-	// because they take over the ports that they share with slower ones.
-	Keyboard = []string{"hid_generic", "usbhid", "xhci_pci", "ehci_pci", "uhci_hcd", "ohci_pci"}
 	// Hash are the accelerated SHA-256 drivers of x86-64 and arm64. kexec_file_load
 	// hashes the whole initrd with the best driver that is loaded, and never asks for
 	// one, since a generic one is built in.

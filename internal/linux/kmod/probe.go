@@ -115,7 +115,7 @@ func (l *Loader) withoutProbing(load func() error) error {
 
 // driverFor returns the loaded driver that has a device or would take it, or "".
 func (l *Loader) driverFor(d pciDevice) string {
-	at := slices.IndexFunc(Families, func(f Family) bool { return l.drives(f, d) })
+	at := l.familyOf(d)
 	if at < 0 {
 		return ""
 	}

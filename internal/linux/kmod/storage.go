@@ -44,7 +44,7 @@ func DiskModules(x *Index) []string {
 		names = append(names, modules...)
 	}
 	slices.Sort(names)
-	return slices.DeleteFunc(names, func(name string) bool { return !x.Has(name) })
+	return x.Only(names)
 }
 
 // Has reports whether the image has a module.
