@@ -45,16 +45,8 @@ build/headers: build/modules
 		linux-headers-$$release linux-headers-$${release%-amd64}-common linux-kbuild-$${release%-amd64} || \
 	{ echo "If Debian has withdrawn Linux $$release, run 'make clean' to move on to its latest." >&2; exit 1; }
 
-# QEMU 10.0 crashes with the emulated ConnectX.
-build/tools/qemu: lab/setup/unpack-tools
-	@$< $@ usr/bin/qemu-system-x86_64 qemu-system-x86
-
-build/tools/loaders: lab/setup/unpack-tools
-	@$< $@ 'usr/bin/grub-mkimage usr/bin/grub-mkstandalone usr/lib/NetworkManager/nm-initrd-generator' \
-		grub-common grub-pc-bin ipxe pxelinux syslinux-common systemd-boot-efi ovmf network-manager
-
-build/tools/arm64: lab/setup/unpack-tools
-	@$< $@ usr/bin/qemu-system-aarch64 qemu-system-arm qemu-efi-aarch64
+build/tools/%: lab/setup/unpack-tools
+	@$< $@
 
 # The lab's copy of mkibboot looks beside its ibboot too.
 build/lab/amd64/stub: | build/stub

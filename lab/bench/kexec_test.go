@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/ibboot/ibboot/lab/fixture"
 	"github.com/ibboot/ibboot/lab/vm"
 )
 
@@ -29,7 +30,7 @@ func BenchmarkKexec(b *testing.B) {
 		if path != tools {
 			return server.Node(m, "boot.ipxe")
 		}
-		m.Programs = []string{"kexec"}
+		m.Programs = []string{fixture.Tool(b, "/sbin/kexec")}
 		system := vm.New(b).System(server.Attach(m))
 		system.Spawn(fmt.Sprintf(`set -e; ip address add 10.0.2.15/24 dev eth0; ip link set eth0 up
 			wget -q %[1]s/kernel %[1]s/large; echo %s

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"flag"
 	"fmt"
+	"math"
 	"slices"
 	"testing"
 	"time"
@@ -26,7 +27,8 @@ type powerOn struct {
 	name        string
 	nic         string // or "" for a ConnectX
 	mib, rounds int
-	goal        float64 // for the fastest set-up's time over iPXE's
+	// The goals for each set-up's time over iPXE's. The default may have none.
+	fastest, byDefault float64
 }
 
 // BenchmarkPowerOn times a whole boot, from power-on to the second kernel's
@@ -34,9 +36,9 @@ type powerOn struct {
 // ships, with kexec=direct. SeaBIOS starts each loader as a bzImage.
 func BenchmarkPowerOn(b *testing.B) {
 	for _, c := range []powerOn{
-		{name: "ConnectX", mib: 128, rounds: 3, goal: 0.5},
-		{name: "Ethernet", nic: vm.Virtio, mib: 128, rounds: 3, goal: 1},
-		{name: "Ethernet1GiB", nic: vm.Virtio, mib: 1024, rounds: 1, goal: 0.8},
+		{name: "ConnectX", mib: 128, rounds: 3, fastest: 0.4, byDefault: 0.8},
+		{name: "Ethernet", nic: vm.Virtio, mib: 128, rounds: 3, fastest: 1},
+		{name: "Ethernet1GiB", nic: vm.Virtio, mib: 1024, rounds: 1, fastest: 0.8},
 	} {
 		b.Run(c.name, c.run)
 	}
@@ -101,7 +103,7 @@ func (c powerOn) run(b *testing.B) {
 			medians[span+", "+m.Name] = times.print(span + ", " + m.Name)
 		}
 	}
-	b.ReportMetric(medians["in all, default"]/medians["in all, iPXE"], "default/iPXE")
-	benchGoal(b, medians["in all, fastest"]/medians["in all, iPXE"], "fastest/iPXE", c.goal)
+	benchGoal(b, medians["in all, default"]/medians["in all, iPXE"], "default/iPXE", cmp.Or(c.byDefault, math.Inf(1)))
+	benchGoal(b, medians["in all, fastest"]/medians["in all, iPXE"], "fastest/iPXE", c.fastest)
 	b.ReportMetric(0, "ns/op")
 }

@@ -19,7 +19,7 @@ func BenchmarkRestage(b *testing.B) {
 	head := f.Head(vm.Servers{Machine: vm.Machine{Memory: 1024}, Publish: vm.Files{
 		"boot.ipxe": fmt.Sprintf("#!ipxe\nkernel vmlinuz %s root=live:%s/root\ninitrd initrd\nboot\n", vm.RunningArgs, vm.HeadURL),
 		"vmlinuz":   fixture.ReadFile(b, vm.Debian(b).Image), "initrd": vm.DistroInitrd(b, vm.Live), "up": "",
-		"root": vm.RunningNode{Name: "bench", Programs: []string{"kexec"}}.Image(b),
+		"root": vm.RunningNode{Name: "bench", Programs: []string{fixture.Tool(b, "/sbin/kexec")}}.Image(b),
 	}})
 	node := f.Node(vm.Machine{
 		ConnectX: &vm.ConnectX{}, Memory: 6144, Reboots: true, Kernel: vm.Debian(b).Image,

@@ -67,17 +67,20 @@ func systemImage(t T) string {
 	return path
 }
 
+const libraryDir = "/lib/x86_64-linux-gnu"
+
 var libraryPath = regexp.MustCompile(`(/\S+) \(0x`)
 
 // hostPrograms returns the programs, under usr/bin, and their libraries.
 func hostPrograms(t T, names []string) Files {
 	t.Helper()
 	files, libraries := Files{}, Files{}
+	unpacked := fixture.Root(t, "build/tools/loaders") // has the libraries of programs that are not installed
 	for _, name := range names {
 		path, err := fixture.LookPath(name)
 		fixture.Check(t, err)
 		files["usr/bin/"+filepath.Base(name)] = fixture.ReadFile(t, path)
-		needs, err := fixture.Exec("", "ldd", path)
+		needs, err := fixture.Exec("", "env", "LD_LIBRARY_PATH="+libraryDir+":"+unpacked+libraryDir, "ldd", path)
 		if err != nil && strings.Contains(err.Error(), "not a dynamic executable") {
 			continue
 		}
@@ -85,11 +88,11 @@ func hostPrograms(t T, names []string) Files {
 		found := libraryPath.FindAllStringSubmatch(needs, -1)
 		if strings.Contains(needs, "libibumad") {
 			// glibc loads this one by itself when a thread is cancelled.
-			found = append(found, []string{"", "/lib/x86_64-linux-gnu/libgcc_s.so.1"})
+			found = append(found, []string{"", libraryDir + "/libgcc_s.so.1"})
 		}
 		for _, match := range found {
-			if libraries[match[1]] == "" {
-				libraries[match[1]] = fixture.ReadFile(t, match[1])
+			if name := strings.TrimPrefix(match[1], unpacked); libraries[name] == "" {
+				libraries[name] = fixture.ReadFile(t, match[1])
 			}
 		}
 	}
