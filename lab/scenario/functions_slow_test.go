@@ -11,13 +11,19 @@ import (
 // The node's first function would keep the driver, and so the jump, for two minutes.
 func TestAFunctionThatNeverStartsDoesNotHoldTheJump(t *testing.T) {
 	t.Parallel()
-	f := vm.New(t)
-	f.Head(vm.Servers{})
-	node := f.Node(vm.Machine{ConnectX: &vm.ConnectX{Hangs: 1}, Ports: 2, Args: "ibboot.port=ib1"})
-	node.Wait(`mlx5_1/1: active: GUID ` + portGUID(node, 2))
-	node.Wait(`mlx5_1/1: ib1 is up`)
-	node.Boots(vm.Cmdline)
-	node.Never(`still starting PCI adapter|Waiting for FW|` + driverGaveUp)
+	firmware := vm.Machine{Kernel: vm.Firmware(t, "vmlinuz"), Initrd: vm.Firmware(t, "initramfs.img")}
+	for name, machine := range map[string]vm.Machine{"modules": {}, "built-in drivers": firmware} {
+		t.Run(name, func(t *testing.T) {
+			f := vm.New(t)
+			f.Head(vm.Servers{})
+			machine.ConnectX, machine.Ports, machine.Args = &vm.ConnectX{Hangs: 1}, 2, "ibboot.port=ib1"
+			node := f.Node(machine)
+			node.Wait(`mlx5_1/1: active: GUID ` + portGUID(node, 2))
+			node.Wait(`mlx5_1/1: ib1 is up`)
+			node.Boots(vm.Cmdline)
+			node.Never(`still starting PCI adapter|Waiting for FW|` + driverGaveUp)
+		})
+	}
 }
 
 // The kernel calls the one function that starts mlx5_0 and ib0, and does so again

@@ -234,3 +234,20 @@ func TestFirmwareInitializing(t *testing.T) {
 		}
 	}
 }
+
+func TestABuiltInDriversFunctionsAreTakenFromTheStub(t *testing.T) {
+	n := newNode(t, files{"modules.builtin": "mlx5_core.ko\nmlx5_ib.ko\n"})
+	n.write("sys/bus/pci/drivers/mlx5_core/bind", "")
+	n.write("sys/bus/pci/drivers/pci-stub/unbind", "")
+	n.plug(0, connectX6)
+	n.plug(1, connectX6)
+	must(t, os.Symlink("../../drivers/pci-stub", n.path(slot(0), "driver")))
+	n.loads("")
+	if freed, err := os.ReadFile(n.path("sys/bus/pci/drivers/pci-stub/unbind")); err != nil || string(freed) != address(0) {
+		t.Errorf("the stub was told to free %q (%v)", freed, err)
+	}
+	// This kernel has not obeyed, so only the other function is free.
+	if all := n.Functions(); len(all) != 1 || all[0].Address != address(1) || all[0].Bound {
+		t.Errorf("the functions are %+v", all)
+	}
+}

@@ -240,7 +240,7 @@ func (l *Loader) newDevices() ([]pciDevice, error) {
 		}
 		l.seen[address] = true
 		if err = errors.Join(err, readErr); d.mayBeAdapter() {
-			l.devices = append(l.devices, d)
+			l.devices, err = append(l.devices, d), errors.Join(err, d.leaveStub())
 		}
 	}
 	return l.devices[before:], err
@@ -253,13 +253,13 @@ func (l *Loader) familyOf(d pciDevice) int {
 }
 
 // drives reports whether a family is for a device. A built-in driver lists no
-// PCI aliases, but has taken its devices already.
+// PCI aliases.
 func (l *Loader) drives(f Family, d pciDevice) bool {
 	if d.boundTo(f.Modules[0]) {
 		return true
 	}
 	m, err := l.walker.Index.Module(f.Modules[0])
-	if err != nil { // if the file is damaged, loading it will say so
+	if err != nil || m.Builtin() { // if the file is damaged, loading it will say so
 		return d.family() == f.Name
 	}
 	return m.answersTo(d.modalias)

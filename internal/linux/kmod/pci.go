@@ -2,6 +2,7 @@ package kmod
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -46,6 +47,18 @@ func (d pciDevice) mayBeAdapter() bool {
 
 // boundTo reports whether the named driver has the device.
 func (d pciDevice) boundTo(driver string) bool { return d.dir.Link("driver") == driver }
+
+// leaveStub frees a device from pci-stub, with which a kernel keeps its built-in
+// driver from starting every adapter.
+func (d pciDevice) leaveStub() error {
+	if !d.boundTo("pci-stub") {
+		return nil
+	}
+	if err := os.WriteFile(string(d.dir.In("driver/unbind")), []byte(d.address()), 0); err != nil {
+		return fmt.Errorf("taking PCI adapter %s from pci-stub: %w", d.address(), err)
+	}
+	return nil
+}
 
 // family names the driver that a device needs, or is "". It uses the PCI ids,
 // since an image that lacks the driver lacks its aliases too.
