@@ -128,6 +128,11 @@ func (f *Finder) addSoftRoCE(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	// An adapter that is starting may have this interface's name for a moment.
+	ethernet, err := f.machine.linkByName(f.machine.underVLAN(f.cfg.SoftRoCE))
+	if err != nil {
+		return err
+	}
 	present, err := f.machine.ports()
 	if err != nil {
 		return err
@@ -135,7 +140,7 @@ func (f *Finder) addSoftRoCE(ctx context.Context) (err error) {
 	for n := 0; ; n++ {
 		name := fmt.Sprint("rxe", n)
 		if !slices.ContainsFunc(present, func(p smc.Port) bool { return p.Device == name }) {
-			f.dropRXE, err = f.machine.addSoftRoCE(name, f.machine.underVLAN(f.cfg.SoftRoCE))
+			f.dropRXE, err = f.machine.addSoftRoCE(name, ethernet.Name)
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ibboot/ibboot/internal/linux/kmod"
 	"github.com/ibboot/ibboot/internal/linux/netif"
 	"github.com/ibboot/ibboot/internal/linux/sysfs"
 	"github.com/ibboot/ibboot/ipoib"
@@ -31,6 +32,7 @@ type machine struct {
 	addSoftRoCE func(device, ethernet string) (netif.Undo, error)
 	addVLAN     func(parent netif.Link, tag int) (netif.Undo, error)
 	setPriority func(vlan netif.Link, priority int) error
+	functions   func() []kmod.Function // nil if the drivers are not ours to load
 }
 
 // A fabric is an *smc.Client.

@@ -38,7 +38,7 @@ func Named(names []string, present []smc.Port) (ports []Choice) {
 func (m *machine) named(names []string, present []smc.Port) (chosen []Choice) {
 	for _, name := range names {
 		meanings := m.meanings(name, present)
-		if meanings == nil { // the whole name comes first, since a PCI address too ends in a number
+		if meanings == nil && !m.meansFunction(name) { // the whole name comes first, since a PCI address too ends in a number
 			meanings = m.tagged(name, present)
 		}
 		for _, c := range meanings {
@@ -102,7 +102,7 @@ func (m *machine) meanings(name string, present []smc.Port) []Choice {
 		}
 		return found
 	}
-	if strings.ContainsAny(name, "*?[") && !m.isEthernet(name) {
+	if isPattern(name) && !m.isEthernet(name) {
 		return m.matching(name, present)
 	}
 	if guid, err := smc.ParseGUID(name); err == nil && guid != 0 {
@@ -141,13 +141,18 @@ func (m *machine) portOf(link netif.Link, present []smc.Port) Choice {
 	return c
 }
 
+func isPattern(name string) bool { return strings.ContainsAny(name, "*?[") }
+
+// fitsPattern matches as a shell does, but in any case.
+func fitsPattern(pattern, name string) bool {
+	matched, err := path.Match(strings.ToLower(pattern), strings.ToLower(name))
+	return matched && err == nil && name != ""
+}
+
 // matching returns the ports that have a device, an interface, a PCI address or a MAC
-// which fits a pattern, as a shell's would.
+// which fits a pattern.
 func (m *machine) matching(pattern string, present []smc.Port) (found []Choice) {
-	fits := func(name string) bool {
-		matched, err := path.Match(strings.ToLower(pattern), strings.ToLower(name))
-		return matched && err == nil && name != ""
-	}
+	fits := func(name string) bool { return fitsPattern(pattern, name) }
 	for _, p := range present {
 		if slices.ContainsFunc(m.spellings(p), fits) {
 			found = append(found, Choice{Port: p})

@@ -62,17 +62,25 @@ func (f *Finder) Changed() <-chan struct{} {
 	return f.modules.Changed()
 }
 
-// unfinished returns the functions that are not done.
+func only(functions []kmod.Function, keep func(kmod.Function) bool) []kmod.Function {
+	return slices.DeleteFunc(slices.Clone(functions), func(f kmod.Function) bool { return !keep(f) })
+}
+
 func unfinished(functions []kmod.Function) []kmod.Function {
-	return slices.DeleteFunc(slices.Clone(functions), func(f kmod.Function) bool { return f.Done })
+	return only(functions, func(f kmod.Function) bool { return !f.Done })
 }
 
-func ofKind(functions []kmod.Function, infiniBand bool) []kmod.Function {
-	return slices.DeleteFunc(slices.Clone(functions), func(f kmod.Function) bool { return f.InfiniBand != infiniBand })
+func infiniBandOf(functions []kmod.Function) []kmod.Function {
+	return only(functions, func(f kmod.Function) bool { return f.InfiniBand })
 }
 
+func ethernetOf(functions []kmod.Function) []kmod.Function {
+	return only(functions, func(f kmod.Function) bool { return !f.InfiniBand })
+}
+
+// dueSoon is false for a function that is done, or seems stuck.
 func dueSoon(f kmod.Function) bool {
-	return !f.Done && (f.Asked.IsZero() || time.Since(f.Asked) < trainingTime)
+	return !f.Done && (f.Since.IsZero() || time.Since(f.Since) < trainingTime)
 }
 
 // wantFor notes the functions to start, and returns the ports to try meanwhile.
@@ -84,9 +92,7 @@ func (f *Finder) wantFor(functions []kmod.Function, present []smc.Port) []Choice
 		return chosen
 	}
 	if f.cfg.SoftRoCE != "" {
-		for _, under := range unfinished(f.machine.predict(f.cfg.SoftRoCE, functions)) {
-			f.wanted = append(f.wanted, under.Address)
-		}
+		f.want(f.machine.predict(f.cfg.SoftRoCE, functions), nil, nil)
 	}
 	if len(names) == 0 {
 		return f.wantDefault(functions, chosen)
@@ -99,12 +105,16 @@ func (f *Finder) wantFor(functions []kmod.Function, present []smc.Port) []Choice
 // start, for a boot that names no port. Ethernet is for a node that has no InfiniBand
 // port, and not for one whose port is late.
 func (f *Finder) wantDefault(functions []kmod.Function, chosen []Choice) []Choice {
-	wanted := unfinished(ofKind(functions, true))
+	// Where one function runs InfiniBand under Ethernet's class, any other may.
+	asExpected := func(c Choice) bool {
+		return c.LinkLayer == smc.InfiniBand && !slices.ContainsFunc(ethernetOf(functions), func(f kmod.Function) bool { return f.Address == c.PCI })
+	}
+	wanted := unfinished(infiniBandOf(functions))
 	switch {
 	case len(wanted) > 0:
 		soft := f.machine.underVLAN(f.cfg.SoftRoCE)
 		chosen = slices.DeleteFunc(chosen, func(c Choice) bool { return c.LinkLayer == smc.Ethernet && c.Interface != soft })
-	case !slices.ContainsFunc(chosen, func(c Choice) bool { return c.LinkLayer == smc.InfiniBand }):
+	case !slices.ContainsFunc(chosen, asExpected):
 		wanted = functions
 	}
 	f.want(wanted, nil, chosen)
@@ -151,23 +161,30 @@ func (f *Finder) want(functions []kmod.Function, better, equal []Choice) {
 // lessSuffix returns ib0 for ib0.8010.
 func lessSuffix(name string) string { return strings.TrimSuffix(name, path.Ext(name)) }
 
+// fitting returns the functions of which some spelling fits.
+func (m *machine) fitting(functions []kmod.Function, fits func(spelling string) bool) []kmod.Function {
+	return only(functions, func(f kmod.Function) bool {
+		return slices.ContainsFunc(m.spellings(smc.Port{Device: f.Device, Number: 1, PCI: f.Address, Interface: f.Interface}), fits)
+	})
+}
+
 // predict returns the functions that a name will mean once they have started.
-func (m *machine) predict(name string, functions []kmod.Function) (meant []kmod.Function) {
-	for _, f := range functions {
-		fits := func(spelling string) bool {
-			matched, err := path.Match(strings.ToLower(name), spelling)
-			return matched && err == nil || sameName(spelling, lessSuffix(name))
-		}
-		port := smc.Port{Device: f.Device, Number: 1, PCI: f.Address, Interface: f.Interface}
-		if slices.ContainsFunc(m.spellings(port), fits) {
-			meant = append(meant, f)
-		}
+func (m *machine) predict(name string, functions []kmod.Function) []kmod.Function {
+	meant := m.fitting(functions, func(s string) bool { return fitsPattern(name, s) || sameName(s, lessSuffix(name)) })
+	if base, tag := cutTag(name); len(meant) == 0 && tag != "" {
+		return m.fitting(ethernetOf(functions), func(s string) bool { return fitsPattern(base, s) })
 	}
 	return meant
 }
 
-// mayTurnOutToBe returns the functions that may have a GUID or a MAC, which only a
-// function that has started can tell. Found means that some port has it already.
+// meansFunction reports whether a whole name or pattern fits a function, started or not.
+func (m *machine) meansFunction(name string) bool {
+	return m.functions != nil && len(m.fitting(m.functions(), func(s string) bool { return fitsPattern(name, s) })) > 0
+}
+
+// mayTurnOutToBe returns the functions that may have a GUID, a MAC or an unexpected link
+// layer, which only a function that has started can tell. Found means that some port has
+// the name already.
 func mayTurnOutToBe(name string, functions []kmod.Function, found bool) []kmod.Function {
 	const macSize = 6
 	var isMAC, isGUID bool
@@ -177,14 +194,16 @@ func mayTurnOutToBe(name string, functions []kmod.Function, found bool) []kmod.F
 		isMAC, isGUID = isMAC || macErr == nil && len(mac) == macSize, isGUID || guidErr == nil
 	}
 	switch {
-	case strings.ContainsAny(name, "*?["): // it may fit further MACs
-		return ofKind(functions, false)
-	case found, !isMAC && !isGUID:
+	case isPattern(name): // it may fit further MACs
+		return ethernetOf(functions)
+	case found:
 		return nil
+	case !isMAC && !isGUID:
+		return only(functions, func(f kmod.Function) bool { return sameName(f.OtherInterface, lessSuffix(name)) })
 	case !isGUID:
-		return ofKind(functions, false)
-	case slices.ContainsFunc(ofKind(functions, true), dueSoon):
-		return ofKind(functions, true)
+		return ethernetOf(functions)
+	case slices.ContainsFunc(infiniBandOf(functions), dueSoon):
+		return infiniBandOf(functions)
 	}
 	return functions
 }
@@ -198,6 +217,7 @@ func (m *machine) onlyUsable(s starter) *machine {
 		return dir.Number("ifindex") != l.Index || !s.Usable(owner, l.Name) // the first means that it was just renamed
 	}
 	view := *m
+	view.functions = s.Functions
 	view.ports = func() ([]smc.Port, error) {
 		ports, err := m.ports()
 		return slices.DeleteFunc(ports, func(p smc.Port) bool { return !s.Usable(p.PCI, p.Device) || !s.Usable(p.PCI, p.Interface) }), err

@@ -46,7 +46,7 @@ func gpuFinder(t *testing.T, option, states string) (*Finder, *fakeStarter) {
 		}
 		switch state {
 		case 's':
-			f.Asked = time.Now().Add(-trainingTime)
+			f.Since = time.Now().Add(-trainingTime)
 		case 'p':
 			p.Device, name = "mlx5_1", "ib0"
 			fallthrough
@@ -85,6 +85,12 @@ func TestWhichFunctionsStart(t *testing.T) {
 		{"02:00.0", "-----", "2", "", 0},
 		{"eth2", "-----", "3", "", 0},
 		{"eth2.100", "-----", "3", "", 0},
+		{"mlx5_*.100", "-----", "03", "", 0},
+		{"eth[2-9].100", "-----", "3", "", 0},
+		{"03:00.0.100", "-----", "3", "", 0},
+		{"*.0", "-----", "01234", "", 0}, // PCI addresses, and not a tag on eth0
+		{"02:00:00:00:00:01.100", "-----", "03", "", 0},
+		{"02:00:00:00:00:00.100", "-----", "", "eth0", none},
 		{"ib*", "--d--", "14", "mlx5_2", 0},
 		{"ib2,mlx5_1", "-----", "41", "", 0},
 		{"ib2,mlx5_1", "----d", "1", "mlx5_4", 1},
@@ -124,12 +130,45 @@ func TestWhichFunctionsStart(t *testing.T) {
 
 func TestTheFunctionUnderSoftRoCEStarts(t *testing.T) {
 	f, s := gpuFinder(t, "rxe0", "-----")
-	f.cfg.SoftRoCE = "eth2"
+	f.cfg.SoftRoCE = "eth2.100"
 	if _, fault := f.Find(t.Context()); fault == nil {
 		t.Error("rxe0 was found before its interface")
 	}
-	if f.Start(t.Context()); !slices.Equal(s.asked, []string{"0000:03:00.0"}) {
-		t.Errorf("it starts %v", s.asked)
+	if f.Start(t.Context()); !slices.Equal(s.asked, []string{"0000:03:00.0"}) || !f.Pending().All.Before(0) {
+		t.Errorf("it starts %v, with %+v", s.asked, f.Pending())
+	}
+}
+
+func TestSoftRoCEWaitsForAnInterfaceToHaveItsOwnName(t *testing.T) {
+	f, _ := gpuFinder(t, "rxe0", "----p") // mlx5_4 has the name ib0 for a moment
+	f.cfg.SoftRoCE = "ib0"
+	if _, fault := f.Find(t.Context()); f.dropRXE != nil || fault == nil {
+		t.Errorf("the device was made: %v; got %v", f.dropRXE != nil, fault)
+	}
+}
+
+func TestAPatternOfPCIAddressesIsNoTagWhileItsFunctionStarts(t *testing.T) {
+	f, s := gpuFinder(t, "*.1", "-----")
+	s.functions[3].Address = "0000:03:00.1"
+	ports, _ := f.Find(t.Context())
+	if f.Start(t.Context()); ports != nil || !slices.Equal(s.asked, []string{"0000:03:00.1"}) {
+		t.Errorf("it finds %q and starts %v", spellPorts(ports), s.asked)
+	}
+}
+
+// Here every function has Ethernet's class, though some run InfiniBand.
+func TestFunctionsStartWhenThePCIClassMisleads(t *testing.T) {
+	for _, option := range []string{"", "ib0,eth0"} {
+		f, s := gpuFinder(t, option, "f-dff")
+		for i := range s.functions {
+			function := &s.functions[i]
+			function.InfiniBand, function.Interface = false, fmt.Sprint("eth", i+1)
+		}
+		s.functions[1].OtherInterface = "ib0"
+		_, fault := f.Find(t.Context())
+		if f.Start(t.Context()); fault != nil || !slices.Equal(s.asked, []string{"0000:01:00.0"}) || !f.Pending().All.Before(0) {
+			t.Errorf("%q starts %v, with %+v, %v", option, s.asked, f.Pending(), fault)
+		}
 	}
 }
 

@@ -23,11 +23,14 @@ const (
 // A Function is a PCI function of an mlx5 card. It has one port.
 type Function struct {
 	Address    string // as 0000:3b:00.0
-	InfiniBand bool   // or else Ethernet
+	InfiniBand bool   // or else Ethernet, going by its PCI class
 	// Device and Interface are the names that it has, or will have once started.
 	Device, Interface string
-	// Asked is when Start was first called for it, or zero.
-	Asked time.Time
+	// OtherInterface takes Interface's place if the port runs the other link layer after all.
+	OtherInterface string
+	// Since is when the wait for its firmware began, or else its probe. It is zero while
+	// the function waits only for Start.
+	Since time.Time
 	// Bound means that the driver has been given it. A jump then waits for its probe.
 	Bound bool
 	// Done means that it has started and has its names, or that it has failed.
@@ -37,29 +40,32 @@ type Function struct {
 type function struct {
 	pciDevice
 	names     map[string]string // by stem
-	asked     time.Time
-	firmware  *call // the wait for it, before the probe
+	since     time.Time         // when Start was first called for it, and then when it was bound
+	firmware  *call             // the wait for it, before the probe
 	renameErr error
 }
 
-func (f *function) interfaceStem() string {
+// interfaceStems returns the stem that a function's PCI class suggests, and the other one.
+func (f *function) interfaceStems() (likely, other string) {
 	if f.class == classInfiniBand {
-		return stemIPoIB
+		return stemIPoIB, stemEthernet
 	}
-	return stemEthernet
+	return stemEthernet, stemIPoIB
 }
+
+func (f *function) awaitsFirmware() bool { return f.firmware != nil && f.firmware.running() }
 
 // adopt takes over the new adapters, if the names of all their ports can be told
 // before they start. Otherwise it leaves them to bindInTurn. It also leaves alone
 // adapters that have all been bound already, as by a driver that is built in.
 func (l *Loader) adopt() {
-	const connectIB = 0x1011 // which may have two ports
+	const connectIB, connectIBVirtual = 0x1011, 0x1012 // which may have two ports
 	var fresh []*function
 	for _, d := range l.devices {
 		driver := l.driverFor(d)
 		switch {
 		case driver == "" || l.probes[d.address()] != nil || l.function(d.address()) != nil:
-		case driver == mlx5Core && d.device != connectIB:
+		case driver == mlx5Core && d.device != connectIB && d.device != connectIBVirtual:
 			fresh = append(fresh, &function{pciDevice: d, names: map[string]string{}})
 		case !d.dir.Has("driver"):
 			return
@@ -69,10 +75,7 @@ func (l *Loader) adopt() {
 		return
 	}
 	l.functions = append(l.functions, fresh...)
-	for _, f := range fresh {
-		l.nameFor(f, stemDevice)
-		l.nameFor(f, f.interfaceStem())
-	}
+	l.reserveNames(fresh)
 }
 
 // function returns nil for an address that was not adopted.
@@ -100,15 +103,21 @@ func (l *Loader) Functions() (all []Function) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, f := range l.functions {
-		all = append(all, Function{
-			Address: f.address(), InfiniBand: f.class == classInfiniBand, Device: f.names[stemDevice], Interface: f.names[f.interfaceStem()],
-			Asked: f.asked, Bound: l.bound(f), Done: l.done(f),
-		})
+		likely, other := f.interfaceStems()
+		next := Function{
+			Address: f.address(), InfiniBand: f.class == classInfiniBand,
+			Device: f.names[stemDevice], Interface: f.names[likely], OtherInterface: f.names[other],
+			Bound: l.bound(f), Done: l.done(f),
+		}
+		if next.Bound || f.awaitsFirmware() {
+			next.Since = f.since
+		}
+		all = append(all, next)
 	}
 	return all
 }
 
-func (l *Loader) done(f *function) bool { return l.probed(f) && len(l.misnamed(f)) == 0 }
+func (l *Loader) done(f *function) bool { return l.probed(f) && len(f.misnamed()) == 0 }
 
 // Start takes each of the functions, given best first, one step further, and does not
 // wait. The first step waits for the firmware, and the second binds the driver.
@@ -119,16 +128,19 @@ func (l *Loader) Start(ctx context.Context, addresses []string) {
 	defer l.mu.Unlock()
 	for i, address := range addresses {
 		f := l.function(address)
-		if f == nil || l.bound(f) || ctx.Err() != nil {
+		if f == nil || ctx.Err() != nil {
 			continue
 		}
-		if f.asked.IsZero() {
-			f.asked = time.Now()
+		if f.since.IsZero() {
+			f.since = time.Now()
 		}
 		switch {
-		case f.firmware != nil && f.firmware.running():
+		case l.bound(f), f.awaitsFirmware():
 		case f.firmware == nil || f.firmware.err != nil: // an earlier caller's ctx has ended
-			delay, deadline := time.Duration(min(i, 1))*headStart, f.asked.Add(firmwarePatience)
+			delay, deadline := headStart, f.since.Add(firmwarePatience)
+			if i == 0 {
+				delay = 0
+			}
 			f.firmware = l.begin("waiting for the firmware of PCI adapter "+address, func() error {
 				if err := retry.Sleep(ctx, delay); err != nil {
 					return err
@@ -136,6 +148,7 @@ func (l *Loader) Start(ctx context.Context, addresses []string) {
 				return l.awaitFirmware(ctx, f.dir, deadline)
 			})
 		default:
+			f.since = time.Now()
 			l.probes[address] = l.begin(starting(address, mlx5Core), func() error { return l.bind(mlx5Core, address) })
 			l.unfinished = append(l.unfinished, l.probes[address])
 		}

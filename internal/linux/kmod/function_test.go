@@ -31,7 +31,8 @@ type gpuNode struct {
 
 func address(number int) string { return fmt.Sprintf("0000:%02x:00.0", number) }
 
-// newGPUNode has a function for each letter, from slot 0: i for InfiniBand and e for Ethernet.
+// newGPUNode has a function for each letter, from slot 0: i for InfiniBand, e for Ethernet,
+// and v for one that runs InfiniBand under Ethernet's class.
 func newGPUNode(t *testing.T, kinds string) *gpuNode {
 	n := &gpuNode{
 		node: newNode(t, kmodtest.Kernel()), began: time.Now(),
@@ -40,8 +41,8 @@ func newGPUNode(t *testing.T, kinds string) *gpuNode {
 	n.write("sys/bus/pci/drivers/mlx5_core/bind", "")
 	stems := map[string]string{}
 	for i, kind := range kinds {
-		n.plug(i, map[rune]string{'i': connectX6, 'e': connectX6Ethernet}[kind])
-		stems[address(i)] = map[rune]string{'i': stemIPoIB, 'e': stemEthernet}[kind]
+		n.plug(i, map[rune]string{'i': connectX6, 'e': connectX6Ethernet, 'v': connectX6Ethernet}[kind])
+		stems[address(i)] = map[rune]string{'i': stemIPoIB, 'e': stemEthernet, 'v': stemIPoIB}[kind]
 	}
 	n.initializing = func(function sysfs.Dir) (bool, error) {
 		return time.Since(n.began) < n.firmware[pciDevice{dir: function}.address()], nil
@@ -184,14 +185,73 @@ func TestNamesComeBackAfterAFirmwareReset(t *testing.T) {
 	})
 }
 
-func TestANameThatAnotherDriverTakesIsReported(t *testing.T) {
+// A USB adapter, say, may appear while a function's name is still free.
+func TestALateDeviceGivesUpAFunctionsName(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newGPUNode(t, "e")
 		must(t, n.Load(t.Context()))
 		n.add(address(99), "eth0")
+		if n.Usable(address(99), "eth0") {
+			t.Error("the late device is usable as eth0")
+		}
 		n.start(time.Second, func() {}, address(0))
-		n.misses("it cannot be given its name", "file exists")
+		if n.owner("eth0") != address(0) || n.owner("eth1") != address(99) || !n.Usable(address(0), "eth0") || !n.Usable(address(99), "eth1") {
+			t.Errorf("eth0 is on %q, and eth1 on %q", n.owner("eth0"), n.owner("eth1"))
+		}
 	})
+}
+
+func TestANameThatCannotBeFreedIsReported(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newGPUNode(t, "e")
+		must(t, n.Load(t.Context()))
+		n.add(address(99), "eth0")
+		n.setName = func(string, string) error { return unix.EBUSY }
+		n.start(time.Second, func() {}, address(0))
+		n.misses("it cannot be given its name", "busy")
+	})
+}
+
+func TestNamesHoldWhenThePCIClassMisleads(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newGPUNode(t, "vv")
+		n.takes[address(0)] = 5 * time.Second
+		n.start(time.Minute, func() {}, address(0), address(1))
+		if n.owner("ib0") != address(0) || n.owner("ib1") != address(1) {
+			t.Errorf("ib0 is on %q, and ib1 on %q", n.owner("ib0"), n.owner("ib1"))
+		}
+	})
+}
+
+// A boot puts Start off while another port follows its config. That time is not the function's.
+func TestAFunctionThatWaitsForStartIsNotLate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newGPUNode(t, "i")
+		n.firmware[address(0)] = 10 * time.Second
+		must(t, n.Load(t.Context()))
+		n.Start(t.Context(), []string{address(0)})
+		time.Sleep(time.Minute)
+		if f := n.Functions()[0]; !f.Since.IsZero() {
+			t.Errorf("it has been starting for %v", time.Since(f.Since))
+		}
+		n.Start(t.Context(), []string{address(0)})
+		if f := n.Functions()[0]; !f.Bound || time.Since(f.Since) != 0 {
+			t.Errorf("it is %+v", f)
+		}
+		synctest.Wait()
+	})
+}
+
+func TestAConnectIBsVirtualFunctionMayHaveTwoPorts(t *testing.T) {
+	n := newGPUNode(t, "")
+	n.plug(0, connectX6)
+	n.write(slot(1)+"/modalias", strings.Replace(sysfs.Dir(n.path(slot(0))).Text("modalias"), "101B", "1012", 1))
+	must(t, os.Symlink("../../drivers/mlx5_core", n.path(slot(1), "driver")))
+	n.bind = func(string, string) error { return nil }
+	must(t, n.Load(t.Context()))
+	if n.function(address(1)) != nil {
+		t.Error("its ports were counted beforehand")
+	}
 }
 
 func TestTheDriverWaitsForNoFirmware(t *testing.T) {
@@ -227,7 +287,7 @@ func TestFunctionsStartWhenTheFirmwareCannotBeSeen(t *testing.T) {
 }
 
 func TestFirmwareInitializing(t *testing.T) {
-	for word, want := range map[string]bool{"\xc0\x00\x00\x00": true, "\x40\x00\x00\x80": false, "\xff\xff\xff\xff": false} {
+	for word, want := range map[string]bool{"\xc0\x00\x00\x00": true, "\x40\x00\x00\x80": false, "\xff\xff\xff\xff": true} {
 		function := sysfs.Dir(files{"resource0": strings.Repeat("\x00", 0x1fc) + word, "enable": ""}.Write(t, t.TempDir()))
 		if busy, err := firmwareInitializing(function); busy != want || err != nil || function.Text("enable") != "0" {
 			t.Errorf("% x gives %v, %v, and leaves enable at %q", word, busy, err, function.Text("enable"))
@@ -249,5 +309,17 @@ func TestABuiltInDriversFunctionsAreTakenFromTheStub(t *testing.T) {
 	// This kernel has not obeyed, so only the other function is free.
 	if all := n.Functions(); len(all) != 1 || all[0].Address != address(1) || all[0].Bound {
 		t.Errorf("the functions are %+v", all)
+	}
+}
+
+// Otherwise a boot would wait for ever if the function could not be renamed.
+func TestAFunctionThatWasBoundAlreadyHasItsTimeToo(t *testing.T) {
+	n := newGPUNode(t, "ii")
+	must(t, n.bind(mlx5Core, address(1)))
+	n.setName = func(string, string) error { return unix.EBUSY }
+	must(t, n.Load(t.Context()))
+	n.Start(t.Context(), []string{address(1)})
+	if f := n.Functions()[1]; f.Done || f.Since.IsZero() {
+		t.Errorf("it is %+v", f)
 	}
 }

@@ -39,7 +39,7 @@ func (l *Loader) whyMissing(d pciDevice) (cause, next string) {
 	switch {
 	case f != nil && f.renameErr != nil:
 		return "it cannot be given its name: " + text.OneLine(f.renameErr), "wait if another adapter is starting; otherwise leave out of the image the driver whose device has that name"
-	case d.dir.Has("infiniband"), f != nil && f.asked.IsZero() && !l.probed(f):
+	case d.dir.Has("infiniband"), f != nil && f.since.IsZero() && !l.probed(f):
 		return "", ""
 	}
 	at := slices.IndexFunc(Families, func(f Family) bool { return f.Name == d.family() })

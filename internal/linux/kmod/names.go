@@ -37,31 +37,52 @@ func stemOf(name string) string {
 	return ""
 }
 
-// nameFor returns a function's name. The first call reserves the lowest that neither
-// another function nor another driver's device has.
-func (l *Loader) nameFor(f *function, stem string) string {
-	for n := 0; f.names[stem] == ""; n++ {
-		name := stem + strconv.Itoa(n)
-		holder := sysfs.Dir(l.path("sys/class", classOf[stem], name))
-		foreign := exists(string(holder)) && l.function(holder.Link("device")) == nil
-		if !foreign && !slices.ContainsFunc(l.functions, func(other *function) bool { return other.names[stem] == name }) {
-			f.names[stem] = name
-		}
+// reserveNames names new functions. A PCI class may mislead, so each also gets a name for
+// the other link layer, after those of the functions that should run it.
+func (l *Loader) reserveNames(fresh []*function) {
+	for _, f := range fresh {
+		likely, _ := f.interfaceStems()
+		f.names[stemDevice], f.names[likely] = l.freeName(stemDevice), l.freeName(likely)
 	}
-	return f.names[stem]
+	for _, f := range fresh {
+		_, other := f.interfaceStems()
+		f.names[other] = l.freeName(other)
+	}
 }
 
-func (l *Loader) isWrong(f *function, name string) bool {
+// freeName returns the lowest name that neither a function nor another device has.
+func (l *Loader) freeName(stem string) string {
+	for n := 0; ; n++ {
+		name := stem + strconv.Itoa(n)
+		if !l.isForeign(name) && !slices.ContainsFunc(l.functions, func(f *function) bool { return f.names[stem] == name }) {
+			return name
+		}
+	}
+}
+
+// isForeign reports whether a device that is none of the functions has a name.
+func (l *Loader) isForeign(name string) bool {
+	holder := sysfs.Dir(l.path("sys/class", classOf[stemOf(name)], name))
+	return exists(string(holder)) && l.function(holder.Link("device")) == nil
+}
+
+// likelyNames returns the names that no other device may have, also before the function starts.
+func (f *function) likelyNames() []string {
+	likely, _ := f.interfaceStems()
+	return []string{f.names[stemDevice], f.names[likely]}
+}
+
+func (f *function) isWrong(name string) bool {
 	stem := stemOf(name)
-	return stem != "" && name != l.nameFor(f, stem)
+	return stem != "" && name != f.names[stem]
 }
 
 // misnamed returns the present names of a function that are not its own.
-func (l *Loader) misnamed(f *function) (names []string) {
+func (f *function) misnamed() (names []string) {
 	for _, class := range []string{"infiniband", "net"} {
 		paths, err := filepath.Glob(string(f.dir.In(class, "*")))
 		for _, path := range paths {
-			if name := filepath.Base(path); err == nil && l.isWrong(f, name) {
+			if name := filepath.Base(path); err == nil && f.isWrong(name) {
 				names = append(names, name)
 			}
 		}
@@ -74,8 +95,10 @@ func (l *Loader) misnamed(f *function) (names []string) {
 func (l *Loader) Usable(address, name string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	f := l.function(address)
-	return f == nil || l.done(f) && !l.isWrong(f, name)
+	if f := l.function(address); f != nil {
+		return l.done(f) && !f.isWrong(name)
+	}
+	return !slices.ContainsFunc(l.functions, func(f *function) bool { return slices.Contains(f.likelyNames(), name) })
 }
 
 // rename gives their names to the functions that have started. It is needed again
@@ -87,10 +110,10 @@ func (l *Loader) rename() {
 	const firstSpare = 10000
 	for range 2 {
 		for i, f := range l.functions {
-			if f.renameErr = nil; !l.probed(f) {
+			if f.renameErr = l.reclaimNames(f); !l.probed(f) {
 				continue
 			}
-			for _, name := range l.misnamed(f) {
+			for _, name := range f.misnamed() {
 				stem := stemOf(name)
 				err := l.setName(name, f.names[stem])
 				if spare := stem + strconv.Itoa(firstSpare+i); errors.Is(err, unix.EEXIST) && name != spare {
@@ -100,6 +123,16 @@ func (l *Loader) rename() {
 			}
 		}
 	}
+}
+
+// reclaimNames renames any device that has appeared late, and taken a name of the function.
+func (l *Loader) reclaimNames(f *function) (err error) {
+	for _, name := range f.likelyNames() {
+		if l.isForeign(name) {
+			err = errors.Join(err, l.setName(name, l.freeName(stemOf(name))))
+		}
+	}
+	return err
 }
 
 func setNameInKernel(from, to string) error {

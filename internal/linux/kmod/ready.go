@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -41,12 +42,10 @@ func (l *Loader) awaitFirmware(ctx context.Context, function sysfs.Dir, deadline
 	return nil
 }
 
-// firmwareInitializing reads the bit, of a function that has no driver.
+// firmwareInitializing reads the bit, of a function that has no driver. One that does not
+// answer reads as all ones, and the driver would wait for that too.
 func firmwareInitializing(function sysfs.Dir) (busy bool, err error) {
-	const (
-		offset   = 0x1fc // of initializing, in struct mlx5_init_seg
-		noAnswer = 0xffffffff
-	)
+	const offset = 0x1fc // of initializing, in struct mlx5_init_seg
 	bar, err := os.Open(string(function.In("resource0")))
 	if err != nil {
 		return false, err
@@ -63,7 +62,7 @@ func firmwareInitializing(function sysfs.Dir) (busy bool, err error) {
 	if err := enable("1"); err != nil {
 		return false, err
 	}
-	raw := *(*uint32)(unsafe.Pointer(&page[offset])) // a register must be read in one access
+	raw := atomic.LoadUint32((*uint32)(unsafe.Pointer(&page[offset]))) // a register must be read in one access
 	word := binary.BigEndian.Uint32(binary.NativeEndian.AppendUint32(nil, raw))
-	return word != noAnswer && word>>31 != 0, enable("0")
+	return word>>31 != 0, enable("0")
 }
