@@ -3,7 +3,8 @@
 // Boot scripts name the boot interface by a six-byte address, which no IPoIB
 // interface has. So the port is instead found by its GUID and given a known
 // name, in a few files added to the initrd, and the initramfs is told that
-// name. A VLAN on Ethernet is handed over in the same way. docs/handoff.md has the whole of it.
+// name. A VLAN on Ethernet is handed over in the same way.
+// docs/handoff.md has the whole of it.
 package handoff
 
 import (

@@ -75,11 +75,13 @@ func (m *machine) vdestroy(c call) error {
 	s.root.children = slices.DeleteFunc(s.root.children, func(old *scope) bool { return old == s.links[i] })
 	s.links, m.Node.Links, m.applied = slices.Delete(s.links, i, i+1), slices.Delete(m.Node.Links, i, i+1), slices.Delete(m.applied, i, i+1)
 	// netX goes back to the link that was opened before.
-	if last := len(m.Node.Links) - 1; m.Node.Boot > i {
+	switch last := len(m.Node.Links) - 1; {
+	case m.Node.Boot < i:
+	case m.Node.Boot > i:
 		m.Node.Boot--
-	} else if m.Node.Boot == i && m.Node.Links[last].Created && m.Node.Links[last].Up {
+	case m.Node.Links[last].Created && m.Node.Links[last].Up:
 		m.Node.Boot = last
-	} else if m.Node.Boot == i {
+	default:
 		m.Node.Boot = id.Port
 	}
 	s.root.prioritise()
