@@ -9,6 +9,7 @@ import (
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/retry"
 	"github.com/ibboot/ibboot/internal/script/env"
+	"github.com/ibboot/ibboot/internal/text"
 )
 
 // This file keeps a node in ibboot while its server only tells it to reboot. That
@@ -53,7 +54,7 @@ type watchedTerminal struct {
 
 func (t *watchedTerminal) ReadKey(ctx context.Context) (byte, error) {
 	key, err := t.Terminal.ReadKey(ctx)
-	if err == nil && key != 0 && key < 0x80 { // the rest is noise on a serial line
+	if err == nil && !text.IsLineNoise(key) {
 		t.used.Store(true)
 	}
 	return key, err

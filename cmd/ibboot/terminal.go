@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ibboot/ibboot/cmd/internal/tty"
+	"github.com/ibboot/ibboot/internal/text"
 )
 
 // shellOffer is how long a script's shell waits for a key. Scripts use a shell
@@ -55,7 +56,7 @@ func (t *terminal) Shell(ctx context.Context) error {
 			return cmp.Or(context.Cause(ctx), fmt.Errorf("no key was pressed within %v", shellOffer))
 		case err != nil:
 			return err
-		case key != 0 && key < 0x80: // anything else is noise on a serial line
+		case !text.IsLineNoise(key):
 			return t.runShell(ctx)
 		}
 	}

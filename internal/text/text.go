@@ -123,3 +123,6 @@ func Unquote(v string) string {
 	}
 	return v
 }
+
+// IsLineNoise reports whether a byte from a console is noise on a serial line, and no key.
+func IsLineNoise(b byte) bool { return b == 0 || b >= 0x80 }

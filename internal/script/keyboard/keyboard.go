@@ -66,8 +66,8 @@ func (k *Keyboard) readByte(ctx context.Context, timeout time.Duration) (byte, e
 	}
 	for k.env.Console != nil && ctx.Err() == nil {
 		switch c, err := k.env.Console.ReadKey(ctx); {
-		case err == nil && (c == 0 || c >= 0x80):
-			// Noise on a serial line must not stop a menu's countdown.
+		case err == nil && text.IsLineNoise(c):
+			// Noise must not stop a menu's countdown.
 		case err == nil:
 			return c, nil
 		case ctx.Err() == nil:
