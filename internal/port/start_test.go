@@ -150,8 +150,8 @@ func TestSoftRoCEWaitsForAnInterfaceToHaveItsOwnName(t *testing.T) {
 func TestAPatternOfPCIAddressesIsNoTagWhileItsFunctionStarts(t *testing.T) {
 	f, s := gpuFinder(t, "*.1", "-----")
 	s.functions[3].Address = "0000:03:00.1"
-	ports, _ := f.Find(t.Context())
-	if f.Start(t.Context()); ports != nil || !slices.Equal(s.asked, []string{"0000:03:00.1"}) {
+	ports, fault := f.Find(t.Context())
+	if f.Start(t.Context()); fault == nil || !slices.Equal(s.asked, []string{"0000:03:00.1"}) {
 		t.Errorf("it finds %q and starts %v", spellPorts(ports), s.asked)
 	}
 }
