@@ -9,25 +9,28 @@ import (
 
 // A Stamp lets a later attempt ask whether a file is still the one that was fetched.
 type Stamp struct {
+	// MayBeCopy means that a mirror or the swarm may have given other bytes than the server has.
+	MayBeCopy bool
+
 	file   fetched
 	pinned bool
 }
 
 // Stamp returns the stamp of a file from Get. It returns nil if the file's server
-// would not show a change or may not be asked again, or if the file may be a bad copy.
+// would not show a change or may not be asked again.
 func (d *Downloader) Stamp(u *url.URL) *Stamp {
 	if digest, err := digestIn(u.Fragment); err == nil && digest != nil {
 		return &Stamp{pinned: true}
 	}
 	at := slices.IndexFunc(d.snapshot.files, func(f fetched) bool { return f.isAt(u) })
-	if at < 0 || d.snapshot.hasCopies {
+	if at < 0 {
 		return nil
 	}
 	file := d.snapshot.files[at]
 	if v := file.origin.Version; v.ETag == "" && v.Modified == "" {
 		return nil
 	}
-	return &Stamp{file: file}
+	return &Stamp{MayBeCopy: d.snapshot.hasCopies, file: file}
 }
 
 // Unchanged reports whether the server is known to have the same file still. A server

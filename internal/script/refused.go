@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/url"
+	"slices"
 
 	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/fetch"
@@ -24,18 +25,17 @@ import (
 // A stand-in is a guess that the config is on its way to that refusal. If the config
 // does anything else with it, or ends in another way, it starts again and skips nothing.
 
-// Refused remembers refused entries from one attempt to the next, by their files' URLs.
+// Refused remembers the files of refused entries from one attempt to the next, by URL.
 // That spares what a config fetches before it names a kernel, and a unified kernel image.
-type Refused struct {
-	initrds map[string]bool
-	images  map[string]refusedImage
-}
+// A file counts only while its server says that it is unchanged.
+type Refused struct{ files map[string]refusedFile }
 
 // NewRefused returns a Refused that remembers nothing yet.
-func NewRefused() *Refused { return &Refused{map[string]bool{}, map[string]refusedImage{}} }
+func NewRefused() *Refused { return &Refused{map[string]refusedFile{}} }
 
-type refusedImage struct {
-	stamp   *fetch.Stamp
+type refusedFile struct {
+	stamp *fetch.Stamp
+	// These are set only for a unified kernel image.
 	head    []byte // tells a config what kind of file it is
 	cmdline string // which may choose among the image's kernels
 	refusal error
@@ -48,16 +48,16 @@ type skipping struct {
 	// tried is the latest kernel that was tried for its initrds, and refusal the answer.
 	tried   *payload.File
 	refusal error
-	// guessing means that a stand-in has been given since the last refusal.
-	guessing bool
+	// guessed lists the URLs that have got a stand-in since the last refusal.
+	guessed []string
 }
 
 var errWrongGuess = &fetch.RestartError{Err: errors.New("the config has not gone on to the refused kernel whose files were skipped")}
 
 // checkGuess turns the end of a run into a restart, if a stand-in may have caused it.
 func (h *host) checkGuess(ctx context.Context, err error) error {
-	if ctx.Err() == nil && (errors.Is(err, payload.ErrSkipped) || h.guessing && !errs.Has[*fetch.RestartError](err)) {
-		*h.Refused = *NewRefused()
+	if ctx.Err() == nil && (errors.Is(err, payload.ErrSkipped) || len(h.guessed) > 0 && !errs.Has[*fetch.RestartError](err)) {
+		clear(h.Refused.files)
 		return errWrongGuess
 	}
 	return err
@@ -65,40 +65,40 @@ func (h *host) checkGuess(ctx context.Context, err error) error {
 
 // standIn returns a file in place of one that is not worth its download, or nil.
 func (h *host) standIn(ctx context.Context, r env.Request) (*payload.File, error) {
-	if h.Refused == nil || r.Method != "" || len(r.Form) > 0 {
+	key := r.URL.String()
+	// A config that asks twice may be waiting for the server's answer to change.
+	if h.Refused == nil || r.Method != "" || len(r.Form) > 0 || slices.Contains(h.guessed, key) {
 		return nil, nil
 	}
-	image, known := h.Refused.images[r.URL.String()]
+	earlier, known := h.Refused.files[key]
 	switch {
-	case known && h.Unchanged(ctx, image.stamp):
-		h.Status.Printf("%s: not fetched again, since it was refused and has not changed", fetch.Redact(r.URL))
-	case r.Initrd && !known && h.isForRefusedKernel(ctx, r):
+	case known && (earlier.refusal != nil || r.Initrd && r.Kernel == nil) && h.Unchanged(ctx, earlier.stamp):
+		h.Status.Printf("%s: not fetched again, since its kernel was refused and it has not changed", fetch.Redact(r.URL))
+	case r.Initrd && r.Kernel != nil && earlier.refusal == nil && h.willRefuse(ctx, r.Kernel):
 		h.Status.Printf("%s: not fetched, since its kernel is refused", fetch.Redact(r.URL))
 	default:
-		delete(h.Refused.images, r.URL.String())
+		delete(h.Refused.files, key)
 		return nil, nil
 	}
-	file, err := payload.FromBytes("a stand-in", image.head)
+	file, err := payload.FromBytes("a stand-in", earlier.head)
 	if err == nil {
-		file.URL, file.Skipped, h.guessing = r.URL, true, true
+		file.URL, file.Skipped, h.guessed = r.URL, true, append(h.guessed, key)
 	}
 	return file, err
 }
 
-func (h *host) isForRefusedKernel(ctx context.Context, r env.Request) bool {
-	if r.Kernel == nil || r.Kernel.Skipped {
-		return h.Refused.initrds[r.URL.String()]
+// willRefuse tries a kernel once for all of its initrds.
+func (h *host) willRefuse(ctx context.Context, kernel *payload.File) bool {
+	if h.tried != kernel {
+		h.tried, h.refusal = kernel, h.try(ctx, payload.Entry{Kernel: kernel})
 	}
-	if h.tried != r.Kernel {
-		h.tried, h.refusal = r.Kernel, h.try(ctx, payload.Entry{Kernel: r.Kernel})
-	}
-	return h.refusal != nil
+	return kernel.Skipped || h.refusal != nil
 }
 
 // try returns why an entry's kernel will be refused, or nil.
 func (h *host) try(ctx context.Context, entry payload.Entry) error {
 	if file := entry.Kernel; file.Skipped {
-		if image := h.Refused.images[file.URL.String()]; image.cmdline == entry.Cmdline {
+		if image := h.Refused.files[file.URL.String()]; image.cmdline == entry.Cmdline {
 			return image.refusal
 		}
 	} else if kind := sniff.Identify(file, file.Size()); kind == sniff.Kernel || kind == sniff.UnifiedKernel {
@@ -110,10 +110,10 @@ func (h *host) try(ctx context.Context, entry payload.Entry) error {
 // refuseSkipped ends the start of an entry for which a download was skipped. For any
 // other entry it returns nil.
 func (h *host) refuseSkipped(ctx context.Context, entry payload.Entry) error {
-	if !h.guessing && !entry.HasSkipped() {
+	if len(h.guessed) == 0 && !entry.HasSkipped() {
 		return nil
 	}
-	h.guessing = false
+	h.guessed = nil
 	if err := h.CheckSnapshot(ctx); err != nil { // a kernel that is being replaced can look unsigned
 		return env.Abort(err)
 	}
@@ -137,18 +137,27 @@ func (h *host) remember(entry payload.Entry, err error) error {
 		return err
 	}
 	for _, part := range entry.Initrds {
-		if u := h.asked[fmt.Sprint(part.File.URL)]; u != nil {
-			h.Refused.initrds[u.String()] = true
+		if key, stamp := h.stampOf(part.File); stamp != nil {
+			h.Refused.files[key] = refusedFile{stamp: stamp}
 		}
 	}
 	file := entry.Kernel
-	u := h.asked[fmt.Sprint(file.URL)]
-	if u == nil || file.Skipped || sniff.Identify(file, file.Size()) != sniff.UnifiedKernel {
+	key, stamp := h.stampOf(file)
+	if stamp == nil || stamp.MayBeCopy || sniff.Identify(file, file.Size()) != sniff.UnifiedKernel {
 		return err
 	}
 	head, readErr := io.ReadAll(io.LimitReader(file.Reader(), sniff.HeadSize))
-	if stamp := h.Stamp(u); stamp != nil && readErr == nil {
-		h.Refused.images[u.String()] = refusedImage{stamp, head, entry.Cmdline, err}
+	if readErr == nil {
+		h.Refused.files[key] = refusedFile{stamp, head, entry.Cmdline, err}
 	}
 	return errors.Join(err, readErr)
+}
+
+// stampOf returns the URL that a download was asked for by, and its stamp or nil.
+func (h *host) stampOf(file *payload.File) (string, *fetch.Stamp) {
+	u := h.asked[fmt.Sprint(file.URL)]
+	if u == nil || file.Skipped {
+		return "", nil
+	}
+	return u.String(), h.Stamp(u)
 }

@@ -35,6 +35,7 @@ type strictNode struct {
 	url     string
 	refused *script.Refused
 	mirrors []*url.URL
+	mode    mode.Mode
 	tried   int
 
 	mutex sync.Mutex
@@ -50,7 +51,7 @@ func newStrictNode(t *testing.T, config string) *strictNode {
 	w := gzip.NewWriter(&packed)
 	_, err := io.WriteString(w, "unpacked")
 	fixture.Check(t, errors.Join(err, w.Close()))
-	n := &strictNode{refused: script.NewRefused(), asked: map[string]int{}, sent: map[string]int{}, files: map[string]string{
+	n := &strictNode{mode: mode.DryRun(), refused: script.NewRefused(), asked: map[string]int{}, sent: map[string]int{}, files: map[string]string{
 		"boot": config, "bad": string(sample.BzImage()), "good": goodKernel, "big": "large", "big.gz": packed.String(), "small": "little",
 		"uki": string(sample.Unified(".linux", string(sample.BzImage()), ".profile", "ID=a", ".profile", "ID=b", ".linux", goodKernel)),
 	}}
@@ -99,9 +100,9 @@ func (n *strictNode) try(ctx context.Context, entry payload.Entry) error {
 // attempt returns the name of the loaded kernel and its initrds' content, or a fault's code.
 func (n *strictNode) attempt(t *testing.T) (outcome string) {
 	status := report.NewLog(func(report.Event) {}).Status("")
-	downloads := fetch.NewDownloader(fetch.Config{Mode: mode.DryRun(), Mirrors: n.mirrors, Status: status, Route: func() fetch.Route { return fetch.Route{} }})
+	downloads := fetch.NewDownloader(fetch.Config{Mode: n.mode, Mirrors: n.mirrors, Status: status, Route: func() fetch.Route { return fetch.Route{} }})
 	err := script.Run(t.Context(), script.Config{
-		Options: script.Options{Mode: mode.DryRun(), Refused: n.refused}, Node: env.Node{Arch: "amd64"}, Downloads: downloads, Status: status,
+		Options: script.Options{Mode: n.mode, Refused: n.refused}, Node: env.Node{Arch: "amd64"}, Downloads: downloads, Status: status,
 		Network: &lease{files: map[string]string{"": n.url}}, TryKernel: n.try,
 		OtherPortReady: func() bool { return false }, ShouldYield: func(time.Duration) bool { return false },
 		Load: func(ctx context.Context, entry payload.Entry) error {
@@ -184,6 +185,27 @@ func TestARetryFetchesOnlyWhatHasChanged(t *testing.T) {
 		if n.replace(c.mended, goodKernel); n.attempt(t) != c.want {
 			t.Errorf("%q does not boot once its kernel is replaced", lines)
 		}
+	}
+}
+
+func TestAStandInKeepsNoLoopGoing(t *testing.T) {
+	n := newStrictNode(t, ipxeScript("kernel bad; :wait; imgfetch absent && goto wait ||; imgfree; chain good"))
+	n.mode = mode.Mode{} // a dry run ends any loop
+	if got := n.attempt(t); got != "good" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestARetrySeesThatAFileIsGone(t *testing.T) {
+	n := newStrictNode(t, ipxeScript("imgfetch small || goto usual; chain bad; :usual; chain good"))
+	if got := n.attempt(t); got != report.KexecRefused {
+		t.Fatalf("got %q while the server has the file", got)
+	}
+	n.mutex.Lock()
+	delete(n.files, "small")
+	n.mutex.Unlock()
+	if got := n.attempt(t); got != "good" {
+		t.Errorf("got %q once the file is gone", got)
 	}
 }
 
