@@ -24,8 +24,9 @@ type Signature struct {
 	// Signer and Issuer are the certificates' names, fit to print.
 	Signer, Issuer string
 
-	authority string // tells issuers of the same name apart
-	digest    []byte // of the program
+	issuerName []byte // in full, as DER
+	issuerKey  []byte // tells issuers of one name apart; empty if it is not known
+	digest     []byte // of the program
 }
 
 // ErrUnsigned means that a file has no Authenticode signature.
@@ -40,7 +41,10 @@ func (s Signature) String() string {
 }
 
 // SameIssuer reports whether one certificate would vouch for both signers.
-func (s Signature) SameIssuer(other Signature) bool { return s.authority == other.authority }
+func (s Signature) SameIssuer(other Signature) bool {
+	return bytes.Equal(s.issuerName, other.issuerName) &&
+		(len(s.issuerKey) == 0 || len(other.issuerKey) == 0 || bytes.Equal(s.issuerKey, other.issuerKey))
+}
 
 // signedData is PKCS #7 as Authenticode uses it, without the fields that follow
 // those needed here.
@@ -98,7 +102,7 @@ func (d signedData) signature() (Signature, error) {
 	issuer.FillFromRDNSequence(&names)
 	s := Signature{
 		Signer: quote(fmt.Sprintf("serial number %x", id.Serial)), Issuer: commonName(issuer),
-		authority: string(id.Issuer.FullBytes), digest: d.Content.Program.Digest.Value,
+		issuerName: id.Issuer.FullBytes, digest: d.Content.Program.Digest.Value,
 	}
 	for _, raw := range d.Certificates {
 		// Linux takes some certificates that Go does not. The serial number then stands for the name.
@@ -106,11 +110,10 @@ func (d signedData) signature() (Signature, error) {
 		if err != nil || cert.SerialNumber.Cmp(id.Serial) != 0 || !bytes.Equal(cert.RawIssuer, id.Issuer.FullBytes) {
 			continue
 		}
-		key := cert.AuthorityKeyId
-		if len(key) == 0 && bytes.Equal(cert.RawSubject, cert.RawIssuer) {
-			key = cert.RawSubjectPublicKeyInfo
+		s.Signer, s.issuerKey = commonName(cert.Subject), cert.AuthorityKeyId
+		if len(s.issuerKey) == 0 && bytes.Equal(cert.RawSubject, cert.RawIssuer) {
+			s.issuerKey = cert.RawSubjectPublicKeyInfo
 		}
-		s.Signer, s.authority = commonName(cert.Subject), s.authority+string(key)
 		break
 	}
 	return s, nil

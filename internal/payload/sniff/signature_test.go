@@ -37,6 +37,13 @@ func TestDebiansSignature(t *testing.T) {
 	}
 }
 
+func TestDebiansKernelSignedAnew(t *testing.T) {
+	s, covers, err := signatureOf(t, fixture.NewIssuer(t, "CA").Sign(t, "signer", fixture.ReadFile(t, fixture.Root(t, "build/vmlinuz"))))
+	if err != nil || !covers || s.Issuer != "CA" {
+		t.Errorf("got %v, covering %v, %v", s, covers, err)
+	}
+}
+
 func TestIssuersAreToldApartByTheirKeys(t *testing.T) {
 	site, namesake := fixture.NewIssuer(t, "Site CA"), fixture.NewIssuer(t, "Site CA")
 	sign := func(issuer fixture.Issuer, signer string) Signature {
@@ -48,6 +55,25 @@ func TestIssuersAreToldApartByTheirKeys(t *testing.T) {
 	}
 	if first := sign(site, "2025"); !first.SameIssuer(sign(site, "2026")) || first.SameIssuer(sign(namesake, "2025")) {
 		t.Error("the issuers are compared by the signer, or by name")
+	}
+}
+
+func TestASignerThatDoesNotNameItsIssuersKey(t *testing.T) {
+	site := fixture.NewIssuer(t, "Site CA")
+	signed := site.Sign(t, "signer", string(sample.BzImage()))
+	const authorityKeyID, unknown = "\x06\x03\x55\x1d\x23", "\x06\x03\x55\x1d\x7f"
+	with, _, err := signatureOf(t, signed)
+	fixture.Check(t, err)
+	without, _, err := signatureOf(t, strings.ReplaceAll(signed, authorityKeyID, unknown))
+	if err != nil || !strings.Contains(signed, authorityKeyID) || !with.SameIssuer(without) || !without.SameIssuer(with) {
+		t.Errorf("%v is taken for another issuer's: %v", without, err)
+	}
+}
+
+func TestNamesAreFitToPrint(t *testing.T) {
+	s, _, err := signatureOf(t, fixture.NewIssuer(t, "CA\x1b[2J").Sign(t, "a\nb", string(sample.BzImage())))
+	if want := `"a\nb" under "CA\x1b[2J"`; err != nil || s.String() != want {
+		t.Errorf("got %q, %v; want %s", s, err, want)
 	}
 }
 
