@@ -70,16 +70,27 @@ func (e *RefusedError) Advice() (string, []string) {
 
 const addNo5lvl = "add no5lvl to the arguments of ibboot's own kernel"
 
-// A policy holds the causes of EPERM that ibboot can detect. If neither applies,
+// A policy holds the causes of EPERM that ibboot can detect. If none applies,
 // the cause is lockdown.
-type policy struct{ unprivileged, disabled bool }
+type policy struct{ unprivileged, disabled, noLoadsLeft bool }
 
 func currentPolicy() (p policy) {
 	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
 	var sets [2]unix.CapUserData
 	p.unprivileged = unix.Capget(&header, &sets[0]) == nil && sets[0].Effective&(1<<unix.CAP_SYS_BOOT) == 0
 	p.disabled = sysfs.Kernel.Text("kexec_load_disabled") == "1"
+	p.noLoadsLeft = sysfs.Kernel.Text(loadLimit) == "0"
 	return p
+}
+
+// loadLimit is the sysctl that says how many more kexec calls are allowed, or -1.
+const loadLimit = "kexec_load_limit_reboot"
+
+// countsLoads reports whether even a call that loads nothing would use up one of a
+// limited number, which only a restart brings back.
+func countsLoads() bool {
+	left := sysfs.Kernel.Text(loadLimit)
+	return left != "" && left != "-1"
 }
 
 // barred returns why kexec_load cannot be used on this machine, or nil. Secure
@@ -91,6 +102,9 @@ func (l Loader) barred() *RefusedError {
 	}
 	if lockedDown() {
 		return &RefusedError{Reason: "the kernel's lockdown forbids kexec=direct", Next: bootSigned}
+	}
+	if countsLoads() {
+		return nil
 	}
 	// If neither call is allowed, the load itself will say so.
 	if errno := probeDirect(); errno == unix.ENOSYS || errno != unix.EINVAL && currentPolicy() == (policy{}) {
@@ -185,6 +199,8 @@ func explain(err error, kernel signing, p policy) *RefusedError {
 			return refused("loading a kernel needs the CAP_SYS_BOOT capability", "run ibboot as root")
 		case p.disabled:
 			return refused("kexec is turned off by the sysctl kernel.kexec_load_disabled", "restart without that setting")
+		case p.noLoadsLeft:
+			return refused("the kexec calls that the sysctl kernel."+loadLimit+" allows are used up", "restart without that setting")
 		}
 		return kernel.refuse("the running kernel is in lockdown, as under Secure Boot, and ", untrusted, err)
 	case unix.ENOKEY:

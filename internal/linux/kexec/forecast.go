@@ -40,7 +40,7 @@ func ReadSecureLoader(ctx context.Context, program, kernel *payload.File) (l Sec
 			return nil
 		}
 		return c.Kernel.View(func(image []byte) error {
-			// Each message from kernel/kexec_file.c starts so.
+			// The messages of kexec_file_load start so.
 			l.noFileLoad = !bytes.Contains(image, []byte("kexec_file: "))
 			return nil
 		})
@@ -57,17 +57,9 @@ func (l SecureLoader) Forecast(ctx context.Context, kernel *payload.File) (signa
 	const because = "under Secure Boot the loader's kernel accepts only signed kernels, and "
 	err = anyMachine(File, l.Arch).unpacked(ctx, kernel, func(c checked) error {
 		s := c.signing()
-		if signature = s.Signature; s.err != nil {
+		switch signature = s.Signature; {
+		case s.err != nil || s.changed:
 			return s.refuse(because, untrusted, nil)
-		}
-		switch whole, err := s.Covers(c.Kernel.Reader()); {
-		case err != nil:
-			return fmt.Errorf("reading the kernel: %w", err)
-		case !whole:
-			return &RefusedError{
-				Reason: fmt.Sprintf("%sthe new kernel has changed since it was signed by %v", because, signature),
-				Next:   "copy the kernel to the server again, unchanged, or sign it anew" + seeSecureBoot,
-			}
 		case !s.SameIssuer(l.signature):
 			return &RefusedError{
 				Reason: fmt.Sprintf("the kernel is signed by %v, and the loader under another key, by %v; a node refuses the kernel unless it has enrolled that key too",

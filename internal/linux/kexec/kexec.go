@@ -95,6 +95,7 @@ type machine struct {
 	exposedTPMLog func() bool
 	barred        func() *RefusedError // why kexec_load cannot be used, or nil
 	policy        func() policy
+	countsLoads   func() bool
 	trustedKeys   func() []string
 
 	fileTrial  func(kernel *os.File) error
@@ -109,7 +110,7 @@ func (l Loader) thisMachine() machine {
 		_, whenIdle := payload.Installed()
 		m.free = func() int64 { return whenIdle }
 	}
-	m.policy, m.trustedKeys = currentPolicy, trustedKeys
+	m.policy, m.countsLoads, m.trustedKeys = currentPolicy, countsLoads, trustedKeys
 	m.fileTrial, m.fileLoad, m.directLoad = trialLoad, kexec.FileLoad, loadDirect
 	m.longestRange = func() int64 {
 		// Only root may read the ranges. If they are unknown, the load will tell.
@@ -146,7 +147,7 @@ func anyMachine(mode Mode, arch string) machine {
 	return machine{
 		mode: mode, arch: arch, release: newest, ram: plenty, free: unlimited, longestRange: unlimited,
 		barred: func() *RefusedError { return nil }, e820: func() int { return 0 }, exposedTPMLog: func() bool { return false },
-		policy: func() policy { return policy{} }, trustedKeys: func() []string { return nil },
+		policy: func() policy { return policy{} }, countsLoads: func() bool { return false }, trustedKeys: func() []string { return nil },
 	}
 }
 

@@ -219,6 +219,7 @@ func TestRefusalsInWords(t *testing.T) {
 	}{
 		{unix.EPERM, false, policy{unprivileged: true}, "CAP_SYS_BOOT"},
 		{unix.EPERM, false, policy{disabled: true}, "kexec_load_disabled"},
+		{unix.EPERM, true, policy{noLoadsLeft: true}, "kexec_load_limit_reboot"},
 		{unix.EPERM, false, policy{}, "lockdown, as under Secure Boot, and the new kernel is not signed ("},
 		{unix.EPERM, true, policy{}, "not signed with a key that it trusts"},
 		{unix.ENODATA, false, policy{}, "is not signed"},

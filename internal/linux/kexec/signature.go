@@ -25,7 +25,7 @@ func (l Loader) ChecksSignatures() bool {
 }
 
 // Try is Check, and if ChecksSignatures also has the running kernel judge the new one.
-// It needs no initrd and loads nothing. It leaves it to the caller to ask Unavailable.
+// It needs no initrd, and leaves any loaded kernel in place. The caller asks Unavailable.
 func (l Loader) Try(ctx context.Context, e payload.Entry, log report.Logger) error {
 	if !l.ChecksSignatures() {
 		return l.Check(e, log)
@@ -35,6 +35,9 @@ func (l Loader) Try(ctx context.Context, e payload.Entry, log report.Logger) err
 
 func (m machine) try(ctx context.Context, e payload.Entry, log report.Logger) error {
 	return m.prepare(ctx, e, log, func(c checked) error {
+		if m.countsLoads() {
+			return nil
+		}
 		kernel, err := c.Kernel.OSFile()
 		if err != nil {
 			return err
@@ -68,12 +71,17 @@ type signing struct {
 	sniff.Signature
 	// err is sniff.ErrUnsigned, or why the signature cannot be read.
 	err error
+	// changed means that the signature was made for other bytes.
+	changed bool
 	// wrapper is the signature of a zboot file around the kernel, if it has one.
 	wrapper *sniff.Signature
 }
 
 func (c checked) signing() (s signing) {
-	s.Signature, s.err = sniff.ReadSignature(c.Kernel.Reader())
+	if s.Signature, s.err = sniff.ReadSignature(c.Kernel.Reader()); s.err == nil {
+		covers, err := s.Covers(c.Kernel.Reader())
+		s.changed, s.err = !covers, err
+	}
 	if c.packed != nil {
 		if outer, err := sniff.ReadSignature(c.packed.Reader()); err == nil {
 			s.wrapper = &outer
@@ -107,6 +115,9 @@ func (s signing) refuse(because string, found problem, cause error) *RefusedErro
 		e.Reason, e.Next = "the new kernel is not signed", "serve the distribution's signed kernel, or "+signIt+", or turn Secure Boot off"
 	case s.err != nil:
 		e.Reason, e.Next = "it cannot read the new kernel's signature", "copy the kernel to the server again, or "+signIt
+	case s.changed:
+		e.Reason = fmt.Sprintf("the new kernel has changed since it was signed by %v", s.Signature)
+		e.Next = "copy the kernel to the server again, unchanged, or sign it anew"
 	case found == badSignature:
 		e.Reason = fmt.Sprintf("the new kernel's signature is damaged, revoked or of a kind that it cannot read: it is signed by %v", s.Signature)
 		e.Next = "copy the kernel to the server again, unchanged; if dbx or MokListX revokes it or its signer, serve a newer one"

@@ -18,22 +18,25 @@ func TestATrialNamesTheSignerAndTheRemedy(t *testing.T) {
 	issuer := fixture.NewIssuer(t, "Other CA")
 	sign := func(program []byte) []byte { return []byte(issuer.Sign(t, "Other Signer", string(program))) }
 	bare, signed := sample.Image(), sign(sample.Image())
+	changed := slices.Clone(signed)
+	changed[2048]++
 	const signer, trusted = `signed by "Other Signer" under "Other CA"`, `trusts: "Site CA"`
 	for name, c := range map[string]struct {
 		kernel, shown []byte
 		errno         unix.Errno
 		says          []string
 	}{
-		"accepted":        {signed, signed, unix.EBADF, nil},
-		"unsigned":        {bare, bare, unix.ENODATA, []string{"is not signed (", "serve the distribution's signed kernel"}},
-		"unknown key":     {signed, signed, unix.ENOKEY, []string{signer, `enrol "Other CA"`, "shim", trusted}},
-		"lockdown":        {signed, signed, unix.EPERM, []string{"lockdown", signer, trusted}},
-		"revoked":         {signed, signed, unix.EKEYREJECTED, []string{signer, "dbx"}},
-		"gzip":            {gzipped(t, signed), signed, unix.ENOKEY, []string{signer, trusted}},
-		"both signed":     {sign(sample.Zboot("gzip", gzipped(t, signed))), signed, unix.ENOKEY, []string{signer, trusted}},
-		"only the zboot":  {sign(sample.Zboot("gzip", gzipped(t, bare))), bare, unix.ENODATA, []string{`by "Other Signer"`, "only its zboot wrapper", "unpack the kernel"}},
-		"no such call":    {signed, signed, unix.ENOSYS, []string{"no kexec_file_load, and Secure Boot", "CONFIG_KEXEC_FILE"}},
-		"another's trial": {signed, signed, unix.EBUSY, []string{"try again"}},
+		"accepted":            {signed, signed, unix.EBADF, nil},
+		"unsigned":            {bare, bare, unix.ENODATA, []string{"is not signed (", "serve the distribution's signed kernel"}},
+		"unknown key":         {signed, signed, unix.ENOKEY, []string{signer, `enrol "Other CA"`, "shim", trusted}},
+		"lockdown":            {signed, signed, unix.EPERM, []string{"lockdown", signer, trusted}},
+		"changed in lockdown": {changed, changed, unix.EPERM, []string{"has changed since it was " + signer, "copy the kernel"}},
+		"revoked":             {signed, signed, unix.EKEYREJECTED, []string{signer, "dbx"}},
+		"gzip":                {gzipped(t, signed), signed, unix.ENOKEY, []string{signer, trusted}},
+		"both signed":         {sign(sample.Zboot("gzip", gzipped(t, signed))), signed, unix.ENOKEY, []string{signer, trusted}},
+		"only the zboot":      {sign(sample.Zboot("gzip", gzipped(t, bare))), bare, unix.ENODATA, []string{`by "Other Signer"`, "only its zboot wrapper", "unpack the kernel"}},
+		"no such call":        {signed, signed, unix.ENOSYS, []string{"no kexec_file_load, and Secure Boot", "CONFIG_KEXEC_FILE"}},
+		"another's trial":     {signed, signed, unix.EBUSY, []string{"try again"}},
 	} {
 		m := Loader{Mode: Auto, SecureBoot: func() bool { return true }}.otherMachine("arm64")
 		m.trustedKeys = func() []string { return []string{`"Site CA"`} }
@@ -59,6 +62,16 @@ func TestATrialNamesTheSignerAndTheRemedy(t *testing.T) {
 			t.Errorf("%s: ForSignature is not %v", name, want)
 		}
 	}
+}
+
+func TestATrialUsesUpNoneOfALimitedNumberOfLoads(t *testing.T) {
+	m := Loader{Mode: Auto, SecureBoot: func() bool { return true }}.otherMachine("arm64")
+	m.countsLoads = func() bool { return true }
+	m.fileTrial = func(*os.File) error {
+		t.Error("the running kernel is called")
+		return unix.EBADF
+	}
+	fixture.Check(t, m.try(t.Context(), payload.Entry{Kernel: file(t, sample.Image())}, report.Lines(nil)))
 }
 
 const procKeys = `0a000001 I------     1 perm 1f0b0000     0     0 keyring   .platform: 2
