@@ -57,7 +57,7 @@ func (s *settings) load(ctx context.Context, entry payload.Entry, status *report
 
 // tryKernel returns why an entry's kernel will be refused for its signature, which
 // shows without the initrds.
-func (b boot) tryKernel(ctx context.Context, entry payload.Entry) (err error) {
+func (b boot) tryKernel(ctx context.Context, entry payload.Entry) error {
 	if !b.cfg.kexec.ChecksSignatures() {
 		return nil
 	}
@@ -70,11 +70,7 @@ func (b boot) tryKernel(ctx context.Context, entry payload.Entry) (err error) {
 		}
 		entry = image.Entry
 	}
-	err = blameInnerKernel(entry, b.cfg.kexec.Try(ctx, payload.Entry{Kernel: entry.Kernel}, report.Lines(nil)))
-	if b.cfg.mode.Restage { // as in restaging.adapt
-		return abort(err)
-	}
-	return err
+	return blameInnerKernel(entry, b.cfg.kexec.Try(ctx, payload.Entry{Kernel: entry.Kernel}, report.Lines(nil)))
 }
 
 func describeEntry(entry payload.Entry, withDigests bool) (_ *Result, err error) {
