@@ -69,11 +69,18 @@ func (d *localDisks) bootOrder(current bool) (efi.Order, error) {
 	if !d.uefi {
 		return efi.Order{}, errors.ErrUnsupported
 	}
-	order, err := d.order()
+	if d.knownOrder == nil { // each variable is a slow call into the firmware
+		order, err := d.order()
+		if err != nil {
+			return efi.Order{}, err
+		}
+		d.knownOrder = &order
+	}
+	order := *d.knownOrder
 	if current && order.Current != nil {
 		order.Later = append([]efi.Entry{*order.Current}, order.Later...)
 	}
-	return order, err
+	return order, nil
 }
 
 // nextEntry returns the entry that local-boot takes with no look at the disks, or nil.

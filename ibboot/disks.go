@@ -29,6 +29,8 @@ type localDisks struct {
 	variable func(name, vendor string) ([]byte, error) // nil under BIOS
 	hasTPM   func() bool
 
+	knownOrder *efi.Order // nil until it has been read
+
 	looked bool
 	found  []localDisk
 	doubt  error // why there may be more

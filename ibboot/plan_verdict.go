@@ -112,10 +112,8 @@ func newJudge(cfg *settings, q Question, node env.Node) (judge, error) {
 		return judge{}, fmt.Errorf("the driver %.64q is none of %s", q.Driver, strings.Join(names, ", "))
 	}
 	family := kmod.Families[slices.IndexFunc(kmod.Families, func(f kmod.Family) bool { return f.Name == driver })]
-	j := judge{
-		cfg: cfg, arch: node.Arch, memory: q.Memory, drivers: slices.Concat(family.Modules, []string{"ib_ipoib"}),
-		link: handoff.Link{GUID: link.GUID, MAC: link.MAC, Parent: "ib0", Driver: family.Modules[0]},
-	}
+	j := judge{cfg: cfg, arch: node.Arch, memory: q.Memory, link: handoff.Link{GUID: link.GUID, MAC: link.MAC, Parent: "ib0", Driver: family.Modules[0]}}
+	j.drivers = ipoibDrivers(j.link.Driver)
 	// A plan takes the default partition to be the one at index 0.
 	if number := link.PKey & 0x7fff; number != 0x7fff && number != 0 {
 		j.link.Child = link.PKey
@@ -126,6 +124,16 @@ func newJudge(cfg *settings, q Question, node env.Node) (judge, error) {
 		j.link.Address = link.Address.Prefix
 	}
 	return j, nil
+}
+
+// ipoibDrivers returns the modules that IPoIB needs on an adapter that this one drives.
+func ipoibDrivers(driver string) (modules []string) {
+	for _, family := range kmod.Families {
+		if family.Modules[0] == driver {
+			modules = append(modules, family.Modules...)
+		}
+	}
+	return append(modules, "ib_ipoib")
 }
 
 // verdict judges an entry that kexec would take, as it is before the hand-over.

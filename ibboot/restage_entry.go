@@ -106,19 +106,14 @@ func (r *restaging) judge(ctx context.Context, entry payload.Entry, p leasedMach
 // driversOf returns the modules that a link needs. An Ethernet driver that is built
 // into the running kernel is taken to be so in the next.
 func driversOf(link handoff.Link) []string {
-	if link.GUID == 0 {
-		drivers := strings.Fields(sysfs.Root.In("class/net", link.Parent).Link("device/driver/module"))
-		if link.VLAN != 0 {
-			return append(drivers, kmod.VLAN...)
-		}
-		return drivers
+	if link.GUID != 0 {
+		return ipoibDrivers(link.Driver)
 	}
-	for _, family := range kmod.Families {
-		if family.Modules[0] == link.Driver {
-			return slices.Concat(family.Modules, []string{"ib_ipoib"})
-		}
+	drivers := strings.Fields(sysfs.Root.In("class/net", link.Parent).Link("device/driver/module"))
+	if link.VLAN != 0 {
+		return append(drivers, kmod.VLAN...)
 	}
-	return []string{"ib_ipoib"}
+	return drivers
 }
 
 // asBooted returns a link as a boot would have had it.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ibboot/ibboot/internal/linux/disk"
 	"github.com/ibboot/ibboot/internal/script/env"
 	"github.com/ibboot/ibboot/internal/text"
 )
@@ -86,7 +87,7 @@ func (m *machine) findAll(q query) (found []diskFile, closed *env.Volume, err er
 	for _, d := range disks {
 		for _, v := range d.Volumes {
 			m.Pacer.Work(stepCost)
-			holdsOthers := v.Format == "" || v.Format == "crypto_LUKS" || strings.HasSuffix(v.Format, "_member")
+			holdsOthers := v.Format == "" || v.Format == disk.LUKS || strings.HasSuffix(v.Format, "_member")
 			matches := false
 			switch {
 			case v.Format == "swap" || v.Type == biosBootType || slices.Contains([]string{"05", "0f", "85"}, v.Type):
