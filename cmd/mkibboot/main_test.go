@@ -17,6 +17,7 @@ import (
 	"testing"
 
 	"github.com/ibboot/ibboot/internal/linux/kmod/kmodtest"
+	"github.com/ibboot/ibboot/lab/fixture"
 	"github.com/ibboot/ibboot/internal/version"
 )
 
@@ -37,13 +38,15 @@ func read(t *testing.T, name string) string {
 // install moves into a new root with ibboot and a kernel installed in it, and
 // returns the kernel, which is systemd's stub with a banner.
 func install(t *testing.T) string {
+	stubFile := filepath.Join("stub", stubPath, stubNames["amd64"])
+	stub := read(t, fixture.Root(t, "build/"+stubFile))
 	t.Chdir(t.TempDir())
-	kernel := read(t, filepath.Join("/", stubPath, stubNames["amd64"])) + "Linux version " + kmodtest.Release + " (builder)"
+	kernel := stub + "Linux version " + kmodtest.Release + " (builder)"
 	kmodtest.Kernel().Write(t, "usr/lib/modules/"+kmodtest.Release)
 	kmodtest.Files{
 		"usr/bin/ibboot": kmodtest.ELF(elf.EM_X86_64), "usr/lib/ibboot/ibboot-rescue": kmodtest.ELF(elf.EM_X86_64),
 		"usr/lib/firmware/hfi1_pcie.fw": "pcie", "boot/vmlinuz-" + kmodtest.Release: kernel, "boot/Image.gz": kernel,
-		"boot/other": strings.Replace(kernel, kmodtest.Release, "6.12.0", 1), "motd": "hello",
+		"boot/other": strings.Replace(kernel, kmodtest.Release, "6.12.0", 1), "motd": "hello", "usr/bin/" + stubFile: stub,
 	}.Write(t, ".")
 	return kernel
 }

@@ -6,10 +6,10 @@ import (
 	"encoding/binary"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
+
+	"github.com/ibboot/ibboot/lab/fixture"
 )
 
 func must(t testing.TB, err error) {
@@ -21,13 +21,8 @@ func must(t testing.TB, err error) {
 
 // stock has systemd's stub, which also stands in for the kernel.
 func stock(t testing.TB) Image {
-	stubs, err := filepath.Glob("../../../build/stub/usr/lib/systemd/boot/efi/linux*64.efi.stub")
-	if err != nil || len(stubs) == 0 {
-		t.Fatal("systemd's EFI stub is not unpacked: run make build/stub")
-	}
-	stub, err := os.ReadFile(stubs[0])
-	must(t, err)
-	return Image{Stub: stub, Kernel: stub, Initrd: []byte("initrd"), Arch: runtime.GOARCH, OSRelease: "ID=test\n", Cmdline: "quiet"}
+	stub := []byte(fixture.ReadFile(t, fixture.Root(t, "build/stub/usr/lib/systemd/boot/efi/linuxx64.efi.stub")))
+	return Image{Stub: stub, Kernel: stub, Initrd: []byte("initrd"), Arch: "amd64", OSRelease: "ID=test\n", Cmdline: "quiet"}
 }
 
 func TestLayout(t *testing.T) {

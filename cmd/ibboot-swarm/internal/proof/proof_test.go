@@ -73,7 +73,7 @@ func TestWhichFilesHaveAProof(t *testing.T) {
 	const size = 256 << 10
 	content := append(noise(size, 1), bytes.Repeat([]byte("some text, and zeros\x00\x00\x00"), size/8)...)
 	content = append(content, make([]byte, size)...)
-	gz, zst, packedXZ := by(t, "gzip", content), by(t, "zstd", content), by(t, "xz -0 --check=crc32", content)
+	gz, zst, packedXZ := by(t, "gzip", content), by(t, "zstd", content), by(t, "xz -0 -T1 --check=crc32", content)
 	damaged := func(file []byte) []byte {
 		file = slices.Clone(file)
 		file[size/2]++
@@ -87,7 +87,7 @@ func TestWhichFilesHaveAProof(t *testing.T) {
 		"gzip":                         {gz, 2},
 		"zstd":                         {zst, 2},
 		"xz":                           {packedXZ, 2},
-		"xz with CRC-64 and a filter":  {by(t, "xz --x86 --lzma2=preset=0", content), 2},
+		"xz with CRC-64 and a filter":  {by(t, "xz -T1 --x86 --lzma2=preset=0", content), 2},
 		"xz with SHA-256, in 4 blocks": {by(t, "xz -0 -T2 --check=sha256 --block-size=65536", content[:size]), 5},
 		"behind early microcode":       {slices.Concat(noise(size/10, 2), zst), 2},
 		"a kernel":                     {slices.Concat(noise(5001, 2), falseStarts, packedXZ, noise(9000, 3), falseStarts), 2},
