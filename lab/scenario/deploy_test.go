@@ -144,7 +144,7 @@ func TestChainFromEthernetPXE(t *testing.T) {
 
 func TestStockURoot(t *testing.T) {
 	t.Parallel()
-	image, always := filepath.Join(t.TempDir(), "u-root.cpio"), fixture.TempFile(t, "virtio_pci\nibsoft\n")
+	image, always := filepath.Join(t.TempDir(), "u-root.cpio"), fixture.TempFile(t, "ibsoft\n")
 	command := []string{
 		"go", "tool", "u-root", "-o", image, "-uinitcmd", "ibboot boot -init", "-defaultsh", "",
 		"-go-enable-inlining", "-go-extra-args=-a=false", // to use Go's build cache
@@ -157,10 +157,12 @@ func TestStockURoot(t *testing.T) {
 	_, err = index.Add(vm.Adapter(t))
 	check(t, err)
 	modules := kmod.Walker{Index: index, Warn: func(err error) { t.Error(err) }, Visit: func(m *kmod.Module) error {
-		command = append(command, "-files", fmt.Sprintf("%s:lib/modules/%s/%s", index.File(m), kernel.Release, filepath.Base(m.Path)))
+		if !m.Builtin() {
+			command = append(command, "-files", fmt.Sprintf("%s:lib/modules/%s/%s", index.File(m), kernel.Release, filepath.Base(m.Path)))
+		}
 		return nil
 	}}
-	for _, name := range append([]string{"virtio_pci", "ibsoft"}, kmod.Common...) {
+	for _, name := range append([]string{"ibsoft"}, kmod.Common...) {
 		check(t, modules.Walk(name))
 	}
 	runIn(t, fixture.Root(t, ""), append(command, "github.com/u-root/u-root/cmds/core/init", "./cmd/ibboot")...)

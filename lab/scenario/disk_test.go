@@ -33,14 +33,15 @@ func TestAnUnknownNodeGoesOnToItsDisk(t *testing.T) {
 		"root/vmlinuz": vm.Target(t), "root/initrd": vm.Initrd(t, nil),
 		"root/grub/grub.cfg": "set timeout=0\nmenuentry installed {\n linux /vmlinuz console=ttyS0 root=/dev/nvme0n1p1\n initrd /initrd\n}\n",
 	}.Write(t, dir)
-	runIn(t, dir, "grub-mkimage", "-O", "i386-pc", "-p", "(,msdos1)/grub", "-o", "core.img", "biosdisk", "part_msdos", "ext2")
+	_, err := fixture.Exec(dir, "grub-mkimage", "-O", "i386-pc", "-p", "(,msdos1)/grub", "-o", "core.img", "biosdisk", "part_msdos", "ext2")
+	check(t, err)
 	start := []byte(fixture.ReadTool(t, "/usr/lib/grub/i386-pc/boot.img") + fixture.ReadFile(t, filepath.Join(dir, "core.img")))
 	const table = "\x80\x00\x00\x00\x83\x00\x00\x00\x00\x08\x00\x00\x00\x40\x00\x00" // 8 MiB, from 1 MiB on
 	copy(start[446:], append([]byte(table), make([]byte, 48)...))
 	disk := filepath.Join(dir, "disk")
 	check(t, os.WriteFile(disk, start, 0o644))
 	check(t, os.Truncate(disk, 9<<20))
-	_, err := fixture.Exec(dir, "mke2fs", "-q", "-F", "-t", "ext4", "-E", "offset=1048576,nodiscard", "-d", "root", disk, "8M")
+	_, err = fixture.Exec(dir, "mke2fs", "-q", "-F", "-t", "ext4", "-E", "offset=1048576,nodiscard", "-d", "root", disk, "8M")
 	check(t, err)
 	unchanged(t, disk)
 

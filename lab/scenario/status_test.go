@@ -96,7 +96,7 @@ func compareStatus(t *testing.T, got map[string]any, want map[string]string) {
 // in the spelling of ibboot status.
 func smpquery(t *testing.T, shell *vm.Shell, port int) map[string]string {
 	query := func(attribute string) string {
-		return shell.Run(fmt.Sprintf("smpquery -P %d -D %s", port, attribute))
+		return shell.Run(fmt.Sprintf("smpquery -C $(ls /sys/class/infiniband) -P %d -D %s", port, attribute))
 	}
 	said := map[string]string{}
 	fields := regexp.MustCompile(`(?m)^(\w+):\.+(.*)$`)
