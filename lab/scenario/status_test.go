@@ -26,7 +26,8 @@ func TestRunningSystem(t *testing.T) {
 		partitions += fmt.Sprintf("p%d=%#x:ALL=limited;\n", key, 0x100+key)
 	}
 	head := f.Head(vm.Servers{Without: []vm.Service{vm.OpenSM}, Partitions: partitions, OpenSM: "sm_priority 9\nsm_sl 1"})
-	shell := f.Shell(vm.Machine{Ports: 2})
+	// Debian 13's smpquery cannot open a port that is Down.
+	shell := f.Shell(vm.Machine{Ports: 2, Programs: []string{fixture.Tool(t, "/usr/sbin/smpquery")}})
 	step := func(name string, test func(*testing.T, *vm.Shell)) {
 		t.Run(name, func(t *testing.T) { test(t, shell.For(t)) })
 	}
@@ -96,7 +97,7 @@ func compareStatus(t *testing.T, got map[string]any, want map[string]string) {
 // in the spelling of ibboot status.
 func smpquery(t *testing.T, shell *vm.Shell, port int) map[string]string {
 	query := func(attribute string) string {
-		return shell.Run(fmt.Sprintf("smpquery -C $(ls /sys/class/infiniband) -P %d -D %s", port, attribute))
+		return shell.Run(fmt.Sprintf("smpquery -P %d -D %s", port, attribute))
 	}
 	said := map[string]string{}
 	fields := regexp.MustCompile(`(?m)^(\w+):\.+(.*)$`)
