@@ -32,6 +32,7 @@ port=$(basename ${found%/address})
 
 /sbin/ipconfig $ip
 . /run/net-$DEVICE.conf
+[ $ROOTSERVER != 0.0.0.0 ] || ROOTSERVER=$IPV4GATEWAY # a static address names no server
 wget -q -O /payload/data http://$ROOTSERVER/data
 printf %s "$DEVICE of $(ls /sys/class/net/${DEVICE%.*}/device/infiniband), $IPV4ADDR, MTU $(cat /sys/class/net/$DEVICE/mtu)" >/marks/link
 umount /proc
