@@ -17,8 +17,8 @@ import (
 	"testing"
 
 	"github.com/ibboot/ibboot/internal/linux/kmod/kmodtest"
-	"github.com/ibboot/ibboot/lab/fixture"
 	"github.com/ibboot/ibboot/internal/version"
+	"github.com/ibboot/ibboot/lab/fixture"
 )
 
 func must(t testing.TB, err error) {
