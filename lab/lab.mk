@@ -39,7 +39,7 @@ CONCURRENT = ./cmd/ibboot ./cmd/ibboot-swarm ./cmd/internal/tty ./ibboot ./ipoib
 
 KERNEL_RELEASE = $$(basename "$$(readlink build/modules)")
 
-# Installed, the headers would bring their kernel with them. Their Makefile names /usr/src.
+# Installed, the headers would bring their kernel with them.
 build/headers: build/modules
 	@release=$(KERNEL_RELEASE); cmd/packaging/debian-unpack amd64 $@ \
 		linux-headers-$$release linux-headers-$${release%-amd64}-common linux-kbuild-$${release%-amd64} || \
