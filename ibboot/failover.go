@@ -114,9 +114,9 @@ type failover struct {
 	postponed  *Result      // a tentative outcome
 	pending    port.Pending
 	otherReady atomic.Bool
-	// promising is set during the first turn of all, until that goes badly. No more
-	// adapters are started meanwhile, since the jump would wait for them.
-	promising atomic.Bool
+	// promising is the status of the port that has the first turn of all, until that goes
+	// badly. No more adapters are started meanwhile, since the jump would wait for them.
+	promising atomic.Pointer[report.Status]
 
 	workers  sync.WaitGroup
 	found    chan scanResult
@@ -211,7 +211,7 @@ func (f *failover) loop(ctx context.Context) (*Result, *candidate) {
 func (f *failover) scan(ctx context.Context) {
 	for backoff := retry.New(0, 50*time.Millisecond, 2*time.Second); ; {
 		select {
-		case f.found <- f.find(ctx, func() bool { return !f.promising.Load() }):
+		case f.found <- f.find(ctx, f.mayStart):
 		case <-ctx.Done():
 		}
 		select {
@@ -223,6 +223,17 @@ func (f *failover) scan(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// mayStart reports whether more adapters may be started. A turn that is waiting, as for
+// its link or its server, has gone badly: it goes on waiting until another port is ready.
+func (f *failover) mayStart() bool {
+	if status := f.promising.Load(); status != nil {
+		if wait, _ := status.Faults(); wait != nil {
+			f.promising.Store(nil)
+		}
+	}
+	return f.promising.Load() == nil
 }
 
 // update brings the candidates into line with the ports that are there.
@@ -353,7 +364,7 @@ func (f *failover) startTurn(ctx context.Context, c *candidate) {
 			if wasted < timeout {
 				return false
 			}
-			f.promising.Store(false)
+			f.promising.Store(nil)
 			return f.otherReady.Load()
 		},
 		firstOfSeveral: c.turns == 0 && f.pending.All.Any,
@@ -365,7 +376,9 @@ func (f *failover) startTurn(ctx context.Context, c *candidate) {
 		}
 	}
 	f.current = c
-	f.promising.Store(!slices.ContainsFunc(f.candidates, func(c *candidate) bool { return c.turns > 0 }))
+	if !slices.ContainsFunc(f.candidates, func(c *candidate) bool { return c.turns > 0 }) {
+		f.promising.Store(c.status())
+	}
 	f.publishReady()
 	go func(leased leasedPort) {
 		o, err := leased.attempt(ctx, t)
@@ -381,7 +394,7 @@ func (f *failover) endTurn(ctx context.Context, end turnEnd) *candidate {
 	if end.err == nil && !end.tentative {
 		return c
 	}
-	f.promising.Store(false)
+	f.promising.Store(nil)
 	c.undo()
 	c.settled = !end.inconclusive && ctx.Err() == nil
 	switch {

@@ -34,8 +34,8 @@ type fakePort struct {
 	prepareErr      error
 	recovers        bool // from prepareErr, after one try
 	// script has a word for each turn, the last of which repeats: boot, fail, away,
-	// exit, reboot, poweroff, hang, loop, slow, which boots after 100 s,
-	// or uefi, which boots only as UEFI.
+	// exit, reboot, poweroff, hang, loop, slow, which boots after 100 s, stall, which
+	// waits until another port is ready, or uefi, which boots only as UEFI.
 	script string
 
 	rig   *rig
@@ -151,6 +151,12 @@ func (p *fakePort) attempt(ctx context.Context, t turn) (_ outcome, err error) {
 		}
 	case "slow":
 		time.Sleep(100 * time.Second)
+	case "stall":
+		stalled := &report.Fault{Code: report.NoCarrier, Cause: "pulled"}
+		for p.log.Wait(report.Link, stalled); !t.otherReady() && ctx.Err() == nil; {
+			time.Sleep(time.Second)
+		}
+		return outcome{inconclusive: true}, stalled
 	case "hang", "loop":
 		for wasted := time.Duration(0); word == "hang" || !t.shouldYield(wasted); wasted += time.Second {
 			if retry.Sleep(ctx, time.Second) != nil {
@@ -291,6 +297,7 @@ func TestFailover(t *testing.T) {
 		"a better probe that hangs":          {ports: ports{function(0, never), boots}, result: "boot b of 1", after: 30 * s, upTo: 32 * s},
 		"none is bound during a boot":        {ports: ports{{script: "slow"}, function(s, s)}, turns: "a slow", result: "boot a of 1", after: 100 * s, upTo: 100 * s},
 		"but once that has failed":           {ports: ports{fails, function(s, s)}, turns: "a fail, b bound, b boot", result: "boot b of 2", after: 5 * s, upTo: 7 * s},
+		"or has stalled":                     {ports: ports{{script: "stall"}, function(s, s)}, turns: "a stall, b bound, b boot", result: "boot b of 2", after: 3 * s, upTo: 6 * s},
 		"or has looped in vain":              {ports: ports{{script: "loop"}, function(s, s)}, turns: "a loop, b bound, b boot", result: "boot b of 2", after: 12 * s, upTo: 15 * s},
 		"a reboot waits for a late function": {ports: ports{reboots, function(9*s, s)}, turns: "a reboot, b bound, b boot", result: "boot b of 2", after: 11 * s, upTo: 11 * s},
 
