@@ -48,7 +48,7 @@ type Loader struct {
 	unfinished []*call          // the calls into the kernel that nobody waits for
 }
 
-// A Logger is told of steps and warnings.
+// A Logger is told of steps and warnings, from any goroutine.
 type Logger interface {
 	Printf(format string, args ...any)
 	Warnf(format string, args ...any)

@@ -28,9 +28,15 @@ const (
 // stuckNode has two adapters, of which the first has firmware that never starts. The
 // second is a Connect-IB, so they start in turn.
 // It returns the order in which they were bound, and what was logged.
-func stuckNode(t *testing.T) (n *node, bound func() []string, logged *[]string) {
-	n, logged = newNode(t, withConnectIB()), new([]string)
-	n.log = report.Lines(func(line string) { *logged = append(*logged, line) })
+func stuckNode(t *testing.T) (n *node, bound, logged func() []string) {
+	var mu sync.Mutex
+	var order, lines []string
+	n = newNode(t, withConnectIB())
+	n.log = report.Lines(func(line string) {
+		mu.Lock()
+		defer mu.Unlock()
+		lines = append(lines, line)
+	})
 	n.plug(1, connectX6)
 	n.plug(2, connectIB)
 	n.write(autoprobe, "1\n")
@@ -45,8 +51,6 @@ func stuckNode(t *testing.T) (n *node, bound func() []string, logged *[]string) 
 		}
 		return insert(module, parameters)
 	}
-	var mu sync.Mutex
-	var order []string
 	n.bind = func(_, address string) error {
 		mu.Lock()
 		order = append(order, address)
@@ -58,11 +62,14 @@ func stuckNode(t *testing.T) (n *node, bound func() []string, logged *[]string) 
 		n.write(slot(2)+"/infiniband/mlx5_0", "")
 		return nil
 	}
-	return n, func() []string {
-		mu.Lock()
-		defer mu.Unlock()
-		return slices.Clone(order)
-	}, logged
+	read := func(list *[]string) func() []string {
+		return func() []string {
+			mu.Lock()
+			defer mu.Unlock()
+			return slices.Clone(*list)
+		}
+	}
+	return n, read(&order), read(&lines)
 }
 
 func withConnectIB() files {
@@ -92,8 +99,8 @@ func TestAStuckAdapterHidesNoOther(t *testing.T) {
 		if want := []string{"0000:01:00.0", "0000:02:00.0"}; !slices.Equal(bound(), want) || time.Since(began) != abandonAfter {
 			t.Errorf("bound %v in %v", bound(), time.Since(began))
 		}
-		if len(*logged) != 2 || (*logged)[0] != "still starting PCI adapter 0000:01:00.0 with mlx5_core" {
-			t.Errorf("logged %q", *logged)
+		if len(logged()) != 2 || logged()[0] != "still starting PCI adapter 0000:01:00.0 with mlx5_core" {
+			t.Errorf("logged %q", logged())
 		}
 		if probing, err := os.ReadFile(n.path(autoprobe)); err != nil || string(probing) != "1\n" {
 			t.Errorf("drivers_autoprobe is left as %q, %v", probing, err)
