@@ -229,7 +229,7 @@ func (f *failover) scan(ctx context.Context) {
 // its link or its server, has gone badly: it goes on waiting until another port is ready.
 func (f *failover) mayStart() bool {
 	if status := f.promising.Load(); status != nil {
-		if wait, _ := status.Faults(); wait != nil {
+		if code, retrying := status.Holdup(); code != "" && !retrying {
 			f.promising.Store(nil)
 		}
 	}
