@@ -199,7 +199,7 @@ func (b diskBoot) finish(ctx context.Context, entry payload.Entry) (*Result, err
 
 // openUnified refuses an image that loses something if its stub does not run.
 func (b diskBoot) openUnified(_ context.Context, entry payload.Entry) (payload.Entry, error) {
-	if !isUnified(entry.Kernel) {
+	if entry.Kernel.Kind() != sniff.UnifiedKernel {
 		return entry, nil
 	}
 	if b.cfg.kexec.SecureBoot() {
@@ -221,7 +221,7 @@ func (b diskBoot) checkEntry(ctx context.Context, entry payload.Entry) (payload.
 		return entry, errIsIbboot
 	}
 	// A kernel without lockdown would load it.
-	if !sniff.Inspect(entry.Kernel, entry.Kernel.Size()).Signed && b.cfg.kexec.SecureBoot() {
+	if !entry.Kernel.Inspect().Signed && b.cfg.kexec.SecureBoot() {
 		return entry, errors.New("the kernel has no signature, which Secure Boot needs")
 	}
 	if b.cfg.disks.uefi && b.cfg.kexec.SecureBoot() {

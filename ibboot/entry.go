@@ -8,6 +8,7 @@ import (
 	"github.com/ibboot/ibboot/internal/fetch"
 	"github.com/ibboot/ibboot/internal/linux/cmdline"
 	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/payload/unified"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/script/env"
@@ -63,7 +64,7 @@ func (b boot) tryKernel(ctx context.Context, entry payload.Entry) error {
 	}
 	b.status.Enter(report.Kexec)
 	defer b.status.Enter(report.Script)
-	if isUnified(entry.Kernel) {
+	if entry.Kernel.Kind() == sniff.UnifiedKernel {
 		image, err := unified.Open(payload.Entry{Kernel: entry.Kernel, Cmdline: entry.Cmdline}, b.cfg.kexec.SecureBoot())
 		if err != nil {
 			return err

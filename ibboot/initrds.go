@@ -54,7 +54,7 @@ func checkInitrd(ctx context.Context, part payload.Initrd) (isText bool, err err
 	if part.Path != "" || part.File.ScriptOnly { // the one may hold anything, and the load refuses the other
 		return false, nil
 	}
-	name, info := partName(part), sniff.Inspect(part.File, part.File.Size())
+	name, info := partName(part), part.File.Inspect()
 	bootconfigAt, err := initrd.BootconfigAt(part.File.Reader())
 	if err == nil {
 		_, err = initrd.Survey(ctx, part.File.Reader())

@@ -11,7 +11,6 @@ import (
 	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/payload"
 	"github.com/ibboot/ibboot/internal/payload/initrd"
-	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/text"
 )
@@ -63,7 +62,7 @@ func (v *Verdict) readInitrds(ctx context.Context, parts []payload.Initrd, wante
 			v.skip("the content of %s: %v", name, err)
 			found.blind, walker.Open = "part of the initrd was not read", false
 			continue
-		case errors.Is(err, initrd.ErrNoArchive) && sniff.Identify(part.File, part.File.Size()).IsText(): // checkInitrds has warned of it
+		case errors.Is(err, initrd.ErrNoArchive) && part.File.Kind().IsText(): // checkInitrds has warned of it
 		case errors.Is(err, initrd.ErrNoArchive):
 			v.warn(report.BadInitrd, "check the URL; if the file is meant, give it a path in the initrd", "%s: %v; %s", name, err, lost)
 		default:

@@ -9,6 +9,7 @@ import (
 	"github.com/ibboot/ibboot/internal/errs"
 	"github.com/ibboot/ibboot/internal/linux/kexec"
 	"github.com/ibboot/ibboot/internal/payload"
+	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/payload/unified"
 	"github.com/ibboot/ibboot/internal/report"
 )
@@ -41,7 +42,7 @@ func readSecureLoader(ctx context.Context, path string) (loader kexec.SecureLoad
 		return loader, err
 	}
 	kernel := program
-	if isUnified(program) {
+	if program.Kind() == sniff.UnifiedKernel {
 		image, err := unified.Open(payload.Entry{Kernel: program}, true)
 		if err != nil {
 			return loader, err

@@ -11,7 +11,6 @@ import (
 	"github.com/ibboot/ibboot/internal/fetch/trust"
 	"github.com/ibboot/ibboot/internal/handoff"
 	"github.com/ibboot/ibboot/internal/payload"
-	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/report"
 	"github.com/ibboot/ibboot/internal/rootimage"
 	"github.com/ibboot/ibboot/internal/script/env"
@@ -98,7 +97,7 @@ func (b boot) withRootImage(ctx context.Context, entry payload.Entry, image root
 	if err != nil {
 		return entry, err
 	}
-	if info := sniff.Inspect(file, file.Size()); info.Kind.IsText() {
+	if info := file.Inspect(); info.Kind.IsText() {
 		err := report.NewFault(noRootImage, fmt.Sprintf("%s is %v", fetch.Redact(file.URL), info), "check the URL, and the server's log")
 		return entry, errors.Join(err, file.Close())
 	}

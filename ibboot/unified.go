@@ -13,11 +13,9 @@ import (
 	"github.com/ibboot/ibboot/internal/report"
 )
 
-func isUnified(f *payload.File) bool { return sniff.Identify(f, f.Size()) == sniff.UnifiedKernel }
-
 // openUnified puts the parts of a unified kernel image in its place.
 func (b boot) openUnified(_ context.Context, entry payload.Entry) (payload.Entry, error) {
-	if !isUnified(entry.Kernel) {
+	if entry.Kernel.Kind() != sniff.UnifiedKernel {
 		return entry, nil
 	}
 	image, err := unified.Open(entry, b.cfg.kexec.SecureBoot())
@@ -41,7 +39,7 @@ func (s *settings) sayWhatDiffers(image *unified.Image, status *report.Status) {
 	say(image.BothCmdlines && !secureBoot, "the config's arguments replace the image's own command line; under Secure Boot they would be dropped")
 	say(secureBoot, "Secure Boot does not check the image's signature, only that of the kernel inside; "+
 		"it covers neither the initrd nor the command line (docs/secure-boot.md)")
-	inner := sniff.Inspect(image.Entry.Kernel, image.Entry.Kernel.Size())
+	inner := image.Entry.Kernel.Inspect()
 	say(s.mode.CheckOnly && !inner.Signed && inner.Packing.Method == "",
 		"the kernel inside has no signature of its own, so a node under Secure Boot would refuse it")
 	say(image.PCRPolicy, "nothing is measured into the TPM, so secrets that are sealed to the image stay locked")

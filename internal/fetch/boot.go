@@ -228,7 +228,7 @@ func (d *Downloader) GetLoader(ctx context.Context, u *url.URL) (*payload.File, 
 		return nil, errors.Join(err, peekErr)
 	}
 	file, peekErr = payload.FromBytes("the boot file", head)
-	if peekErr != nil || !sniff.Identify(file, file.Size()).IsLoader() {
+	if peekErr != nil || !file.Kind().IsLoader() {
 		return nil, errors.Join(err, peekErr, file.Close())
 	}
 	file.URL, file.ScriptOnly = u, true

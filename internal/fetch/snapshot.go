@@ -82,7 +82,7 @@ func (d *Downloader) record(done *download, f *payload.File) (err error) {
 		origin = done.confirmed
 	}
 	d.Forget(done.url)
-	if origin == nil || !mayAskAgain(done.url, origin, sniff.Identify(f, f.Size())) {
+	if origin == nil || !mayAskAgain(done.url, origin, f.Kind()) {
 		return nil
 	}
 	file := fetched{url: done.url, request: done.request}

@@ -114,7 +114,7 @@ func (d *download) isScript(f *payload.File) bool {
 	if f.Size() > MaxConfig {
 		return false
 	}
-	kind := sniff.Identify(f, f.Size())
+	kind := f.Kind()
 	return d.namesScript() || kind == sniff.IPXEScript || kind == sniff.Text && d.request.BootFile
 }
 
@@ -142,7 +142,7 @@ func (d *download) checkSignature(ctx context.Context, f *payload.File, sums ass
 	kind := sniff.Unknown
 	secure := d.url.Scheme == "https" && !slices.ContainsFunc(origins, func(o *assembly.Origin) bool { return !o.HTTPS })
 	if d.client.Trust.HTTPSScripts() && secure && f.Size() <= MaxConfig {
-		kind = sniff.Identify(f, f.Size())
+		kind = f.Kind()
 	}
 	textByHTTPS := kind.IsText()
 	// A server that generates scripts may take a request for a signature as

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ibboot/ibboot/internal/payload/sniff"
 	"github.com/ibboot/ibboot/internal/report"
 )
 
@@ -118,6 +119,12 @@ func (f *File) SHA256() ([]byte, error) {
 
 // Reader returns a new reader of the whole file.
 func (f *File) Reader() *io.SectionReader { return io.NewSectionReader(f, 0, f.size) }
+
+// Kind tells from the content what the file is.
+func (f *File) Kind() sniff.Kind { return f.Inspect().Kind }
+
+// Inspect is Kind with details.
+func (f *File) Inspect() sniff.Info { return sniff.Inspect(f, f.size) }
 
 // ContextReader returns a reader that fails once ctx has ended.
 func ContextReader(ctx context.Context, r io.Reader) io.Reader { return contextReader{ctx, r} }

@@ -78,7 +78,7 @@ var firmwareOnly = []sniff.Kind{sniff.Unknown, sniff.Empty, sniff.OtherBzImage, 
 
 func (h *host) startBootFile(ctx context.Context, file *payload.File) error {
 	err := h.start(ctx, payload.Entry{Kernel: file}, h.node(), true)
-	if err != nil && slices.Contains(firmwareOnly, sniff.Identify(file, file.Size())) {
+	if err != nil && slices.Contains(firmwareOnly, file.Kind()) {
 		return deadEnd{err}
 	}
 	return err

@@ -131,7 +131,7 @@ func (h *diskHost) runGRUB(ctx context.Context, build sniff.GRUBBuild, binary *u
 // CanBoot aborts, as Boot does: the real loader may start what ibboot cannot, and
 // would then never come to its fallback.
 func (h *diskHost) CanBoot(file *payload.File) error {
-	if info := sniff.Inspect(file, file.Size()); info.Kind != sniff.Kernel && info.Kind != sniff.UnifiedKernel {
+	if info := file.Inspect(); info.Kind != sniff.Kernel && info.Kind != sniff.UnifiedKernel {
 		return env.Abortf("%s is %v", file.URL, info)
 	}
 	return nil
@@ -163,7 +163,7 @@ func (h *diskHost) checkWithoutSystemd(ctx context.Context, entry payload.Entry)
 		}
 	}
 	line := entry.Cmdline
-	if file := entry.Kernel; sniff.Identify(file, file.Size()) == sniff.UnifiedKernel {
+	if file := entry.Kernel; file.Kind() == sniff.UnifiedKernel {
 		if err := h.checkNoAddOns(ctx, file.URL); err != nil {
 			return err
 		}

@@ -38,7 +38,7 @@ func (h *diskHost) runProgram(ctx context.Context, name, options string, shims i
 		return err
 	}
 	defer func() { h.Status.Warn(file.Close()) }()
-	switch info := sniff.Inspect(file, file.Size()); {
+	switch info := file.Inspect(); {
 	case info.Kind == sniff.Shim && shims < 2: // the fallback leads to a second
 		if name, options, err = h.afterShim(ctx, name, options); err != nil {
 			return fmt.Errorf("%s: %w", file.URL, err)

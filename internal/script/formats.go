@@ -40,7 +40,7 @@ func (h *host) formats() map[sniff.Kind]format {
 }
 
 func (h *host) formatOf(file *payload.File, isBootFile bool) (format, error) {
-	info := sniff.Inspect(file, file.Size())
+	info := file.Inspect()
 	if file.Skipped && info.Kind != sniff.UnifiedKernel { // it was no initrd after all
 		return format{}, env.Abort(payload.ErrSkipped)
 	}

@@ -107,7 +107,7 @@ func (h *host) runGRUB(ctx context.Context, e env.Env, entry payload.Entry) erro
 		return err
 	}
 	return deadEnd{withURL(binary, fmt.Errorf("the file is %v, and there is %w: tried %s",
-		sniff.Identify(binary, binary.Size()), errNoGRUBConfig, listURLs(tried)))}
+		binary.Kind(), errNoGRUBConfig, listURLs(tried)))}
 }
 
 // runPXELINUXInstead searches the root of a loader's server. Only TFTP is

@@ -23,7 +23,7 @@ var errUnsupportedLoader = report.NewFault(report.NotAKernel, "which only firmwa
 	"or set ibboot.url to the script or kernel; for a build with a script of its own, to what that chains to (docs/provisioners.md)")
 
 func unsupportedLoader(file *payload.File) error {
-	return deadEnd{withURL(file, fmt.Errorf("the file is %v, %w", sniff.Identify(file, file.Size()), errUnsupportedLoader))}
+	return deadEnd{withURL(file, fmt.Errorf("the file is %v, %w", file.Kind(), errUnsupportedLoader))}
 }
 
 func runPXELINUX(ctx context.Context, e env.Env, entry payload.Entry) error {
@@ -72,7 +72,7 @@ var errUnsignedScript = report.NewFault(report.BadSignature, "the script that is
 	"sign the binary (docs/security.md), or set ibboot.url to what its script leads to")
 
 func unsignedScript(binary *payload.File) error {
-	return withURL(binary, fmt.Errorf("the file is %v, and %w", sniff.Identify(binary, binary.Size()), errUnsignedScript))
+	return withURL(binary, fmt.Errorf("the file is %v, and %w", binary.Kind(), errUnsignedScript))
 }
 
 // runBareIPXE stands in for an iPXE binary that is given nothing.

@@ -101,7 +101,7 @@ func (h *host) try(ctx context.Context, entry payload.Entry) error {
 		if image := h.Refused.files[file.URL.String()]; image.cmdline == entry.Cmdline {
 			return image.refusal
 		}
-	} else if kind := sniff.Identify(file, file.Size()); kind == sniff.Kernel || kind == sniff.UnifiedKernel {
+	} else if kind := file.Kind(); kind == sniff.Kernel || kind == sniff.UnifiedKernel {
 		return h.TryKernel(ctx, payload.Entry{Kernel: file, Cmdline: entry.Cmdline})
 	}
 	return nil
@@ -143,7 +143,7 @@ func (h *host) remember(entry payload.Entry, err error) error {
 	}
 	file := entry.Kernel
 	key, stamp := h.stampOf(file)
-	if stamp == nil || stamp.MayBeCopy || sniff.Identify(file, file.Size()) != sniff.UnifiedKernel {
+	if stamp == nil || stamp.MayBeCopy || file.Kind() != sniff.UnifiedKernel {
 		return err
 	}
 	head, readErr := io.ReadAll(io.LimitReader(file.Reader(), sniff.HeadSize))

@@ -83,14 +83,14 @@ func (n *strictNode) replace(name, content string) {
 
 func (n *strictNode) try(ctx context.Context, entry payload.Entry) error {
 	n.tried++
-	if sniff.Identify(entry.Kernel, entry.Kernel.Size()) == sniff.UnifiedKernel {
+	if entry.Kernel.Kind() == sniff.UnifiedKernel {
 		image, err := unified.Open(entry, true)
 		if err != nil {
 			return err
 		}
 		entry = image.Entry
 	}
-	if sniff.Inspect(entry.Kernel, entry.Kernel.Size()).Signed {
+	if entry.Kernel.Inspect().Signed {
 		return nil
 	}
 	_, err := kexec.SecureLoader{Arch: "amd64"}.Forecast(ctx, entry.Kernel)

@@ -24,13 +24,13 @@ type SecureLoader struct {
 // ReadSecureLoader reads the program that the firmware or GRUB starts, and the kernel
 // in it. The two are the same file, unless it is a unified kernel image.
 func ReadSecureLoader(ctx context.Context, program, kernel *payload.File) (l SecureLoader, err error) {
-	info := sniff.Inspect(kernel, kernel.Size())
+	info := kernel.Inspect()
 	if info.Kind != sniff.Kernel {
 		return l, fmt.Errorf("it is %v, and neither a kernel nor a UEFI executable from mkibboot", info)
 	}
 	l.Arch = info.Arch
 	err = anyMachine(File, l.Arch).unpacked(ctx, kernel, func(c checked) (err error) {
-		if sniff.Identify(program, program.Size()) == sniff.Kernel && info.Packing.Method == "gzip" && info.Packing.Offset == 0 {
+		if program.Kind() == sniff.Kernel && info.Packing.Method == "gzip" && info.Packing.Offset == 0 {
 			program = c.Kernel // GRUB unpacks a plain gzip file before it checks it
 		}
 		if l.signature, err = sniff.ReadSignature(program.Reader()); err != nil {

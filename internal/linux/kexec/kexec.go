@@ -216,7 +216,7 @@ func (m machine) unpacked(ctx context.Context, kernel *payload.File, use func(ch
 }
 
 func (m machine) identify(f *payload.File) (sniff.Info, error) {
-	info := sniff.Inspect(f, f.Size())
+	info := f.Inspect()
 	switch {
 	case info.Kind != sniff.Kernel:
 		return info, notKernel(info, info.String())

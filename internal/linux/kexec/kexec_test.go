@@ -263,5 +263,5 @@ func TestDirectRefusalsInWords(t *testing.T) {
 
 func sampleKernel(t *testing.T) sniff.Info {
 	f := file(t, sample.BzImage())
-	return sniff.Inspect(f, f.Size())
+	return f.Inspect()
 }

@@ -53,7 +53,7 @@ func (l Loader) MemoryNeeded(e payload.Entry) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	d := entryDemand(sniff.Inspect(e.Kernel, e.Kernel.Size()), initrdSize)
+	d := entryDemand(e.Kernel.Inspect(), initrdSize)
 	d.download = d.read
 	if l.Mode == File || l.SecureBoot() {
 		return d.byFile(), nil

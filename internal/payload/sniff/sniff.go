@@ -112,10 +112,7 @@ func (i Info) String() string {
 // HeadSize covers every header, and the plain text in the BIOS loaders.
 const HeadSize = 16 << 10
 
-// Identify returns the kind of the size bytes in r.
-func Identify(r io.ReaderAt, size int64) Kind { return Inspect(r, size).Kind }
-
-// Inspect is Identify with details. It treats a read error as the end of the file.
+// Inspect tells what the size bytes in r are. It treats a read error as the end of the file.
 func Inspect(r io.ReaderAt, size int64) Info {
 	f := io.NewSectionReader(r, 0, size)
 	info := inspect(f, readHead(f, HeadSize))

@@ -24,7 +24,7 @@ func (m *machine) readConfig(f *payload.File, u *url.URL) (s script, err error) 
 		return script{}, err
 	}
 	// An iPXE script's set, initrd and boot would all run, with other meanings.
-	if info := sniff.Inspect(f, f.Size()); info.Kind == sniff.IPXEScript || strings.Contains(s.source, "\x00") {
+	if info := f.Inspect(); info.Kind == sniff.IPXEScript || strings.Contains(s.source, "\x00") {
 		return script{}, fmt.Errorf("%s is %v, not a GRUB config", s.file, info)
 	}
 	return s, m.countRead(1, len(s.source))

@@ -98,7 +98,7 @@ func (m *machine) chainload(c call) error {
 		return err
 	}
 	err = m.load(c, cmdline, func(f *payload.File) error {
-		info := sniff.Inspect(f, f.Size())
+		info := f.Inspect()
 		if info.Kind.IsText() {
 			return fmt.Errorf("the file is %v, which GRUB cannot start", info)
 		}
@@ -230,7 +230,7 @@ func (m *machine) boot() error {
 	}
 	m.unansweredDisk = false
 	m.flush()
-	kind := sniff.Identify(m.kernel.Kernel, m.kernel.Kernel.Size())
+	kind := m.kernel.Kernel.Kind()
 	isLoader := kind.IsLoader() || kind == sniff.IPXEScript
 	err := m.Pacer.Request(m.ctx, fmt.Sprint("boot", m.kernel.at), func() error { return m.Host.Boot(m.ctx, m.kernel.Entry, m.Node) })
 	switch {

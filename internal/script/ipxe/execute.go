@@ -13,8 +13,6 @@ import (
 	"github.com/ibboot/ibboot/internal/text"
 )
 
-func (img *image) kind() sniff.Kind { return sniff.Identify(img.file, img.file.Size()) }
-
 // execute runs an image, and then each one that takes its place. It returns nil
 // only for a script that has come to its end.
 func (m *machine) execute(img *image) error {
@@ -46,7 +44,7 @@ func (m *machine) executeOne(img *image) (next *image, err error) {
 	}
 	img.noInitrd, img.running = true, true
 	defer func() { img.running = false }()
-	switch img.kind() {
+	switch img.file.Kind() {
 	case sniff.IPXEScript:
 		m.Pacer.Fruitless()
 		return m.runScript(img)

@@ -122,7 +122,7 @@ func (m *machine) download(location word, c call) (*image, error) {
 func (m *machine) likelyKernel() *payload.File {
 	kernel := m.selected
 	for i := len(m.images) - 1; kernel == nil && i >= 0; i-- {
-		if m.images[i].kind() == sniff.Kernel {
+		if m.images[i].file.Kind() == sniff.Kernel {
 			kernel = m.images[i]
 		}
 	}

@@ -79,7 +79,7 @@ func (m *machine) imgexec(c call) error {
 	s := m.script
 	// A chain that ends a script need not nest, so one may chain to itself for
 	// ever. The check comes first so that a failure has this line's number.
-	if img.kind() == sniff.IPXEScript && (c.has("replace") || s.atEnd()) {
+	if img.file.Kind() == sniff.IPXEScript && (c.has("replace") || s.atEnd()) {
 		if err := m.mayRun(img); err != nil {
 			return err
 		}
@@ -126,7 +126,7 @@ func (m *machine) imgfree(c call) error {
 
 func (m *machine) imgstat(c call) error {
 	return m.eachImage(c, func(img *image) error {
-		line := fmt.Sprintf("%s: %d bytes, %v", text.HideURL(img.name), img.file.Size(), img.kind())
+		line := fmt.Sprintf("%s: %d bytes, %v", text.HideURL(img.name), img.file.Size(), img.file.Kind())
 		if img == m.selected {
 			line += ", selected"
 		}

@@ -110,7 +110,7 @@ func (s *session) get(ctx context.Context, name string) (_ source, err error) {
 func read(f *payload.File, u *url.URL) (source, error) {
 	name := fetch.Redact(u)
 	// Its kernel and initrd lines would parse, and boot without their arguments.
-	if sniff.Identify(f, f.Size()) == sniff.IPXEScript {
+	if f.Kind() == sniff.IPXEScript {
 		return source{}, &env.Error{File: name, Err: errors.New("this is an iPXE script, not a pxelinux config")}
 	}
 	text, err := env.ReadConfig(name, f)

@@ -118,7 +118,7 @@ func (s *server) boot(t *testing.T, from start) (booted string, err error) {
 	}
 	loaders := 0
 	host.OnBoot = func(ctx context.Context, entry payload.Entry, node env.Node) error {
-		if sniff.Identify(entry.Kernel, entry.Kernel.Size()) == sniff.PXELINUX && loaders < 2 {
+		if entry.Kernel.Kind() == sniff.PXELINUX && loaders < 2 {
 			loaders, e.Node = loaders+1, node
 			return Run(ctx, e, entry)
 		}

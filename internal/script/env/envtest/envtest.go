@@ -42,7 +42,7 @@ func (h *Host) Fetch(ctx context.Context, r env.Request) (*payload.File, error) 
 }
 
 func (h *Host) CanBoot(file *payload.File) error {
-	if kind := sniff.Identify(file, file.Size()); kind != sniff.Kernel && kind != sniff.IPXEScript && !kind.IsLoader() {
+	if kind := file.Kind(); kind != sniff.Kernel && kind != sniff.IPXEScript && !kind.IsLoader() {
 		return errors.New("the file given as the kernel is " + kind.String())
 	}
 	return nil
