@@ -124,9 +124,13 @@ func (l *Loader) Load(ctx context.Context) error {
 	}
 	fresh, err := l.newDevices()
 	errs = append(errs, err)
+	found := map[int]bool{}
+	for _, d := range fresh {
+		found[l.familyOf(d)] = true
+	}
 	for i, family := range Families {
-		if slices.ContainsFunc(fresh, func(d pciDevice) bool { return l.familyOf(d) == i }) {
-			l.queue = append(l.queue, l.available(family.Members(l.walker.Index))...)
+		if found[i] { // a module that the image lacks may be built in, and otherwise Missing names it
+			l.queue = append(l.queue, l.walker.Index.Only(family.Members(l.walker.Index))...)
 		}
 	}
 	// If ctx ends, the rest of the queue is left for the next call.
@@ -179,13 +183,9 @@ func (l *Loader) loadCommon(ctx context.Context) error {
 	if !exists(l.path("sys/class/infiniband")) {
 		return nil
 	}
-	untried := slices.DeleteFunc(l.available(Common), func(name string) bool { return l.failed[name] != nil })
+	untried := slices.DeleteFunc(l.walker.Index.Only(Common), func(name string) bool { return l.failed[name] != nil })
 	return l.load(ctx, untried...)
 }
-
-// available leaves out the modules that the image lacks. They may be built in,
-// and otherwise Missing names them.
-func (l *Loader) available(names []string) []string { return l.walker.Index.Only(names) }
 
 func (l *Loader) load(ctx context.Context, names ...string) error {
 	l.walker.Visit = func(m *Module) error { return l.visit(ctx, m) }

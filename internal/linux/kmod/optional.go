@@ -23,7 +23,7 @@ var (
 // run. Between two of them, it lets the Loader's other callers have their turn.
 func (l *Loader) LoadOptional(ctx context.Context, names []string) error {
 	l.mu.Lock()
-	names = l.available(names)
+	names = l.walker.Index.Only(names)
 	l.mu.Unlock()
 	var errs []error
 	for _, name := range names {

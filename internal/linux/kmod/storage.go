@@ -63,7 +63,7 @@ func (l *Loader) LoadStorage(ctx context.Context) (err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, drivers := range storageDrivers {
-		for _, name := range l.available(drivers.modules) {
+		for _, name := range l.walker.Index.Only(drivers.modules) {
 			// A module is unpacked to read its aliases, so none is read in vain.
 			waiting := l.unboundStorage(drivers.bus)
 			if _, tried := l.failed[name]; tried || len(waiting) == 0 || ctx.Err() != nil {
