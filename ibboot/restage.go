@@ -175,8 +175,6 @@ func (r *Restager) follow(ctx context.Context, staging *Staging) (*Staged, *sett
 	}
 	defer func() { l.finder.Status.Warn(l.Close()) }()
 	l.cfg.build.id, l.cfg.fetch.Keeper, l.cfg.fetch.Stop, l.cfg.kexec.Later = record.Build, r.stage, end, checkOnly
-	// No initrd is skipped: it may show the entry to be the node's own loader, whose kernel is not loaded.
-	l.cfg.script.Refused = nil
 	if auto := cfg.RootImage == "" || cfg.RootImage == "auto"; auto && !l.cfg.rootImage && (checkOnly || r.stage.Folder() != "") {
 		l.cfg.rootImage, run.extraRootImage = true, true
 	}

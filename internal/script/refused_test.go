@@ -151,6 +151,14 @@ func TestARefusedKernelsInitrdIsNotAskedFor(t *testing.T) {
 	}
 }
 
+func TestARestageSkipsNoInitrd(t *testing.T) {
+	n := newStrictNode(t, ipxeScript("kernel bad; initrd big; boot"))
+	n.mode.Restage = true
+	if got := n.attempt(t); got != report.KexecRefused || n.sent["big"] != 1 {
+		t.Errorf("got %q after the downloads %v", got, n.sent)
+	}
+}
+
 func TestSkippingChangesNoOutcome(t *testing.T) {
 	for lines, want := range map[string]string{
 		"kernel good; initrd big; boot":                                                    "good large",

@@ -88,6 +88,9 @@ type Terminal interface {
 //
 // The config starts again if its files change on the server meanwhile.
 func Run(ctx context.Context, cfg Config) error {
+	if cfg.Restage {
+		cfg.Refused = nil // an initrd may show the entry to be the node's own loader, whose kernel is not loaded
+	}
 	for {
 		err := cfg.Downloads.SuspectCopies(runOnce(ctx, cfg))
 		if !errs.Has[*fetch.RestartError](err) {
