@@ -103,11 +103,16 @@ func (l Loader) barred() *RefusedError {
 	if lockedDown() {
 		return &RefusedError{Reason: "the kernel's lockdown forbids kexec=direct", Next: bootSigned}
 	}
-	if countsLoads() {
+	return barredByKernel(countsLoads(), currentPolicy(), probeDirect)
+}
+
+// barredByKernel asks the running kernel, unless asking would use up a counted load.
+func barredByKernel(counted bool, p policy, probe func() unix.Errno) *RefusedError {
+	if counted {
 		return nil
 	}
 	// If neither call is allowed, the load itself will say so.
-	if errno := probeDirect(); errno == unix.ENOSYS || errno != unix.EINVAL && currentPolicy() == (policy{}) {
+	if errno := probe(); errno == unix.ENOSYS || errno != unix.EINVAL && p == (policy{}) {
 		return explainDirect(errno, policy{})
 	}
 	return nil

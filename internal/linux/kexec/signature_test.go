@@ -74,6 +74,27 @@ func TestATrialUsesUpNoneOfALimitedNumberOfLoads(t *testing.T) {
 	fixture.Check(t, m.try(t.Context(), payload.Entry{Kernel: file(t, sample.Image())}, report.Lines(nil)))
 }
 
+func TestTheProbeOfKexecLoad(t *testing.T) {
+	for name, c := range map[string]struct {
+		counted bool
+		policy  policy
+		answer  unix.Errno
+		barred  bool
+	}{
+		"allowed":              {answer: unix.EINVAL},
+		"not built":            {answer: unix.ENOSYS, policy: policy{unprivileged: true}, barred: true},
+		"forbidden alone":      {answer: unix.EPERM, barred: true},
+		"both calls forbidden": {answer: unix.EPERM, policy: policy{disabled: true}},
+		"loads are counted":    {answer: unix.EPERM, counted: true},
+	} {
+		probed := false
+		why := barredByKernel(c.counted, c.policy, func() unix.Errno { probed = true; return c.answer })
+		if probed == c.counted || (why != nil) != c.barred {
+			t.Errorf("%s: probed is %v, and the bar is %v", name, probed, why)
+		}
+	}
+}
+
 const procKeys = `0a000001 I------     1 perm 1f0b0000     0     0 keyring   .platform: 2
 0a000002 I------     1 perm 1f0b0000     0     0 keyring   .blacklist: 1
 0b000001 I------     1 perm 1f010000     0     0 asymmetri Microsoft Corporation UEFI CA 2011: 13adbf43: X509.rsa 988a1bd4 []
