@@ -28,7 +28,7 @@ func (t *terminal) runShell(ctx context.Context) (err error) {
 	}
 	if t.startAdapters != nil {
 		if err := t.startAdapters(ctx); err != nil {
-			t.console.printf("warning: some ports may be missing: %v", err)
+			t.console.printf("warning: some ports may be missing: %v; dmesg has the driver's own words", err)
 		}
 	}
 	// Ctrl-C goes to the shell as a key, and does not interrupt the boot.
