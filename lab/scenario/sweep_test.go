@@ -112,8 +112,8 @@ func BenchmarkSweep(b *testing.B) {
 			if found.Counters = (smc.Counters{}); first.Nodes == nil {
 				first = found
 			}
-			// The guest and the lab's own switch are nodes too.
-			if !reflect.DeepEqual(found, first) || len(found.Nodes) != hosts-silent+len(switches)+2 || len(found.Problems) != silent {
+			// The guest, the lab's own switch and its aggregation node are nodes too.
+			if !reflect.DeepEqual(found, first) || len(found.Nodes) != hosts-silent+len(switches)+3 || len(found.Problems) != silent {
 				b.Fatalf("%s found another fabric: %d nodes, %d links, %d problems", c.name, len(found.Nodes), len(found.Links), len(found.Problems))
 			}
 		}
