@@ -73,7 +73,7 @@ func TestAnUnnamedPortIsSetUp(t *testing.T) {
 	}
 	for _, c := range []struct{ index, pkey, want string }{{"2", "0xffff", "0x8010 4099"}, {"3", "0x8010", "0x1002 1800"}, {"3", "0x8020", "0x1002"}} {
 		cmd := exec.Command("sh", "-c", `mkdir any; cd any; echo $2 >ifindex; echo 2 >iflink; echo $3 >pkey; echo 0x1002 >flags; : >create_child >mtu
-			cd ..; sh -c "$1" link any; echo $(cat any/create_child any/flags any/mtu)`, "sh", script, c.index, c.pkey)
+			cd ..; INTERFACE=any sh -c "$1"; echo $(cat any/create_child any/flags any/mtu)`, "sh", script, c.index, c.pkey)
 		cmd.Dir = t.TempDir()
 		if got, err := cmd.CombinedOutput(); err != nil || strings.TrimSpace(string(got)) != c.want {
 			t.Errorf("%+v: got %q, %v", c, got, err)

@@ -21,15 +21,15 @@ func (e *editor) portFiles(p port) []File {
 		File{Path: linkPath, Mode: 0o755, Mkdir: -1, Text: fill(unnamedScript)})
 }
 
-// udev fills $name in after it has renamed the interface.
+// The script takes the name from INTERFACE. udev may fill $name in before it renames the interface.
 const unnamedRule = `# From ibboot: the port that this node booted from.
-SUBSYSTEM=="net", ACTION=="add", ATTR{address}=="*:@guid", RUN+="@link $name"@adopt
+SUBSYSTEM=="net", ACTION=="add", ATTR{address}=="*:@guid", RUN+="@link"@adopt
 `
 
 const unnamedScript = `#!/bin/sh
 # From ibboot: udev runs this for the port that this node booted from, and for its children.
 PATH=/usr/sbin:/usr/bin:/sbin:/bin
-net=/sys/class/net/$1 child=@child mode=@mode mtu=@mtu
+net=/sys/class/net/$INTERFACE child=@child mode=@mode mtu=@mtu
 
 # The kernel announces an interface before it has made all of its files.
 for try in 1 2 3 4 5; do [ -e $net/pkey ] || sleep 1; done
