@@ -41,7 +41,7 @@ func debianHead(t *testing.T, f *vm.Fabric, s vm.Servers, initrd string) *vm.Hea
 func debianNode(f *vm.Fabric, m vm.Machine) *vm.Guest {
 	m.ConnectX, m.GUID, m.Memory = &vm.ConnectX{}, debianGUID, cmp.Or(m.Memory, 1024)
 	node := f.Node(m)
-	node.Timeout *= 2 // for a whole system on an emulated processor
+	node.Timeout *= 4 // for a whole system on an emulated processor
 	return node
 }
 
