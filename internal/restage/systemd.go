@@ -22,6 +22,7 @@ type Systemd struct {
 
 const (
 	systemctlTimeout = time.Minute
+	stopping         = "SystemState=stopping"
 	// jumpsItself is the first release that can jump without the program kexec.
 	// Older ones would reboot through the firmware, with everything stopped.
 	jumpsItself = 246
@@ -36,7 +37,7 @@ func (s Systemd) Check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if strings.Contains(shown, "SystemState=stopping") {
+	if strings.Contains(shown, stopping) {
 		return report.NewFault(report.Busy, "the system is already shutting down", "wait for it")
 	}
 	_, version, _ := strings.Cut(shown, "Version=")
@@ -58,12 +59,21 @@ func (s Systemd) hasKexec() bool {
 func (s Systemd) Jump(ctx context.Context) error {
 	ctx = context.WithoutCancel(ctx)
 	_, err := s.run(ctx, "--no-ask-password", "kexec")
-	if err != nil {
-		if fault, ok := errors.AsType[*report.Fault](s.Check(ctx)); ok && fault.Code == report.Busy {
-			return nil // the shutdown has ended systemctl
-		}
+	if err == nil {
+		return nil
+	}
+	// A shutdown may end systemctl each time that it runs, or leave no one to answer it.
+	shown, showErr := s.run(ctx, "show", "--property=SystemState")
+	if strings.Contains(shown, stopping) || showErr != nil && (signalled(err) || signalled(showErr)) {
+		return nil
 	}
 	return err
+}
+
+// signalled reports whether something else ended a program that run started.
+func signalled(err error) bool {
+	exit, ok := errors.AsType[*exec.ExitError](err)
+	return ok && !exit.Exited()
 }
 
 func (s Systemd) run(ctx context.Context, args ...string) (string, error) {

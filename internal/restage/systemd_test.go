@@ -52,13 +52,26 @@ func TestSystemdIsCheckedBeforeAnythingStops(t *testing.T) {
 }
 
 func TestAJumpFailsOnlyIfNoShutdownHasBegun(t *testing.T) {
-	for state, want := range map[string]string{"running": "exit status 1: it is inhibited", "stopping": "nil"} {
+	const (
+		refused, ended    = "echo it is inhibited; exit 1", "kill $$"
+		running, stopping = "echo SystemState=running", "echo SystemState=stopping"
+		silent            = "echo Failed to connect to bus; exit 1"
+	)
+	for _, test := range []struct{ kexec, show, want string }{
+		{refused, running, "exit status 1: it is inhibited"},
+		{refused, silent, "exit status 1: it is inhibited"},
+		{refused, stopping, "nil"},
+		{refused, ended, "nil"},
+		{ended, running, "signal: terminated"},
+		{ended, stopping, "nil"},
+		{ended, ended, "nil"},
+		{ended, silent, "nil"},
+	} {
 		root := tree(t, fixture.Files{
-			"run/systemd/system/unit": "",
-			"bin/systemctl":           "#!/bin/sh\n[ $1 = show ] && echo SystemState=" + state + " && exit\necho it is inhibited; exit 1\n",
+			"bin/systemctl": fmt.Sprintf("#!/bin/sh\nif [ $1 = show ]; then %s; else %s; fi\n", test.show, test.kexec),
 		})
-		if got := outcome(Systemd{root}.Jump(t.Context())); !strings.HasSuffix(got, want) {
-			t.Errorf("%s: got %s", state, got)
+		if got := outcome(Systemd{root}.Jump(t.Context())); !strings.HasSuffix(got, test.want) {
+			t.Errorf("%+v: got %s", test, got)
 		}
 	}
 }
