@@ -8,9 +8,12 @@ import (
 // The library's writer for a connection can miss the signal that it has work. Its
 // keep-alive timer wakes it again, so that is set short, and a peerConn drops the
 // messages that result. Work arises only from traffic. Once all traffic has ceased,
-// a peerConn holds the writer in that write, and an idle engine sleeps.
+// a peerConn holds the writer in that write, and an idle engine sleeps. From
+// version 1.62 the library misses no signal, and needs none of this.
 const (
-	nudgeInterval = 20 * time.Millisecond
+	// nudgeInterval is the longest that a missed signal delays one connection. That
+	// is rare, while every connection pays processor time for every nudge.
+	nudgeInterval = 100 * time.Millisecond
 	// quietTime is how long after the last traffic it may still give rise to work.
 	quietTime = 250 * time.Millisecond
 	// maxHold bounds the delay of work that arises later still, on an overloaded node.
