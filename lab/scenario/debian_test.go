@@ -76,6 +76,8 @@ func TestDebianKeepsAnAddressThatIsReservedByMAC(t *testing.T) {
 	node.Wait(`hand-over: passed the address on: DHCP does not answer a request with no MAC`)
 	run := logIn(node)
 	wantAddress(t, run, "ib0", "192.0.2.17")
+	// The address works before NetworkManager has finished with the device.
+	run(`for i in $(seq 30); do nmcli -g GENERAL.STATE device show ib0 | grep -q '^100 ' && break; sleep 1; done`)
 	if got := run(`nmcli -g GENERAL.STATE device show ib0; systemctl is-active ibboot-renew`); got != "100 (connected) active" {
 		t.Errorf("NetworkManager and the renewal are %q", got)
 	}
